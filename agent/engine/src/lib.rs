@@ -1,0 +1,1 @@
+//! The agent: keys, chunking, the tree, backup and restore.

@@ -1,0 +1,1 @@
+//! The control plane's rules and routes, over small ports.

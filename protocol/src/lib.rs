@@ -1,0 +1,1 @@
+//! What the agent and the control plane both parse.
