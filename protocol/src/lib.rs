@@ -1,1 +1,20 @@
-//! What the agent and the control plane both parse.
+//! What the agent and the control plane both parse: ids, stored records, pack footers, frame lists and API calls.
+//!
+//! Nothing here does I/O or holds a key. `docs/format.md` describes the same bytes in prose.
+
+pub mod api;
+mod bytes;
+pub mod envelope;
+mod frames;
+mod ids;
+pub mod list;
+pub mod pack;
+pub mod paths;
+pub mod records;
+mod time;
+
+pub use bytes::{Array, Bytes};
+pub use envelope::FormatError;
+pub use frames::{FrameRef, FrameSet, Place};
+pub use ids::{ChunkId, Digest, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, SnapshotId, VaultId};
+pub use time::{Seconds, Timestamp};

@@ -1,0 +1,57 @@
+//! The control plane's calls. Each is `POST /v1/vaults/<vault id>/<name>` with a JSON body and a bearer token.
+//!
+//! Any call may be repeated after a lost reply. Clients therefore choose the tokens and send only their hashes.
+
+mod access;
+mod backup;
+mod error;
+mod read;
+
+pub use access::{AddHost, AddToken, CreateVault, Enroll, Enrolled, Host, Invite, Invited, Role};
+pub use backup::{
+    Abandon, Checkpoint, Confirm, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS, MAX_LOOKUP_CHUNKS,
+    MAX_SIGNED_PACKS, OpenLease, Poll, Progress, SignUploads, Upload,
+};
+pub use error::{ApiError, ErrorCode};
+pub use read::{
+    GetKeyring, GetVault, ListSnapshots, Listed, Locate, Location, Signed, SnapshotPage, SnapshotRef, VaultInfo,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::VaultId;
+
+/// The largest request or reply, which keeps clear of Lambda's 6 MB once it is escaped.
+pub const MAX_BODY_BYTES: usize = 4 << 20;
+const PREFIX: &str = "/v1/vaults/";
+
+pub trait Call: Serialize + DeserializeOwned {
+    const NAME: &'static str;
+    type Reply: Serialize + DeserializeOwned;
+}
+
+macro_rules! call {
+    ($call:ty, $name:literal, $reply:ty) => {
+        impl $crate::api::Call for $call {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        }
+    };
+}
+pub(crate) use call;
+
+/// The reply of a call that has nothing to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+pub struct Done {}
+
+/// A vault's URL, given the API's.
+pub fn vault_url(api: &str, vault: VaultId) -> String {
+    format!("{}{PREFIX}{vault}", api.trim_end_matches('/'))
+}
+
+/// Splits a URL or a path into the API's part, the vault, and the call's name, which may be empty.
+pub fn split_url(url: &str) -> Option<(&str, VaultId, &str)> {
+    let (api, rest) = url.rsplit_once(PREFIX)?;
+    let (vault, name) = rest.split_once('/').unwrap_or((rest, ""));
+    Some((api, vault.parse().ok()?, name))
+}

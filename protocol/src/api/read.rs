@@ -1,0 +1,90 @@
+//! The calls that read a vault.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::call;
+use crate::pack::Frame;
+use crate::records::{Config, Sealed, SealedKeyring, Snapshot};
+use crate::{Bytes, HostId, PackId, SnapshotId, Timestamp};
+
+/// A request that anyone may make for a short while.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signed {
+    pub url: String,
+    /// The signature covers these, so they must be sent as they are.
+    pub headers: Vec<(String, String)>,
+}
+
+impl fmt::Debug for Signed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Signed(..)")
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetVault {}
+call!(GetVault, "vault", VaultInfo);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VaultInfo {
+    pub config: Config,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetKeyring {}
+call!(GetKeyring, "keyring", SealedKeyring);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SnapshotRef {
+    pub host: HostId,
+    pub id: SnapshotId,
+}
+
+/// One page of snapshots, trashed ones included, in no useful order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ListSnapshots {
+    pub host: Option<HostId>,
+    /// The `next` of the page before.
+    pub after: Option<Bytes>,
+}
+call!(ListSnapshots, "snapshots", SnapshotPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SnapshotPage {
+    pub snapshots: Vec<Listed>,
+    /// Null on the last page only. An earlier page may be empty.
+    pub next: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    pub snapshot: Snapshot,
+    /// All that the snapshot needs is locked at least until then.
+    pub locked_until: Timestamp,
+    /// When it was moved to the trash.
+    pub trashed: Option<Timestamp>,
+}
+
+impl Listed {
+    pub fn reference(&self) -> SnapshotRef {
+        SnapshotRef { host: self.snapshot.host, id: self.snapshot.id }
+    }
+}
+
+/// Replies with a location for each of up to [`super::MAX_SIGNED_PACKS`] packs, or null for one that the vault lacks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Locate {
+    pub packs: Vec<PackId>,
+}
+call!(Locate, "locate", Vec<Option<Location>>);
+
+/// A signed GET for one version of a pack, and where the frames are in that version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Location {
+    pub get: Signed,
+    pub keys: Vec<Sealed>,
+    pub frames: Vec<Frame>,
+}

@@ -1,0 +1,121 @@
+//! Where a chunk is, and sets of frames.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::pack::MAX_FRAMES;
+use crate::{Bytes, PackId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FrameRef {
+    pub pack: PackId,
+    pub frame: u16,
+}
+
+/// A chunk's address. It never changes, whatever compaction does to the pack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub pack: PackId,
+    pub frame: u16,
+    pub slot: u16,
+}
+
+impl Place {
+    pub fn frame_ref(self) -> FrameRef {
+        FrameRef { pack: self.pack, frame: self.frame }
+    }
+}
+
+/// Frames, as sorted (pack, bitmap) pairs. Frame `n` is bit `n % 8` of byte `n / 8`, and a bitmap's last byte is
+/// never zero, so equal sets have equal bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<(PackId, Bytes)>", into = "Vec<(PackId, Bytes)>")]
+pub struct FrameSet(BTreeMap<PackId, Vec<u8>>);
+
+fn numbers(bitmap: &[u8]) -> impl Iterator<Item = u16> + '_ {
+    (0..bitmap.len() * 8).filter(|n| bitmap[n / 8] >> (n % 8) & 1 == 1).map(|n| n as u16)
+}
+
+impl FrameSet {
+    pub fn insert(&mut self, FrameRef { pack, frame }: FrameRef) {
+        let (bitmap, byte) = (self.0.entry(pack).or_default(), usize::from(frame / 8));
+        if bitmap.len() <= byte {
+            bitmap.resize(byte + 1, 0);
+        }
+        bitmap[byte] |= 1 << (frame % 8);
+    }
+
+    pub fn contains(&self, FrameRef { pack, frame }: FrameRef) -> bool {
+        let byte = self.0.get(&pack).and_then(|bitmap| bitmap.get(usize::from(frame / 8)));
+        byte.is_some_and(|byte| byte >> (frame % 8) & 1 == 1)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn packs(&self) -> impl ExactSizeIterator<Item = PackId> + '_ {
+        self.0.keys().copied()
+    }
+
+    pub fn frames_in(&self, pack: PackId) -> impl Iterator<Item = u16> + '_ {
+        self.0.get(&pack).into_iter().flat_map(|bitmap| numbers(bitmap))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = FrameRef> + '_ {
+        self.0.iter().flat_map(|(&pack, bitmap)| numbers(bitmap).map(move |frame| FrameRef { pack, frame }))
+    }
+
+    /// The frames of this set that `other` lacks.
+    pub fn without(&self, other: &Self) -> Self {
+        self.iter().filter(|&frame| !other.contains(frame)).collect()
+    }
+
+    /// Cuts the set between packs. `ends` gets each pack and the number of packs in the part that it would end.
+    pub fn split(&self, mut ends: impl FnMut(PackId, usize) -> bool) -> Vec<Self> {
+        let (mut parts, mut part) = (Vec::new(), Self::default());
+        for (&pack, bitmap) in &self.0 {
+            part.0.insert(pack, bitmap.clone());
+            if ends(pack, part.0.len()) {
+                parts.push(std::mem::take(&mut part));
+            }
+        }
+        parts.extend((!part.is_empty()).then_some(part));
+        parts
+    }
+}
+
+impl Extend<FrameRef> for FrameSet {
+    fn extend<I: IntoIterator<Item = FrameRef>>(&mut self, frames: I) {
+        frames.into_iter().for_each(|frame| self.insert(frame));
+    }
+}
+
+impl FromIterator<FrameRef> for FrameSet {
+    fn from_iter<I: IntoIterator<Item = FrameRef>>(frames: I) -> Self {
+        let mut set = Self::default();
+        set.extend(frames);
+        set
+    }
+}
+
+impl From<FrameSet> for Vec<(PackId, Bytes)> {
+    fn from(set: FrameSet) -> Self {
+        set.0.into_iter().map(|(pack, bitmap)| (pack, Bytes(bitmap))).collect()
+    }
+}
+
+impl TryFrom<Vec<(PackId, Bytes)>> for FrameSet {
+    type Error = &'static str;
+
+    fn try_from(pairs: Vec<(PackId, Bytes)>) -> Result<Self, Self::Error> {
+        if !pairs.is_sorted_by(|a, b| a.0 < b.0) {
+            return Err("the packs of a frame list are out of order");
+        }
+        if pairs.iter().any(|(_, Bytes(map))| map.len() > MAX_FRAMES / 8 || map.last().is_none_or(|&last| last == 0)) {
+            return Err("a frame bitmap is empty, padded or too long");
+        }
+        Ok(Self(pairs.into_iter().map(|(pack, bitmap)| (pack, bitmap.0)).collect()))
+    }
+}

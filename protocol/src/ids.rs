@@ -1,0 +1,154 @@
+//! The names of things. All are written as lower-case hexadecimal.
+
+use std::fmt;
+use std::str::FromStr;
+
+use data_encoding::HEXLOWER_PERMISSIVE;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{Array, Timestamp};
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected {0} hexadecimal digits")]
+pub struct ParseIdError(usize);
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident, $len:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub [u8; $len]);
+
+        impl $name {
+            pub const LEN: usize = $len;
+
+            /// The first bytes of a hash.
+            pub fn from_hash(hash: blake3::Hash) -> Self {
+                Self(std::array::from_fn(|i| hash.as_bytes()[i]))
+            }
+
+            pub fn from_slice(bytes: &[u8]) -> Option<Self> {
+                bytes.try_into().ok().map(Self)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.pad(&HEXLOWER_PERMISSIVE.encode(&self.0))
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = ParseIdError;
+
+            fn from_str(text: &str) -> Result<Self, ParseIdError> {
+                let bytes = HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok();
+                bytes.and_then(|bytes| Self::from_slice(&bytes)).ok_or(ParseIdError(2 * $len))
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                Array(self.0).serialize(serializer)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                Array::deserialize(deserializer).map(|array| Self(array.0))
+            }
+        }
+    };
+}
+
+id!(
+    /// Where a vault is kept. A replica has its own.
+    VaultId, 8
+);
+id!(
+    /// Which keys a vault's data is under. A replica shares it.
+    KeyringId, 16
+);
+id!(HostId, 8);
+id!(SnapshotId, 16);
+id!(
+    /// Keyed BLAKE3 of a chunk or a tree node. 160 bits keep a collision out of reach even of those who hold the key.
+    ChunkId, 20
+);
+id!(
+    /// Unkeyed BLAKE3.
+    Digest, 32
+);
+id!(
+    /// The milliseconds at which a lease was opened, in 6 big-endian bytes, and 6 random bytes.
+    LeaseId, 12
+);
+id!(
+    /// A lease's id, a kind and a 3-byte big-endian number. Minting a lease thus mints the ids of its packs,
+    /// and they sort by time.
+    PackId, 16
+);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self::from_hash(blake3::hash(bytes))
+    }
+}
+
+impl LeaseId {
+    pub fn new(opened: Timestamp, random: [u8; 6]) -> Self {
+        let mut id = [0; Self::LEN];
+        id[..6].copy_from_slice(&opened.0.to_be_bytes()[2..]);
+        id[6..].copy_from_slice(&random);
+        Self(id)
+    }
+
+    pub fn opened(self) -> Timestamp {
+        Timestamp(self.0[..6].iter().fold(0, |ms, &byte| ms << 8 | i64::from(byte)))
+    }
+
+    /// The one snapshot that this lease can commit, which makes a repeated commit harmless.
+    pub fn snapshot(self) -> SnapshotId {
+        SnapshotId::from_hash(blake3::derive_key("holdfast 1 snapshot id", &self.0).into())
+    }
+}
+
+/// What a pack's frames hold. Every kind is locked, verified and collected alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PackKind {
+    /// Sealed file chunks: the only kind that is indexed, or that may go to a cold storage class.
+    Data = 0,
+    /// Sealed tree nodes.
+    Tree = 1,
+    /// Plain frame-list segments, one to a frame.
+    List = 2,
+    /// Plain copies of the footers of one checkpoint's packs, one to a frame. The control plane writes these.
+    Manifest = 3,
+}
+
+impl PackId {
+    pub const MAX_NUMBER: u32 = (1 << 24) - 1;
+
+    /// `None` when `number` is past [`Self::MAX_NUMBER`].
+    pub fn new(lease: LeaseId, kind: PackKind, number: u32) -> Option<Self> {
+        let mut id = [0; Self::LEN];
+        id[..12].copy_from_slice(&lease.0);
+        id[12..].copy_from_slice(&number.to_be_bytes());
+        id[12] = kind as u8;
+        (number <= Self::MAX_NUMBER).then_some(Self(id))
+    }
+
+    pub fn lease(self) -> LeaseId {
+        LeaseId(std::array::from_fn(|i| self.0[i]))
+    }
+
+    /// `None` for a kind that this release does not know.
+    pub fn kind(self) -> Option<PackKind> {
+        [PackKind::Data, PackKind::Tree, PackKind::List, PackKind::Manifest].get(usize::from(self.0[12])).copied()
+    }
+}

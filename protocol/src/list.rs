@@ -1,0 +1,60 @@
+//! A snapshot's frame list: every data and tree frame that it needs, cut into segments.
+//!
+//! Each segment is one plain frame of a list pack. A snapshot either inherits a segment from its parent or uploads
+//! it, so segments are shared, locked and collected like any other frame.
+
+use serde::{Deserialize, Serialize};
+
+use crate::envelope::Record;
+use crate::{Digest, FormatError, FrameRef, FrameSet, PackId, PackKind};
+
+const AVERAGE_SEGMENT_PACKS: u16 = 1024;
+pub const MAX_SEGMENT_PACKS: usize = 4096;
+/// About 30 TiB of full packs at the default size, in a record that still fits one catalog row.
+pub const MAX_SEGMENTS: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Segment(pub FrameSet);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SegmentRef {
+    /// Of the segment's stored bytes.
+    pub hash: Digest,
+    pub at: FrameRef,
+}
+
+impl Record for Segment {
+    const KIND: [u8; 2] = *b"ls";
+
+    fn check(&self) -> Result<(), String> {
+        let sealed = |pack: PackId| matches!(pack.kind(), Some(PackKind::Data | PackKind::Tree));
+        if self.0.packs().len() <= MAX_SEGMENT_PACKS && self.0.packs().all(sealed) {
+            return Ok(());
+        }
+        Err("a frame list is too long, or names a pack that holds neither data nor tree".to_owned())
+    }
+}
+
+impl SegmentRef {
+    /// Reads the bytes found at this reference.
+    pub fn open(&self, stored: &[u8]) -> Result<FrameSet, FormatError> {
+        if Digest::of(stored) != self.hash {
+            return Err(FormatError::damaged("a frame list does not match its hash"));
+        }
+        Segment::from_bytes(stored).map(|segment| segment.0)
+    }
+}
+
+/// The stored bytes of each segment. Cuts depend on pack ids alone, so a change stays in its own segment.
+pub fn cut(frames: &FrameSet) -> Vec<Vec<u8>> {
+    let parts = frames.split(|pack, count| {
+        let [a, b, ..] = Digest::of(&pack.0).0;
+        count == MAX_SEGMENT_PACKS || u16::from_be_bytes([a, b]).is_multiple_of(AVERAGE_SEGMENT_PACKS)
+    });
+    parts.into_iter().map(|part| Segment(part).to_bytes()).collect()
+}
+
+/// What the sealed root repeats, so that a changed list is noticed.
+pub fn hash(segments: &[SegmentRef]) -> Digest {
+    Digest::of(&segments.iter().flat_map(|segment| segment.hash.0).collect::<Vec<_>>())
+}

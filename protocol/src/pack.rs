@@ -1,0 +1,147 @@
+//! A pack is a header, its frames end to end, a footer record, and the footer's length in 4 big-endian bytes.
+//!
+//! The footer is plain. It is all that the control plane needs to index a pack, check it or drop its dead frames.
+
+use std::ops::Range;
+
+use crc_fast::CrcAlgorithm::Crc64Nvme;
+use serde::{Deserialize, Serialize};
+
+use crate::envelope::{self, Record};
+use crate::records::Sealed;
+use crate::{Array, ChunkId, FormatError, PackId, PackKind};
+
+pub const HEADER: [u8; envelope::HEADER_LEN] = envelope::header(*b"pk");
+pub const MAX_PACK_BYTES: u64 = 512 << 20;
+pub const MAX_FRAMES: usize = 1024;
+/// The most that a frame may take up, stored or inflated.
+pub const MAX_FRAME_BYTES: usize = 16 << 20;
+pub const MAX_FRAME_CHUNKS: usize = 4096;
+pub const MAX_PACK_CHUNKS: usize = 32_768;
+pub const MAX_FOOTER_BYTES: usize = 1 << 20;
+
+/// CRC-64/NVME, big-endian, which S3 computes too. It finds rot; the cipher finds forgery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checksum(pub Array<8>);
+
+impl Checksum {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self::of_parts([bytes])
+    }
+
+    pub fn of_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut digest = crc_fast::Digest::new(Crc64Nvme);
+        parts.into_iter().for_each(|part| digest.update(part));
+        Self(Array(digest.finalize().to_be_bytes()))
+    }
+}
+
+/// Where a frame is in one generation of its pack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    pub number: u16,
+    /// An index into the pack's keys, or `None` for a plain frame.
+    pub key: Option<u16>,
+    pub offset: u32,
+    pub length: u32,
+    pub checksum: Checksum,
+}
+
+impl Frame {
+    pub fn range(&self) -> Range<u64> {
+        u64::from(self.offset)..u64::from(self.offset) + u64::from(self.length)
+    }
+}
+
+/// The chunk ids of one frame, by slot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slots(#[serde(with = "crate::bytes::joined")] pub Vec<ChunkId>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Footer {
+    pub pack: PackId,
+    /// 0 as uploaded, and one more for each rewrite.
+    pub generation: u32,
+    /// The pack's key, and one more for each revision of a frame.
+    pub keys: Vec<Sealed>,
+    /// In order of number and of offset, with no gaps between them.
+    pub frames: Vec<Frame>,
+    /// One for each of `frames`. Only data packs list any chunks.
+    pub chunks: Vec<Slots>,
+}
+
+impl Footer {
+    pub fn new(pack: PackId, generation: u32, keys: Vec<Sealed>) -> Self {
+        Self { pack, generation, keys, frames: Vec::new(), chunks: Vec::new() }
+    }
+
+    /// Lists `stored` as the pack's next frame.
+    pub fn push(&mut self, number: u16, key: Option<u16>, stored: &[u8], chunks: Vec<ChunkId>) {
+        let (offset, length) = (self.frames_end() as u32, stored.len() as u32);
+        self.frames.push(Frame { number, key, offset, length, checksum: Checksum::of(stored) });
+        self.chunks.push(Slots(chunks));
+    }
+
+    /// The offset at which the footer starts.
+    pub fn frames_end(&self) -> u64 {
+        self.frames.last().map_or(HEADER.len() as u64, |last| last.range().end)
+    }
+
+    /// The bytes that follow the last frame.
+    pub fn to_tail(&self) -> Vec<u8> {
+        let mut tail = self.to_bytes();
+        tail.extend((tail.len() as u32).to_be_bytes());
+        tail
+    }
+
+    /// How many of a pack's last bytes [`Self::from_tail`] needs, given at least the last four.
+    pub fn tail_len(tail: &[u8]) -> Result<usize, FormatError> {
+        match tail.last_chunk().map(|&length| u32::from_be_bytes(length) as usize) {
+            Some(length) if length <= MAX_FOOTER_BYTES => Ok(length + 4),
+            _ => Err(FormatError::damaged("its footer's length is wrong")),
+        }
+    }
+
+    /// Reads the footer from the last bytes of a pack.
+    pub fn from_tail(tail: &[u8]) -> Result<Self, FormatError> {
+        let start = tail.len().checked_sub(Self::tail_len(tail)?);
+        let start = start.ok_or_else(|| FormatError::damaged("its footer is cut short"))?;
+        Self::from_bytes(&tail[start..tail.len() - 4])
+    }
+
+    fn check_frame(&self, kind: PackKind, frame: &Frame, chunks: &[ChunkId]) -> bool {
+        let sealed = matches!(kind, PackKind::Data | PackKind::Tree);
+        usize::from(frame.number) < MAX_FRAMES
+            && (1..=MAX_FRAME_BYTES).contains(&(frame.length as usize))
+            && frame.key.map_or(!sealed, |key| sealed && usize::from(key) < self.keys.len())
+            && chunks.len() <= if kind == PackKind::Data { MAX_FRAME_CHUNKS } else { 0 }
+    }
+}
+
+impl Record for Footer {
+    const KIND: [u8; 2] = *b"ft";
+
+    fn check(&self) -> Result<(), String> {
+        let kind = self.pack.kind().ok_or("its footer names an unknown kind of pack")?;
+        let whole = self.frames.first().is_some_and(|first| first.offset as usize == HEADER.len())
+            && self.frames.is_sorted_by(|a, b| a.number < b.number && a.range().end == b.range().start)
+            && self.frames_end() <= MAX_PACK_BYTES
+            && self.chunks.len() == self.frames.len()
+            && self.chunks.iter().map(|slots| slots.0.len()).sum::<usize>() <= MAX_PACK_CHUNKS
+            && self.keys.len() <= self.frames.len()
+            && self.keys.iter().all(Sealed::is_a_key)
+            && self.frames.iter().zip(&self.chunks).all(|(frame, slots)| self.check_frame(kind, frame, &slots.0));
+        if whole { Ok(()) } else { Err("its footer breaks the format's rules or limits".to_owned()) }
+    }
+}
+
+/// A whole pack of plain frames, numbered from 0.
+pub fn plain(pack: PackId, frames: &[Vec<u8>]) -> (Footer, Vec<u8>) {
+    let (mut footer, mut bytes) = (Footer::new(pack, 0, Vec::new()), HEADER.to_vec());
+    for (number, frame) in (0..).zip(frames) {
+        footer.push(number, None, frame, Vec::new());
+        bytes.extend(frame);
+    }
+    bytes.extend(footer.to_tail());
+    (footer, bytes)
+}

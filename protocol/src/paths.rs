@@ -1,0 +1,40 @@
+//! Where objects are, below a folder vault's root or a bucket's `vaults/<id>/`.
+//!
+//! Names are lower-case ASCII, and fan out over 256 folders where there are many.
+
+use crate::{PackId, SnapshotId};
+
+pub const CONFIG: &str = "config";
+pub const KEYS: &str = "keys/";
+pub const LOG: &str = "log/";
+pub const PACKS: &str = "packs/";
+pub const SNAPSHOTS: &str = "snapshots/";
+
+pub fn keyring(serial: u32) -> String {
+    format!("{KEYS}{serial:08}")
+}
+
+pub fn snapshot(id: SnapshotId) -> String {
+    format!("{SNAPSHOTS}{:02x}/{id}", id.0[0])
+}
+
+pub fn pack(id: PackId, generation: u32) -> String {
+    // One byte is random for each lease, and the other counts its packs.
+    format!("{PACKS}{:02x}/{id}-{generation}", id.0[11] ^ id.0[15])
+}
+
+/// The inverse of [`keyring`].
+pub fn parse_keyring(path: &str) -> Option<u32> {
+    path.strip_prefix(KEYS)?.parse().ok().filter(|&serial| keyring(serial) == path)
+}
+
+/// The inverse of [`snapshot`].
+pub fn parse_snapshot(path: &str) -> Option<SnapshotId> {
+    path.rsplit_once('/')?.1.parse().ok().filter(|&id| snapshot(id) == path)
+}
+
+/// The inverse of [`pack`].
+pub fn parse_pack(path: &str) -> Option<(PackId, u32)> {
+    let (id, generation) = path.rsplit_once('/')?.1.split_once('-')?;
+    Some((id.parse().ok()?, generation.parse().ok()?)).filter(|&(id, generation)| pack(id, generation) == path)
+}

@@ -1,0 +1,211 @@
+//! The small objects of a vault. None holds a bucket name or a version id, so all can be copied.
+
+use serde::{Deserialize, Serialize};
+
+use crate::envelope::Record;
+use crate::list::{MAX_SEGMENTS, SegmentRef};
+use crate::{Array, Bytes, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
+
+/// The most bytes in a host name, a token name or a tag.
+pub const MAX_NAME_BYTES: usize = 255;
+pub const MAX_TAGS: usize = 64;
+pub const MAX_ROOT_BYTES: usize = 64 << 10;
+pub const MAX_KEYRING_BYTES: usize = 128 << 10;
+
+/// Checks a name that people choose and the cloud sees.
+pub fn check_name(what: &str, name: &str) -> Result<(), String> {
+    if name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.chars().any(char::is_control) {
+        return Err(format!("a {what} must have 1 to {MAX_NAME_BYTES} bytes and no control characters"));
+    }
+    Ok(())
+}
+
+pub fn check_tags(tags: &[String]) -> Result<(), String> {
+    if tags.len() > MAX_TAGS {
+        return Err(format!("a snapshot can have at most {MAX_TAGS} tags"));
+    }
+    tags.iter().try_for_each(|tag| check_name("tag", tag))
+}
+
+/// An HPKE message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed {
+    /// Which of the keyring's numbered keys opens it.
+    pub key: u32,
+    pub enc: Array<32>,
+    pub ciphertext: Bytes,
+}
+
+impl Sealed {
+    /// Whether it is as long as a sealed 32-byte key.
+    pub fn is_a_key(&self) -> bool {
+        self.ciphertext.0.len() == 32 + 16
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LockMode {
+    Compliance,
+    Governance,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The lock period. In a folder it is only the time in the trash.
+    pub lock: Seconds,
+    pub lock_mode: LockMode,
+    /// How long a lease may stay open.
+    pub lease: Seconds,
+    /// The average size of a chunk.
+    pub chunk_bytes: u32,
+    pub pack_bytes: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            lock: Seconds::days(30),
+            lock_mode: LockMode::Compliance,
+            lease: Seconds::days(7),
+            chunk_bytes: 128 << 10,
+            pack_bytes: 16 << 20,
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<(), String> {
+        let rules = [
+            (
+                (Seconds(1)..=Seconds::days(3653)).contains(&self.lock),
+                "the lock period must be from 1 second to 10 years",
+            ),
+            ((Seconds(1)..=Seconds::days(30)).contains(&self.lease), "a lease must last from 1 second to 30 days"),
+            (
+                self.chunk_bytes.is_power_of_two() && (1 << 10..=1 << 20).contains(&self.chunk_bytes),
+                "the chunk size must be a power of two from 1 KiB to 1 MiB",
+            ),
+            ((16 << 10..=128 << 20).contains(&self.pack_bytes), "the pack size must be from 16 KiB to 128 MiB"),
+        ];
+        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err((*rule).to_owned()))
+    }
+}
+
+/// The object that makes a folder or a prefix a vault.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Config {
+    pub vault: VaultId,
+    pub keyring: KeyringId,
+    pub created: Timestamp,
+    pub settings: Settings,
+}
+
+impl Record for Config {
+    const KIND: [u8; 2] = *b"cf";
+
+    fn check(&self) -> Result<(), String> {
+        self.settings.check()
+    }
+}
+
+/// The parameters of Argon2id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stretch {
+    pub memory_kib: u32,
+    pub passes: u32,
+    pub lanes: u32,
+    pub salt: Array<16>,
+}
+
+/// A secret under a passphrase.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Guarded {
+    pub stretch: Stretch,
+    pub ciphertext: Bytes,
+}
+
+/// The keyring, twice over. The highest serial is the current one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SealedKeyring {
+    pub id: KeyringId,
+    pub serial: u32,
+    pub by_passphrase: Guarded,
+    pub by_recovery_key: Sealed,
+}
+
+impl Record for SealedKeyring {
+    const KIND: [u8; 2] = *b"ky";
+
+    fn check(&self) -> Result<(), String> {
+        let length = self.by_passphrase.ciphertext.0.len() + self.by_recovery_key.ciphertext.0.len();
+        if length > MAX_KEYRING_BYTES { Err("the keyring is too large".to_owned()) } else { Ok(()) }
+    }
+}
+
+/// What the host says of its backup.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stats {
+    pub files: u64,
+    pub folders: u64,
+    /// Symlinks, devices, FIFOs and sockets.
+    pub others: u64,
+    /// The size of all the files.
+    pub bytes: u64,
+    pub read_files: u64,
+    pub read_bytes: u64,
+    /// What the vault lacked, before compression.
+    pub new_bytes: u64,
+    /// What was uploaded, tree included.
+    pub stored_bytes: u64,
+    /// Paths that could not be read, or not consistently. The snapshot is complete when this is 0.
+    pub missed: u64,
+}
+
+/// The part of a snapshot that its host writes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contents {
+    /// A keyed hash of what was backed up, so that retention can tell a host's sources apart without knowing them.
+    pub source: Array<16>,
+    pub tags: Vec<String>,
+    pub stats: Stats,
+    pub segments: Vec<SegmentRef>,
+    pub root: Sealed,
+}
+
+impl Contents {
+    pub fn check(&self) -> Result<(), String> {
+        check_tags(&self.tags)?;
+        if !(1..=MAX_SEGMENTS).contains(&self.segments.len()) {
+            return Err(format!("a frame list must have 1 to {MAX_SEGMENTS} segments"));
+        }
+        if self.segments.iter().any(|segment| segment.at.pack.kind() != Some(PackKind::List)) {
+            return Err("a frame list must be in list packs".to_owned());
+        }
+        if self.root.ciphertext.0.len() > MAX_ROOT_BYTES {
+            return Err(format!("a sealed root can have at most {MAX_ROOT_BYTES} bytes"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub id: SnapshotId,
+    /// The host whose token committed it.
+    pub host: HostId,
+    pub host_name: String,
+    /// The control plane's time at the commit.
+    pub time: Timestamp,
+    pub contents: Contents,
+}
+
+impl Record for Snapshot {
+    const KIND: [u8; 2] = *b"sn";
+
+    fn check(&self) -> Result<(), String> {
+        check_name("host name", &self.host_name)?;
+        self.contents.check()
+    }
+}

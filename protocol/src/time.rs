@@ -1,0 +1,49 @@
+//! Instants and periods as the control plane counts them.
+
+use std::ops::{Add, Sub};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Timestamp(pub i64);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Seconds(pub u64);
+
+impl Seconds {
+    pub const fn hours(hours: u64) -> Self {
+        Self(hours * 3600)
+    }
+
+    pub const fn days(days: u64) -> Self {
+        Self::hours(days * 24)
+    }
+
+    pub fn millis(self) -> i64 {
+        i64::try_from(self.0).unwrap_or(i64::MAX).saturating_mul(1000)
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self(time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64))
+    }
+}
+
+impl Add<Seconds> for Timestamp {
+    type Output = Self;
+
+    fn add(self, period: Seconds) -> Self {
+        Self(self.0.saturating_add(period.millis()))
+    }
+}
+
+impl Sub<Seconds> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, period: Seconds) -> Self {
+        Self(self.0.saturating_sub(period.millis()))
+    }
+}
