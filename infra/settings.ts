@@ -1,0 +1,75 @@
+import { z } from "zod";
+
+/** A mistake that the operator can mend. It is shown without a stack trace. */
+export class UsageError extends Error {}
+
+const PREFIX = "holdfast:";
+
+/** `-c` gives text and cdk.json gives numbers. */
+function whole(min: number, max: number) {
+  const error = `must be a whole number from ${min} to ${max}`;
+  return z.union([z.number(), z.string().transform(Number)], error).pipe(z.int(error).min(min, error).max(max, error));
+}
+
+function text(pattern: RegExp, error: string) {
+  return z.string(error).trim().regex(pattern, error);
+}
+
+// An alarm waits for two missed runs, and CloudWatch looks back seven days at most.
+const INTERVAL = "must be an interval from 1m to 3d, such as 30m, 12h or 1d";
+const intervalMinutes = text(/^\d+ ?[mhd]$/i, INTERVAL)
+  .transform((value) => Number.parseInt(value, 10) * (/d/i.test(value) ? 1440 : /h/i.test(value) ? 60 : 1))
+  .refine((minutes) => minutes >= 1 && minutes <= 3 * 1440, INTERVAL);
+
+const LOG_DAYS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288];
+
+/** Every setting, with its default. docs/deploy.md explains each. */
+export const schema = z.object({
+  stackName: text(
+    /^[A-Za-z][A-Za-z0-9-]{0,39}$/,
+    "must be up to 40 letters, digits and dashes, a letter first",
+  ).default("Holdfast"),
+  maxLockDays: whole(1, 36500).default(550),
+  alarmEmail: z.string().trim().pipe(z.email("must be one email address")).optional(),
+  runbookUrl: text(/^[^\s#]{1,500}$/, "must be an address with no spaces and no #").default("docs/runbook.md"),
+  renewEvery: intervalMinutes.prefault("6h"),
+  maintainEvery: intervalMinutes.prefault("1d"),
+  verifyEvery: intervalMinutes.prefault("1d"),
+  shardConcurrency: whole(1, 1000).default(2),
+  apiRate: whole(1, 10000).default(200),
+  apiBurst: whole(1, 5000).default(1000),
+  apiUrl: text(
+    /^(https:\/\/|http:\/\/(?=127\.0\.0\.1[:/]))(\{id\}|\{stage\}|[\w.:/~-])+$/,
+    "must be an https:// address, in which {id} and {stage} stand for the REST API's",
+  )
+    .transform((url) => url.replace(/\/+$/, ""))
+    .optional(),
+  logDays: whole(1, 3288)
+    .refine((days) => LOG_DAYS.includes(days), `must be one of ${LOG_DAYS.join(", ")}`)
+    .default(90),
+  architecture: z.enum(["x86_64", "arm64"], "must be x86_64 or arm64").default("x86_64"),
+  prebuilt: text(/./, "must be the path of a folder").optional(),
+});
+
+/** The intervals are in minutes. */
+export type Settings = z.output<typeof schema>;
+
+/** Reads the `holdfast:` keys of the CDK context. A misspelt key is refused: it would deploy a default unnoticed. */
+export function readSettings(context: Record<string, unknown>): Settings {
+  const names = Object.keys(schema.shape);
+  const given: Record<string, unknown> = {};
+  const problems: string[] = [];
+  for (const [key, value] of Object.entries(context)) {
+    const name = key.slice(PREFIX.length);
+    if (key.startsWith(PREFIX) && names.includes(name)) given[name] = value;
+    else if (names.includes(key)) problems.push(`${key} must be written ${PREFIX}${key}`);
+    else if (/^holdfast/i.test(key)) problems.push(`${key} is not a setting. After ${PREFIX} come ${names.join(", ")}`);
+  }
+  const parsed = schema.safeParse(given);
+  for (const { path, message } of parsed.error?.issues ?? []) {
+    const name = String(path[0]);
+    problems.push(`${PREFIX}${name} is ${JSON.stringify(given[name])}, but ${message}`);
+  }
+  if (parsed.success && problems.length === 0) return parsed.data;
+  throw new UsageError(`Mend these settings in cdk.json or -c (see docs/deploy.md):\n  ${problems.join("\n  ")}`);
+}

@@ -1,0 +1,28 @@
+import { CfnOutput, Stack } from "aws-cdk-lib";
+import type { Construct } from "constructs";
+import { WORKFLOWS } from "./access";
+import { Alarms } from "./alarms";
+import { Api } from "./api";
+import { binaries } from "./binaries";
+import type { Settings } from "./settings";
+import { Storage } from "./storage";
+import { Workflow } from "./workflow";
+
+export class HoldfastStack extends Stack {
+  constructor(scope: Construct, settings: Settings) {
+    super(scope, settings.stackName, { description: "Holdfast: encrypted backups under S3 Object Lock" });
+    const code = binaries(settings);
+    const storage = new Storage(this, settings.maxLockDays);
+    const workflows = WORKFLOWS.map((name) => new Workflow(this, name, { settings, storage, code: code.worker }));
+    const api = new Api(this, { settings, storage, code: code.api }, workflows);
+    const alarms = new Alarms(this, settings, workflows);
+    const outputs = {
+      ApiUrl: api.url,
+      Bucket: storage.bucket.bucketName,
+      ScratchBucket: storage.scratch.bucketName,
+      Table: storage.table.tableName,
+      AlarmTopic: alarms.topic.topicArn,
+    };
+    for (const [name, value] of Object.entries(outputs)) new CfnOutput(this, name, { value });
+  }
+}

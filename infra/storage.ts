@@ -1,0 +1,61 @@
+import { Duration, RemovalPolicy } from "aws-cdk-lib";
+import { AttributeType, BillingMode, Table } from "aws-cdk-lib/aws-dynamodb";
+import { AnyPrincipal, Effect, PolicyStatement } from "aws-cdk-lib/aws-iam";
+import { BlockPublicAccess, Bucket, BucketEncryption, type BucketProps } from "aws-cdk-lib/aws-s3";
+import { Construct } from "constructs";
+import { accept } from "./nag";
+
+const SCRATCH_DAYS = 14;
+
+/** All that the stack stores. Deleting the stack deletes none of it. */
+export class Storage extends Construct {
+  /** The vaults. It has no default retention: every write carries its own vault's lock. */
+  readonly bucket: Bucket;
+  /** What workflow steps hand to each other. */
+  readonly scratch: Bucket;
+  /** The catalog. It has no index and no TTL, since neither can be read consistently. */
+  readonly table: Table;
+
+  constructor(scope: Construct, maxLockDays: number) {
+    super(scope, "Storage");
+    this.bucket = this.privateBucket("Vaults", { versioned: true, objectLockEnabled: true });
+    this.bucket.addToResourcePolicy(
+      new PolicyStatement({
+        sid: "CapLockLength",
+        effect: Effect.DENY,
+        principals: [new AnyPrincipal()],
+        actions: ["s3:PutObject", "s3:PutObjectRetention"],
+        resources: [this.bucket.arnForObjects("*")],
+        conditions: { NumericGreaterThan: { "s3:object-lock-remaining-retention-days": maxLockDays } },
+      }),
+    );
+    this.scratch = this.privateBucket("Scratch", {
+      lifecycleRules: [
+        { expiration: Duration.days(SCRATCH_DAYS), abortIncompleteMultipartUploadAfter: Duration.days(1) },
+      ],
+    });
+    this.table = new Table(this, "Catalog", {
+      partitionKey: { name: "pk", type: AttributeType.BINARY },
+      sortKey: { name: "sk", type: AttributeType.BINARY },
+      billingMode: BillingMode.PAY_PER_REQUEST,
+      pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+      removalPolicy: RemovalPolicy.RETAIN,
+    });
+  }
+
+  private privateBucket(id: string, props: BucketProps): Bucket {
+    const bucket = new Bucket(this, id, {
+      blockPublicAccess: BlockPublicAccess.BLOCK_ALL,
+      // A KMS key could be deleted, which would destroy locked objects.
+      encryption: BucketEncryption.S3_MANAGED,
+      enforceSSL: true,
+      removalPolicy: RemovalPolicy.RETAIN,
+      ...props,
+    });
+    bucket.policy?.applyRemovalPolicy(RemovalPolicy.RETAIN);
+    accept(bucket, {
+      S1: "Access logs would add a billed line for each pack request, and the objects are ciphertext.",
+    });
+    return bucket;
+  }
+}

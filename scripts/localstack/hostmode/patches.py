@@ -1,0 +1,57 @@
+"""Changes to LocalStack itself, made before it starts to listen."""
+
+import functools
+from typing import Any, NoReturn
+
+
+def apply() -> None:
+    _loopback_only()
+    _no_downloads()
+    _jsonata_without_jvm()
+    _rule_input_to_state_machine()
+
+
+def _loopback_only() -> None:
+    """LocalStack ignores the IPv4 host in GATEWAY_LISTEN, and whoever reaches its port can run programs as this user."""
+    from localstack.utils.aws import aws_stack
+    from twisted.internet import endpoints
+
+    endpoint = endpoints.TCP4ServerEndpoint
+    endpoint.__init__ = functools.partialmethod(endpoint.__init__, interface="127.0.0.1")
+    # This skips a DNS look-up of s3.localhost.
+    aws_stack.CACHE_S3_HOSTNAME_DNS_STATUS = False
+
+
+def _no_downloads() -> None:
+    from localstack.packages.api import PackageInstaller
+
+    def refuse(self: PackageInstaller, target: object = None) -> NoReturn:
+        raise RuntimeError(f"host mode: refusing to download {self.name}")
+
+    PackageInstaller.install = refuse
+
+
+def _jsonata_without_jvm() -> None:
+    import jsonata
+    from localstack.services.stepfunctions.asl.jsonata import jsonata as upstream
+
+    def evaluate(expression: str) -> object:
+        try:
+            return jsonata.Jsonata(expression).evaluate(None)
+        except Exception as error:
+            raise upstream.JSONataException("UNKNOWN", str(error)) from error
+
+    upstream._eval_jsonata = evaluate
+
+
+def _rule_input_to_state_machine() -> None:
+    """LocalStack names the execution event["id"], which a rule's own input does not have."""
+    from localstack.services.events.target import StatesTargetSender
+    from localstack.services.events.utils import to_json_str
+    from localstack.utils.strings import long_uid
+
+    def send_event(self: StatesTargetSender, event: dict[str, Any], trace_header: object) -> None:
+        self.service = "stepfunctions"
+        self.client.start_execution(stateMachineArn=self.target["Arn"], name=long_uid(), input=to_json_str(event))
+
+    StatesTargetSender.send_event = send_event
