@@ -1,0 +1,94 @@
+//! The catalog's rows in SQLite.
+
+use holdfast_control::ports::{Batch, Catalog, Change, Condition, Page, PortError, Result, Row, RowKey, Write};
+use rusqlite::{OptionalExtension, Transaction, params};
+
+use crate::Database;
+
+const PAGE_BYTES: usize = 1 << 20;
+
+fn to_row(found: &rusqlite::Row) -> rusqlite::Result<Row> {
+    Ok(Row { stamp: found.get::<_, i64>(0)?.cast_unsigned(), body: found.get(1)? })
+}
+
+fn get(sql: &Transaction, key: &RowKey) -> rusqlite::Result<Option<Row>> {
+    let mut select = sql.prepare_cached("SELECT stamp, body FROM rows WHERE partition = ? AND sort = ?")?;
+    select.query_row([&key.partition, &key.sort], to_row).optional()
+}
+
+fn holds(sql: &Transaction, write: &Write) -> rusqlite::Result<bool> {
+    Ok(match write.condition {
+        Condition::Always => true,
+        Condition::Absent => get(sql, &write.key)?.is_none(),
+        Condition::Stamp(stamp) => get(sql, &write.key)?.is_some_and(|row| row.stamp == stamp),
+    })
+}
+
+fn apply(sql: &Transaction, Write { key, change, .. }: &Write) -> rusqlite::Result<usize> {
+    match change {
+        Change::Put(row) => {
+            let mut replace = sql.prepare_cached("REPLACE INTO rows VALUES (?, ?, ?, ?)")?;
+            replace.execute(params![key.partition, key.sort, row.stamp.cast_signed(), row.body])
+        }
+        Change::Delete => {
+            let mut delete = sql.prepare_cached("DELETE FROM rows WHERE partition = ? AND sort = ?")?;
+            delete.execute([&key.partition, &key.sort])
+        }
+        Change::Check => Ok(0),
+    }
+}
+
+impl Catalog for Database {
+    fn get(&self, key: &RowKey) -> Result<Option<Row>> {
+        self.read(|sql| get(sql, key))
+    }
+
+    fn get_many(&self, keys: &[RowKey]) -> Result<Batch<RowKey, Row>> {
+        self.read(|sql| {
+            let mut found = Vec::new();
+            for key in keys {
+                found.extend(get(sql, key)?.map(|row| (key.clone(), row)));
+            }
+            Ok(Batch { found, unprocessed: Vec::new() })
+        })
+    }
+
+    fn query(
+        &self,
+        partition: &[u8],
+        prefix: &[u8],
+        after: Option<&[u8]>,
+        limit: usize,
+    ) -> Result<Page<(Vec<u8>, Row), Vec<u8>>> {
+        let first = after.map_or_else(|| prefix.to_vec(), |after| [after, &[0]].concat());
+        self.read(|sql| {
+            let mut select = sql
+                .prepare_cached("SELECT stamp, body, sort FROM rows WHERE partition = ? AND sort >= ? ORDER BY sort")?;
+            let (mut rows, mut items, mut bytes) = (select.query([partition, &first])?, Vec::<(Vec<u8>, _)>::new(), 0);
+            while let Some(found) = rows.next()? {
+                let sort: Vec<u8> = found.get(2)?;
+                if !sort.starts_with(prefix) {
+                    break;
+                }
+                if let Some((last, _)) = items.last().filter(|_| items.len() >= limit || bytes >= PAGE_BYTES) {
+                    return Ok(Page { next: Some(last.clone()), items });
+                }
+                let row = to_row(found)?;
+                bytes += sort.len() + row.body.len();
+                items.push((sort, row));
+            }
+            Ok(Page { items, next: None })
+        })
+    }
+
+    fn transact(&self, writes: &[Write]) -> Result<()> {
+        self.write(|sql| {
+            for write in writes {
+                if !holds(sql, write)? {
+                    return Ok(Err(PortError::Conflict));
+                }
+            }
+            writes.iter().try_for_each(|write| apply(sql, write).map(drop)).map(Ok)
+        })?
+    }
+}

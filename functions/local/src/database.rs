@@ -1,0 +1,139 @@
+//! The SQLite file that holds a catalog and a chunk index.
+//!
+//! It uses a rollback journal: a write-ahead log needs shared memory, which network file systems and read-only media
+//! lack. No lock outlasts a port call, so processes take turns.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use holdfast_control::ports::{self, PortError};
+use holdfast_protocol::FormatError;
+use holdfast_protocol::envelope::VERSION;
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+
+use crate::OpenError;
+
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"HFST");
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// `EXTRA` also syncs the journal's removal, which is what commits.
+const SETTINGS: &str = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA cache_size = -4096;";
+
+/// Vaults and packs get small numbers, so that a chunk's row is little more than its id.
+const SCHEMA: &str = "
+    CREATE TABLE rows (partition BLOB, sort BLOB, stamp INTEGER, body BLOB, PRIMARY KEY (partition, sort)) STRICT;
+    CREATE TABLE vaults (number INTEGER PRIMARY KEY, id BLOB UNIQUE) STRICT;
+    CREATE TABLE packs (number INTEGER PRIMARY KEY, id BLOB UNIQUE, chunks INTEGER) STRICT;
+    CREATE TABLE chunks (
+        vault INTEGER, id BLOB, pack INTEGER, frame INTEGER, slot INTEGER, PRIMARY KEY (vault, id)
+    ) STRICT, WITHOUT ROWID;";
+
+/// A [`ports::Catalog`] and a [`ports::ChunkIndex`], for any number of vaults.
+#[derive(Clone)]
+pub struct Database {
+    connection: Arc<Mutex<Connection>>,
+    /// Empty for a temporary one.
+    path: PathBuf,
+}
+
+impl Database {
+    pub fn create(path: &Path) -> Result<Self, OpenError> {
+        let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};");
+        Self::with_schema(path, &format!("{marks} {SCHEMA}"))
+    }
+
+    /// A database in the system's temporary folder, of which nothing outlives the process.
+    pub fn temporary() -> Result<Self, OpenError> {
+        Self::create(Path::new(""))
+    }
+
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let unusable = |cause: &str| OpenError::Catalog { path: path.to_owned(), cause: cause.to_owned() };
+        if !path.try_exists().map_err(OpenError::io(path))? {
+            return Err(unusable("it is missing"));
+        }
+        let database = Self::connect(path, OpenFlags::empty())?;
+        let marks = "SELECT * FROM pragma_application_id, pragma_user_version";
+        match database.prepare(|sql| sql.query_row(marks, [], |row| Ok((row.get(0)?, row.get::<_, i32>(1)?))))? {
+            (APPLICATION_ID, version) if version == i32::from(VERSION) => Ok(database),
+            (APPLICATION_ID, version) if version > i32::from(VERSION) => {
+                let cause = FormatError::Newer(version.try_into().unwrap_or(u16::MAX));
+                Err(OpenError::Newer { path: path.to_owned(), cause })
+            }
+            _ => Err(unusable("it is empty, or is not a catalog")),
+        }
+    }
+
+    /// Reads the whole file, and fails if its structure is damaged.
+    pub(crate) fn checked(self) -> Result<Self, OpenError> {
+        match self.prepare(|sql| sql.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0)))? {
+            verdict if verdict == "ok" => Ok(self),
+            cause => Err(OpenError::Catalog { path: self.path, cause }),
+        }
+    }
+
+    pub(crate) fn with_schema(path: &Path, schema: &str) -> Result<Self, OpenError> {
+        let database = Self::connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
+        database.prepare(|sql| sql.execute_batch(&format!("BEGIN; PRAGMA auto_vacuum = FULL; {schema} COMMIT;")))?;
+        Ok(database)
+    }
+
+    fn connect(path: &Path, flags: OpenFlags) -> Result<Self, OpenError> {
+        // SQLite would take a relative path that starts with `file:` for a URI.
+        let name = if path.as_os_str().is_empty() { path.to_owned() } else { Path::new(".").join(path) };
+        // It falls back to reading if the file cannot be written.
+        let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(name, flags).map_err(|error| explain(path, &error))?;
+        let database = Self { connection: Arc::new(Mutex::new(connection)), path: path.to_owned() };
+        database.prepare(|sql| sql.busy_timeout(BUSY_TIMEOUT).and_then(|()| sql.execute_batch(SETTINGS)))?;
+        Ok(database)
+    }
+
+    fn prepare<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, OpenError> {
+        work(&self.connection.lock().unwrap_or_else(PoisonError::into_inner))
+            .map_err(|error| explain(&self.path, &error))
+    }
+
+    pub(crate) fn read<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> ports::Result<T> {
+        self.run(TransactionBehavior::Deferred, work)
+    }
+
+    pub(crate) fn write<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> ports::Result<T> {
+        self.run(TransactionBehavior::Immediate, work)
+    }
+
+    fn run<T>(
+        &self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
+    ) -> ports::Result<T> {
+        // A panic rolls its transaction back, so a poisoned connection is still sound.
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let result = connection.transaction_with_behavior(behavior).and_then(|transaction| {
+            let value = work(&transaction)?;
+            transaction.commit().map(|()| value)
+        });
+        result.map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy) => PortError::Transient(explain(&self.path, &error).to_string()),
+            _ => PortError::Failed(explain(&self.path, &error).to_string()),
+        })
+    }
+}
+
+fn explain(path: &Path, error: &rusqlite::Error) -> OpenError {
+    let advice = match error.sqlite_error_code() {
+        _ if path.as_os_str().is_empty() => {
+            return OpenError::Failed(format!("cannot use a database in the temporary folder: {error}"));
+        }
+        // The queries are fixed, so a missing table or a value of the wrong type is damage too.
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
+            return OpenError::Catalog { path: path.to_owned(), cause: format!("it is damaged ({error})") };
+        }
+        Some(ErrorCode::DiskFull) => "the vault's disk is full, so free some space and try again",
+        Some(ErrorCode::DatabaseBusy) => "another process has held it for a minute; resume or end that one",
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => "check that this user may write to the vault",
+        _ => "check the vault's disk and its free space",
+    };
+    OpenError::Failed(format!("cannot use the vault's catalog {path:?}: {error}; {advice}"))
+}

@@ -1,0 +1,140 @@
+//! Files that appear whole, durably and at most once.
+//!
+//! A file is written and synced in the staging folder, renamed into place, and then every folder above it is synced.
+//! Removing a staged file can only make its writer fail, so old ones are swept without asking who owns them.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::Duration;
+
+use tempfile::TempPath;
+
+use crate::platform::sync_folder;
+
+pub const STAGING: &str = ".tmp";
+const STAGED_SUFFIX: &str = ".part";
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+pub struct Disk {
+    pub root: PathBuf,
+    swept: Once,
+}
+
+impl Disk {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), swept: Once::new() }
+    }
+
+    /// Fails if the root has vanished or is a bare mount point, which must not pass for files that are missing.
+    pub fn check_present(&self) -> io::Result<()> {
+        match fs::read_dir(&self.root).map(|mut entries| entries.next()) {
+            Ok(Some(_)) => Ok(()),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => Err(io::Error::other("the vault's folder is gone; check that its disk is mounted")),
+        }
+    }
+
+    /// Returns false, and changes nothing, if the file exists. Either way it is durable afterwards.
+    pub fn create(&self, relative: &str, parts: &[&[u8]]) -> io::Result<bool> {
+        self.check_present()?;
+        let staged = self.stage(parts)?;
+        let mut folders = vec![self.root.clone()];
+        for (end, _) in relative.match_indices('/') {
+            let folder = self.root.join(&relative[..end]);
+            make_folder(&folder)?;
+            folders.push(folder);
+        }
+        let created = self.publish(staged, &self.root.join(relative))?;
+        // Whoever made a folder, or the file, may have been killed before syncing it.
+        folders.iter().rev().try_for_each(|folder| sync_folder(folder))?;
+        Ok(created)
+    }
+
+    /// Opens a file to lock. The system drops such a lock when its process dies.
+    pub fn lock_file(&self, name: &str) -> io::Result<File> {
+        File::options().write(true).create(true).truncate(false).open(self.staging()?.join(name))
+    }
+
+    fn staging(&self) -> io::Result<PathBuf> {
+        let staging = self.root.join(STAGING);
+        make_folder(&staging)?;
+        self.swept.call_once(|| sweep(&staging));
+        Ok(staging)
+    }
+
+    fn stage(&self, parts: &[&[u8]]) -> io::Result<TempPath> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("").suffix(STAGED_SUFFIX).rand_bytes(16);
+        let (mut file, path) = builder.make_in(self.staging()?, |path| File::create_new(path))?.into_parts();
+        parts.iter().try_for_each(|part| file.write_all(part))?;
+        file.sync_all()?;
+        Ok(path)
+    }
+
+    fn publish(&self, staged: TempPath, target: &Path) -> io::Result<bool> {
+        match staged.persist_noclobber(target) {
+            Ok(()) => Ok(true),
+            Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            // File systems with neither an exclusive rename nor hard links each refuse with an error of their own.
+            Err(failed) => self.publish_in_turn(failed.path, target),
+        }
+    }
+
+    fn publish_in_turn(&self, staged: TempPath, target: &Path) -> io::Result<bool> {
+        let turn = self.lock_file("rename.lock")?;
+        turn.lock()?;
+        if target.try_exists()? {
+            return Ok(false);
+        }
+        staged.persist(target)?;
+        Ok(true)
+    }
+}
+
+fn make_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir(path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) })
+}
+
+/// Removes what killed writers left. Whatever cannot be removed now stays for the next process.
+fn sweep(staging: &Path) {
+    for entry in fs::read_dir(staging).into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        if entry.file_name().to_string_lossy().ends_with(STAGED_SUFFIX) && age > Some(ABANDONED_AFTER) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn without_an_exclusive_rename_one_writer_still_wins() {
+        let root = tempfile::tempdir().unwrap();
+        let (disk, target) = (&Disk::new(root.path()), &root.path().join("object"));
+        let winners: Vec<u8> = std::thread::scope(|scope| {
+            let write = |n| scope.spawn(move || disk.publish_in_turn(disk.stage(&[&[n]]).unwrap(), target).unwrap());
+            let writers: Vec<_> = (0..8).map(|n| (n, write(n))).collect();
+            writers.into_iter().filter_map(|(n, writer)| writer.join().unwrap().then_some(n)).collect()
+        });
+        assert_eq!(fs::read(target).unwrap(), winners);
+        assert_eq!(fs::read_dir(root.path().join(STAGING)).unwrap().count(), 1, "only the lock file stays");
+    }
+
+    #[test]
+    fn only_old_staged_files_are_swept() {
+        let root = tempfile::tempdir().unwrap();
+        let staging = root.path().join(STAGING);
+        fs::create_dir(&staging).unwrap();
+        let (now, old) = (SystemTime::now(), SystemTime::now() - 2 * ABANDONED_AFTER);
+        let files = [("old.part", old), ("new.part", now), ("rename.lock", old)];
+        files.iter().for_each(|(name, time)| File::create(staging.join(name)).unwrap().set_modified(*time).unwrap());
+        assert!(Disk::new(root.path()).create("a/b", &[b"x"]).unwrap());
+        assert_eq!(files.map(|(name, _)| staging.join(name).exists()), [false, true, true]);
+    }
+}

@@ -1,0 +1,98 @@
+//! The chunk index in SQLite.
+
+use std::collections::HashMap;
+
+use holdfast_control::ports::{Batch, ChunkIndex, Result, Swap};
+use holdfast_protocol::{ChunkId, PackId, Place, VaultId};
+use rusqlite::{OptionalExtension, Statement, Transaction, params};
+
+use crate::Database;
+
+/// Bounds how long others wait, and the journal: each swap may change a page of its own.
+const TRANSACTION_SWAPS: usize = 8192;
+
+const SELECT_PLACE: &str = "
+    SELECT packs.id, frame, slot FROM chunks JOIN packs ON packs.number = chunks.pack
+    WHERE vault = ? AND chunks.id = ?";
+
+fn vault_number(sql: &Transaction, vault: VaultId) -> rusqlite::Result<Option<i64>> {
+    sql.prepare_cached("SELECT number FROM vaults WHERE id = ?")?.query_row([vault.0], |row| row.get(0)).optional()
+}
+
+fn place(select: &mut Statement, vault: Option<i64>, chunk: ChunkId) -> rusqlite::Result<Option<Place>> {
+    let read = |row: &rusqlite::Row| Ok(Place { pack: PackId(row.get(0)?), frame: row.get(1)?, slot: row.get(2)? });
+    select.query_row(params![vault, chunk.0], read).optional()
+}
+
+/// The packs that one transaction touches: the number of each, and how many chunks it gains.
+#[derive(Default)]
+struct Packs(HashMap<PackId, (i64, i64)>);
+
+impl Packs {
+    fn count(&mut self, sql: &Transaction, pack: PackId, gain: i64) -> rusqlite::Result<i64> {
+        if let Some((number, gained)) = self.0.get_mut(&pack) {
+            *gained += gain;
+            return Ok(*number);
+        }
+        sql.prepare_cached("INSERT OR IGNORE INTO packs (id, chunks) VALUES (?, 0)")?.execute([pack.0])?;
+        let number =
+            sql.prepare_cached("SELECT number FROM packs WHERE id = ?")?.query_row([pack.0], |row| row.get(0))?;
+        self.0.insert(pack, (number, gain));
+        Ok(number)
+    }
+
+    fn finish(self, sql: &Transaction) -> rusqlite::Result<()> {
+        for (number, gained) in self.0.into_values() {
+            sql.prepare_cached("UPDATE packs SET chunks = chunks + ? WHERE number = ?")?.execute([gained, number])?;
+            sql.prepare_cached("DELETE FROM packs WHERE number = ? AND chunks = 0")?.execute([number])?;
+        }
+        Ok(())
+    }
+}
+
+fn swap_all(sql: &Transaction, vault: VaultId, swaps: &[&Swap]) -> rusqlite::Result<Vec<(ChunkId, Option<Place>)>> {
+    sql.prepare_cached("INSERT OR IGNORE INTO vaults (id) VALUES (?)")?.execute([vault.0])?;
+    let (vault, mut packs, mut refused) = (vault_number(sql, vault)?, Packs::default(), Vec::new());
+    let mut select = sql.prepare_cached(SELECT_PLACE)?;
+    let mut replace = sql.prepare_cached("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)")?;
+    let mut delete = sql.prepare_cached("DELETE FROM chunks WHERE vault = ? AND id = ?")?;
+    for &&Swap { chunk, from, to } in swaps {
+        let held = place(&mut select, vault, chunk)?;
+        if held != from {
+            refused.push((chunk, held));
+            continue;
+        }
+        if let Some(from) = from {
+            packs.count(sql, from.pack, -1)?;
+        }
+        match to {
+            Some(to) => replace.execute(params![vault, chunk.0, packs.count(sql, to.pack, 1)?, to.frame, to.slot])?,
+            None => delete.execute(params![vault, chunk.0])?,
+        };
+    }
+    packs.finish(sql).map(|()| refused)
+}
+
+impl ChunkIndex for Database {
+    fn get_many(&self, vault: VaultId, chunks: &[ChunkId]) -> Result<Batch<ChunkId, Place>> {
+        self.read(|sql| {
+            let (vault, mut select) = (vault_number(sql, vault)?, sql.prepare_cached(SELECT_PLACE)?);
+            let mut found = Vec::new();
+            for &chunk in chunks {
+                found.extend(place(&mut select, vault, chunk)?.map(|place| (chunk, place)));
+            }
+            Ok(Batch { found, unprocessed: Vec::new() })
+        })
+    }
+
+    fn swap(&self, vault: VaultId, swaps: &[Swap]) -> Result<Vec<(ChunkId, Option<Place>)>> {
+        // In the table's order, each page is read and written once.
+        let mut sorted: Vec<&Swap> = swaps.iter().collect();
+        sorted.sort_unstable_by_key(|swap| swap.chunk);
+        let mut refused = Vec::new();
+        for part in sorted.chunks(TRANSACTION_SWAPS) {
+            refused.extend(self.write(|sql| swap_all(sql, vault, part))?);
+        }
+        Ok(refused)
+    }
+}
