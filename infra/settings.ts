@@ -30,7 +30,7 @@ export const schema = z.object({
     "must be up to 40 letters, digits and dashes, a letter first",
   ).default("Holdfast"),
   maxLockDays: whole(1, 36500).default(550),
-  alarmEmail: z.string().trim().pipe(z.email("must be one email address")).optional(),
+  alarmEmail: text(z.regexes.email, "must be one email address").optional(),
   runbookUrl: text(/^[^\s#]{1,500}$/, "must be an address with no spaces and no #").default("docs/runbook.md"),
   renewEvery: intervalMinutes.prefault("6h"),
   maintainEvery: intervalMinutes.prefault("1d"),

@@ -31,7 +31,12 @@ class _Sandbox:
             "AWS_ENDPOINT_URL_DYNAMODB": os.environ["DYNAMODB_BACKEND_URL"],
         }
         self.process = subprocess.Popen(
-            [code / "bootstrap"], cwd=code, env=environment, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log
+            [code / "bootstrap"],
+            cwd=code,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
         )
         threading.Thread(target=self._report_exit, daemon=True).start()
 

@@ -12,7 +12,7 @@ def apply() -> None:
 
 
 def _loopback_only() -> None:
-    """LocalStack ignores the IPv4 host in GATEWAY_LISTEN, and whoever reaches its port can run programs as this user."""
+    """LocalStack ignores the IPv4 host in GATEWAY_LISTEN, and whoever reaches its port can run any program."""
     from localstack.utils.aws import aws_stack
     from twisted.internet import endpoints
 

@@ -1,0 +1,74 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { all, named, text, tuned } from "./synth";
+
+const SHARDED = ["renew", "maintain", "verify", "recover"];
+
+const definition = (name) =>
+  text(named("StepFunctions::StateMachine", "StateMachineName", `Lab-${name}`, tuned).DefinitionString);
+const states = (name) => JSON.parse(definition(name)).States;
+const tasks = (of) =>
+  Object.values(of).flatMap((state) => (state.ItemProcessor ? tasks(state.ItemProcessor.States) : [state]));
+const steps = (name) => tasks(states(name)).filter((state) => state.Parameters?.step);
+const catchers = (state) => state.Catch?.map(({ ErrorEquals, Next }) => `${ErrorEquals} ${Next}`);
+const bothTo = (next) => [`States.DataLimitExceeded ${next}`, `States.ALL ${next}`];
+
+test("each machine runs its own steps, and leaves CloudFormation only the function to fill in", () => {
+  for (const name of ["ingest", ...SHARDED]) {
+    const expected = name === "ingest" ? "accept commit index fail" : "start plan work skip finish fail";
+    assert.deepEqual(
+      steps(name).map(({ Parameters }) => Parameters.step),
+      expected.split(" ").map((step) => `${name}.${step}`),
+    );
+    assert.deepEqual(new Set(definition(name).match(/(?<=\$\{)\w+/g)), new Set(["Worker"]));
+  }
+});
+
+test("every step retries what may pass, with jitter, and never what has failed for good", () => {
+  for (const { Retry } of ["ingest", "maintain"].flatMap(steps)) {
+    const errors = Retry.flatMap(({ ErrorEquals }) => ErrorEquals);
+    for (const error of [
+      "Transient",
+      "Lambda.TooManyRequestsException",
+      "Lambda.ServiceException",
+      "Sandbox.Timedout",
+    ]) {
+      assert.ok(errors.includes(error), error);
+    }
+    assert.ok(errors.every((error) => error !== "Failed" && !error.startsWith("States.")));
+    assert.ok(Retry.every(({ JitterStrategy }) => JitterStrategy === "FULL"));
+  }
+});
+
+test("ingest records a failure up to the commit, and not after it", () => {
+  const { Accept, Commit, Index } = states("ingest");
+  assert.deepEqual([Accept, Commit, Index].map(catchers), [
+    bothTo("Record failure"),
+    bothTo("Record failure"),
+    undefined,
+  ]);
+});
+
+test("a failed shard is skipped, and any other error is recorded and published", () => {
+  const { Start, Plan, Shards, Finish, "Record failure": record } = states("maintain");
+  for (const state of [Start, Plan, Shards, Finish]) assert.deepEqual(catchers(state), bothTo("Record failure"));
+  assert.deepEqual(catchers(record), bothTo("Publish failure"));
+  assert.deepEqual(catchers(Shards.ItemProcessor.States.Work), bothTo("Skip"));
+});
+
+test("the shards are bounded, and their results discarded", () => {
+  for (const { Shards } of SHARDED.map(states)) assert.deepEqual([Shards.MaxConcurrency, Shards.ResultPath], [7, null]);
+});
+
+test("the schedules start renew, maintain and verify for all vaults", () => {
+  const rules = all("Events::Rule", tuned).map(({ Properties: { ScheduleExpression, Targets } }) => [
+    ScheduleExpression,
+    text(Targets[0].Arn),
+    Targets[0].Input,
+  ]);
+  assert.deepEqual(rules, [
+    ["rate(5 minutes)", "<renewMachine>", "{}"],
+    ["rate(90 minutes)", "<maintainMachine>", "{}"],
+    ["rate(3 days)", "<verifyMachine>", "{}"],
+  ]);
+});

@@ -1,0 +1,57 @@
+import assert from "node:assert/strict";
+import { App } from "aws-cdk-lib";
+import { Template } from "aws-cdk-lib/assertions";
+import { readSettings } from "../settings";
+import { HoldfastStack } from "../stack";
+
+/** The stack with these settings. It bundles, and so could compile, only when given prebuilt programs. */
+export function stack(settings = {}) {
+  const context = Object.fromEntries(Object.entries(settings).map(([name, value]) => [`holdfast:${name}`, value]));
+  const app = new App({ context: "prebuilt" in settings ? {} : { "aws:cdk:bundling-stacks": [] } });
+  return new HoldfastStack(app, readSettings(context));
+}
+
+export const standard = Template.fromStack(stack());
+
+export const tuned = Template.fromStack(
+  stack({
+    stackName: "Lab",
+    maxLockDays: "45",
+    alarmEmail: "ops@example.com",
+    runbookUrl: "https://wiki.example.com/runbook",
+    renewEvery: "5m",
+    maintainEvery: "90m",
+    verifyEvery: "3d",
+    shardConcurrency: 7,
+    apiRate: 11,
+    apiBurst: 12,
+    apiUrl: "https://backup.example.com/{id}/{stage}/",
+    logDays: 7,
+    architecture: "arm64",
+  }),
+);
+
+/** A template value as text, with each reference as `<LogicalId>` less the CDK's hash. */
+export function text(value) {
+  if (typeof value === "string") return value;
+  if (value["Fn::Join"]) return value["Fn::Join"][1].map(text).join(value["Fn::Join"][0]);
+  return `<${(value.Ref ?? value["Fn::GetAtt"][0]).replace(/[0-9A-F]{8}$/, "")}>`;
+}
+
+export function all(type, template = standard) {
+  const found = Object.values(template.findResources(`AWS::${type}`));
+  assert.ok(found.length > 0, `the stack has no ${type}`);
+  return found;
+}
+
+export function resource(id, template = standard) {
+  const found = Object.entries(template.toJSON().Resources).find(([Ref]) => text({ Ref }) === `<${id}>`);
+  assert.ok(found, `the stack has no ${id}`);
+  return found[1];
+}
+
+export function named(type, property, name, template = standard) {
+  const found = all(type, template).find(({ Properties }) => Properties[property] === name);
+  assert.ok(found, `the stack has no ${type} named ${name}`);
+  return found.Properties;
+}
