@@ -1,7 +1,7 @@
 """Changes to LocalStack itself, made before it starts to listen."""
 
 import functools
-from typing import Any, NoReturn
+from typing import NoReturn
 
 
 def apply() -> None:
@@ -45,13 +45,14 @@ def _jsonata_without_jvm() -> None:
 
 
 def _rule_input_to_state_machine() -> None:
-    """LocalStack names the execution event["id"], which a rule's own input does not have."""
+    """LocalStack drops a rule's input if it is `{}`, and otherwise names the execution by an id that it lacks."""
     from localstack.services.events.target import StatesTargetSender
     from localstack.services.events.utils import to_json_str
     from localstack.utils.strings import long_uid
 
-    def send_event(self: StatesTargetSender, event: dict[str, Any], trace_header: object) -> None:
+    def process_event(self: StatesTargetSender, event: object, trace_header: object) -> None:
         self.service = "stepfunctions"
-        self.client.start_execution(stateMachineArn=self.target["Arn"], name=long_uid(), input=to_json_str(event))
+        text = self.target.get("Input") or to_json_str(event)
+        self.client.start_execution(stateMachineArn=self.target["Arn"], name=long_uid(), input=text)
 
-    StatesTargetSender.send_event = send_event
+    StatesTargetSender.process_event = process_event
