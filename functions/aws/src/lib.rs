@@ -1,1 +1,19 @@
 //! The control plane's ports on S3, DynamoDB and Step Functions.
+//!
+//! Every call blocks its thread on one shared runtime. From async code, make it through `spawn_blocking`.
+
+mod bucket;
+mod error;
+mod sdk;
+mod secret;
+#[cfg(feature = "stack")]
+mod stack;
+mod stranded;
+
+pub use bucket::Bucket;
+pub use error::FindError;
+pub use sdk::Aws;
+pub use secret::{Stack, find_stack};
+#[cfg(feature = "stack")]
+pub use stack::Resources;
+pub use stranded::Stranded;

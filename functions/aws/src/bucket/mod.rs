@@ -1,0 +1,164 @@
+//! Objects in a versioned S3 bucket with Object Lock.
+
+mod list;
+mod request;
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use aws_sdk_s3::Client;
+use aws_sdk_s3::error::ProvideErrorMetadata;
+use aws_sdk_s3::operation::get_object::builders::GetObjectFluentBuilder;
+use aws_sdk_s3::primitives::DateTime;
+use aws_sdk_s3::types::{ChecksumMode, ObjectLockRetention};
+use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Version};
+use holdfast_protocol::api::Signed;
+use holdfast_protocol::pack::Checksum;
+use holdfast_protocol::{Seconds, Timestamp, VaultId};
+pub(crate) use request::time_to_send;
+use request::{mode_name, parse_checksum, presigning, signed, timestamp, version_of};
+
+use crate::Aws;
+use crate::error::{causes, failure, status};
+
+pub(crate) const VAULTS: &str = "vaults/";
+
+#[derive(Clone)]
+pub struct Bucket {
+    pub(crate) aws: Aws,
+    pub(crate) client: Client,
+    pub(crate) name: String,
+    /// The prefix of the one vault that is meant, when it need not be `vaults/<id>/`.
+    pub(crate) root: Option<String>,
+}
+
+impl Bucket {
+    pub fn new(aws: &Aws, name: &str) -> Self {
+        Self { aws: aws.clone(), client: aws.s3(), name: name.to_owned(), root: None }
+    }
+
+    fn root(&self, vault: VaultId) -> String {
+        self.root.clone().unwrap_or_else(|| format!("{VAULTS}{vault}/"))
+    }
+
+    fn key(&self, key: &ObjectKey) -> String {
+        self.root(key.vault) + &key.path
+    }
+
+    pub(crate) fn action(&self, verb: &str, key: &str) -> String {
+        format!("{verb} s3://{}/{key}", self.name)
+    }
+
+    pub(crate) fn download(&self, key: &str, request: GetObjectFluentBuilder) -> Result<Vec<u8>> {
+        let action = self.action("read", key);
+        match self.aws.block_on(request.bucket(&self.name).key(key).send()) {
+            // The SDK's protection against stalled streams bounds this wait.
+            Ok(found) => match self.aws.block_on(found.body.collect()) {
+                Ok(body) => Ok(body.to_vec()),
+                Err(error) => Err(PortError::Transient(format!("cannot {action}: {}", causes(&error)))),
+            },
+            Err(error) => match (status(&error), error.code()) {
+                (Some(416), _) => Ok(Vec::new()),
+                // A delete marker, asked for by its version, gives 405.
+                (Some(405), _) | (_, Some("NoSuchKey" | "NoSuchVersion")) => Err(PortError::Missing),
+                _ => Err(failure(&action, &error)),
+            },
+        }
+    }
+
+    fn locked_until(&self, key: &ObjectKey, version: &Version) -> Result<Option<Timestamp>> {
+        self.head(key, Some(version)).map(|head| head.locked_until)
+    }
+}
+
+impl Objects for Bucket {
+    fn locks(&self) -> bool {
+        true
+    }
+
+    fn put(&self, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version> {
+        let request = self.put_request(key, bytes.len() as u64, Checksum::of(bytes), lock).body(bytes.to_vec().into());
+        match self.aws.block_on(request.customize().config_override(time_to_send(bytes)).send()) {
+            Ok(stored) => Ok(version_of(stored.version_id)),
+            Err(error) if status(&error) == Some(412) => Err(PortError::Conflict),
+            Err(error) => Err(failure(&self.action("write", &self.key(key)), &error)),
+        }
+    }
+
+    fn head(&self, key: &ObjectKey, version: Option<&Version>) -> Result<Head> {
+        let request = self.client.head_object().bucket(&self.name).key(self.key(key));
+        let request = request.set_version_id(version.map(|version| version.0.clone()));
+        match self.aws.block_on(request.checksum_mode(ChecksumMode::Enabled).send()) {
+            Ok(head) => Ok(Head {
+                length: head.content_length.unwrap_or_default().unsigned_abs(),
+                checksum: head.checksum_crc64_nvme().and_then(parse_checksum),
+                locked_until: head.object_lock_retain_until_date.map(timestamp),
+                version: version_of(head.version_id),
+            }),
+            Err(error) if matches!(status(&error), Some(404 | 405)) => Err(PortError::Missing),
+            Err(error) => Err(failure(&self.action("look at", &self.key(key)), &error)),
+        }
+    }
+
+    fn get(&self, key: &ObjectKey, version: &Version, range: Option<Range<u64>>) -> Result<Vec<u8>> {
+        // S3 answers a range that it cannot parse with the whole object.
+        let last = |range: &Range<u64>| (range.end - 1).min(i64::MAX as u64);
+        let range = match range {
+            Some(range) if range.is_empty() => return Ok(Vec::new()),
+            range => range.map(|range| format!("bytes={}-{}", range.start, last(&range))),
+        };
+        self.download(&self.key(key), self.client.get_object().version_id(&version.0).set_range(range))
+    }
+
+    fn extend_lock(&self, key: &ObjectKey, version: &Version, lock: Lock) -> Result<()> {
+        let retention = ObjectLockRetention::builder().mode(mode_name(lock.mode).into());
+        let retention = retention.retain_until_date(DateTime::from_millis(lock.until.0)).build();
+        let request = self.client.put_object_retention().bucket(&self.name).key(self.key(key)).version_id(&version.0);
+        let Err(error) = self.aws.block_on(request.retention(retention).send()) else { return Ok(()) };
+        match failure(&self.action("extend the lock of", &self.key(key)), &error) {
+            // Without the header that bypasses governance, S3 shortens no lock, and refuses as it would a stranger.
+            PortError::Failed(_) if self.locked_until(key, version)? >= Some(lock.until) => Ok(()),
+            // A lock of seconds can pass on the way, and the next try will ask for a later one.
+            PortError::Failed(cause) if lock.until <= SystemTime::now().into() => Err(PortError::Transient(cause)),
+            error => Err(error),
+        }
+    }
+
+    fn delete(&self, key: &ObjectKey, version: &Version) -> Result<()> {
+        // Allows for S3's clock being behind this one.
+        let asked = Timestamp::from(SystemTime::now() - Duration::from_secs(5));
+        let request = self.client.delete_object().bucket(&self.name).key(self.key(key)).version_id(&version.0);
+        let Err(error) = self.aws.block_on(request.send()) else { return Ok(()) };
+        // A lock and a missing permission have the same code. Only the message tells of a legal hold.
+        let says_locked = error.message().is_some_and(|message| message.contains("object lock"));
+        match (status(&error), error.code()) {
+            (_, Some("NoSuchKey" | "NoSuchVersion")) => Ok(()),
+            (Some(403), _) if says_locked => Err(PortError::Locked),
+            (Some(403), _) if self.locked_until(key, version).is_ok_and(|until| until > Some(asked)) => {
+                Err(PortError::Locked)
+            }
+            // Some stores call a version that is gone an invalid argument.
+            (Some(400), _) if self.head(key, Some(version)) == Err(PortError::Missing) => Ok(()),
+            _ => Err(failure(&self.action("delete", &self.key(key)), &error)),
+        }
+    }
+
+    fn list(&self, vault: VaultId, prefix: &str, after: Option<&str>) -> Result<Page<Stored, String>> {
+        self.versions(&self.root(vault), prefix, after)
+    }
+
+    fn vaults(&self) -> Result<Vec<VaultId>> {
+        self.vaults_below(VAULTS)
+    }
+
+    fn sign_put(&self, key: &ObjectKey, length: u64, checksum: Checksum, lock: Lock, valid: Seconds) -> Result<Signed> {
+        let request = self.put_request(key, length, checksum, lock).presigned(presigning(valid)?);
+        self.aws.block_on(request).map(signed).map_err(|error| failure("sign an upload", &error))
+    }
+
+    fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed> {
+        let request = self.client.get_object().bucket(&self.name).key(self.key(key)).version_id(&version.0);
+        let request = request.presigned(presigning(valid)?);
+        self.aws.block_on(request).map(signed).map_err(|error| failure("sign a download", &error))
+    }
+}

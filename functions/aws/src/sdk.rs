@@ -1,0 +1,72 @@
+//! The runtime and the settings that all clients share.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_s3::config::{ProvideCredentials, RequestChecksumCalculation, ResponseChecksumValidation};
+use aws_types::service_config::ServiceConfigKey;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::FindError;
+use crate::error::causes;
+
+const ATTEMPTS: u32 = 5;
+/// Two tries fit into the 29 seconds that API Gateway allows.
+pub(crate) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) fn timeouts(attempt: Duration) -> TimeoutConfig {
+    let timeouts = TimeoutConfig::builder().connect_timeout(attempt.min(ATTEMPT_TIMEOUT) / 2);
+    timeouts.operation_attempt_timeout(attempt).operation_timeout(attempt * 5 / 2).build()
+}
+
+/// A region and credentials, found the way that the AWS CLI finds them.
+#[derive(Clone)]
+pub struct Aws {
+    runtime: &'static Runtime,
+    pub(crate) config: Arc<SdkConfig>,
+}
+
+impl Aws {
+    pub fn load() -> Result<Self, FindError> {
+        static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
+        let runtime = RUNTIME.get_or_init(|| Builder::new_multi_thread().worker_threads(2).enable_all().build());
+        let runtime = runtime.as_ref().map_err(|cause| FindError::Failed(format!("cannot start threads: {cause}")))?;
+        let retries =
+            RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(Duration::from_millis(100));
+        let loader = aws_config::from_env().retry_config(retries).timeout_config(timeouts(ATTEMPT_TIMEOUT));
+        let config = runtime.block_on(loader.load());
+        config.region().ok_or(FindError::NoRegion)?;
+        Ok(Self { runtime, config: Arc::new(config) })
+    }
+
+    /// Like [`Self::load`], and makes sure of the credentials, whose absence the first call would explain badly.
+    pub(crate) fn sign_in() -> Result<Self, FindError> {
+        let aws = Self::load()?;
+        let provider = aws.config.credentials_provider().ok_or(FindError::NoCredentials("none are set".to_owned()))?;
+        aws.block_on(provider.provide_credentials()).map_err(|error| FindError::NoCredentials(causes(&error)))?;
+        Ok(aws)
+    }
+
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(future)
+    }
+
+    pub(crate) fn region(&self) -> String {
+        self.config.region().map(ToString::to_string).unwrap_or_default()
+    }
+
+    /// Emulators and self-hosted stores have no host name for each bucket, so an endpoint implies path-style URLs.
+    pub fn s3(&self) -> aws_sdk_s3::Client {
+        let key = ServiceConfigKey::builder().service_id("S3").env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
+        let own_endpoint = key.ok().and_then(|key| self.config.service_config()?.load_config(key));
+        // Writes bring their own checksums, and a reader must get damaged bytes in order to salvage the sound ones.
+        let config = aws_sdk_s3::config::Builder::from(&*self.config)
+            .force_path_style(own_endpoint.is_some() || self.config.endpoint_url().is_some())
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        aws_sdk_s3::Client::from_conf(config.build())
+    }
+}
