@@ -67,6 +67,24 @@ impl FrameSet {
         self.0.iter().flat_map(|(&pack, bitmap)| numbers(bitmap).map(move |frame| FrameRef { pack, frame }))
     }
 
+    /// Adds all of `other`, a pack at a time.
+    pub fn merge(&mut self, other: &Self) {
+        for (&pack, theirs) in &other.0 {
+            let ours = self.0.entry(pack).or_default();
+            ours.resize(ours.len().max(theirs.len()), 0);
+            ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours |= theirs);
+        }
+    }
+
+    /// Sorts the packs into sets by `key`.
+    pub fn group_by<K: Ord>(self, mut key: impl FnMut(PackId) -> K) -> BTreeMap<K, Self> {
+        let mut groups = BTreeMap::<K, Self>::new();
+        for (pack, bitmap) in self.0 {
+            groups.entry(key(pack)).or_default().0.insert(pack, bitmap);
+        }
+        groups
+    }
+
     /// The frames of this set that `other` lacks.
     pub fn without(&self, other: &Self) -> Self {
         self.iter().filter(|&frame| !other.contains(frame)).collect()

@@ -77,6 +77,10 @@ id!(
 id!(HostId, 8);
 id!(SnapshotId, 16);
 id!(
+    /// One run of a workflow. Whoever starts the run chooses it at random.
+    RunId, 16
+);
+id!(
     /// Keyed BLAKE3 of a chunk or a tree node. 160 bits keep a collision out of reach even of those who hold the key.
     ChunkId, 20
 );

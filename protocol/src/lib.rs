@@ -8,13 +8,17 @@ pub mod envelope;
 mod frames;
 mod ids;
 pub mod list;
+pub mod log;
 pub mod pack;
 pub mod paths;
+pub mod policy;
 pub mod records;
 mod time;
 
 pub use bytes::{Array, Bytes};
 pub use envelope::FormatError;
 pub use frames::{FrameRef, FrameSet, Place};
-pub use ids::{ChunkId, Digest, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, SnapshotId, VaultId};
+pub use ids::{
+    ChunkId, Digest, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, VaultId,
+};
 pub use time::{Seconds, Timestamp};

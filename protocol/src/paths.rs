@@ -2,6 +2,7 @@
 //!
 //! Names are lower-case ASCII, and fan out over 256 folders where there are many.
 
+use crate::log::Entry;
 use crate::{PackId, SnapshotId};
 
 pub const CONFIG: &str = "config";
@@ -12,6 +13,11 @@ pub const SNAPSHOTS: &str = "snapshots/";
 
 pub fn keyring(serial: u32) -> String {
     format!("{KEYS}{serial:08}")
+}
+
+/// Entries sort by path in the order in which they happened.
+pub fn log(entry: &Entry) -> String {
+    format!("{LOG}{:016x}-{:016x}", entry.time.0, entry.nonce)
 }
 
 pub fn snapshot(id: SnapshotId) -> String {

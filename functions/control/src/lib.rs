@@ -1,3 +1,45 @@
 //! The control plane's rules and routes, over small ports. Nothing here holds a key that decrypts.
+#![allow(dead_code, unused_imports)]
+//!
+//! Any call or step may be killed, repeated or late. `docs/maintenance.md` gives the rules that make that safe.
 
+mod calls;
+mod catalog;
+mod cover;
+mod error;
+mod ingest;
+mod journal;
+mod leases;
+mod locks;
+mod options;
+mod packs;
 pub mod ports;
+mod quarantine;
+mod steps;
+mod store;
+
+use std::sync::Arc;
+
+use holdfast_protocol::VaultId;
+
+pub use crate::calls::Caller;
+pub use crate::error::StepError;
+pub use crate::options::Options;
+use crate::ports::Ports;
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Control {
+    ports: Ports,
+    options: Arc<Options>,
+}
+
+impl Control {
+    pub fn new(ports: Ports, options: Options) -> Self {
+        Self { ports, options: Arc::new(options) }
+    }
+
+    fn store(&self, id: VaultId) -> Store<'_> {
+        Store { control: self, ports: &self.ports, options: &self.options, id }
+    }
+}

@@ -173,6 +173,9 @@ pub struct Write {
     pub change: Change,
 }
 
+/// Rows with their sort keys.
+pub type RowPage = Page<(Vec<u8>, Row), Vec<u8>>;
+
 /// Rows of opaque bytes. Every read is strongly consistent, row by row; a listing is not a snapshot.
 pub trait Catalog: Send + Sync {
     fn get(&self, key: &RowKey) -> Result<Option<Row>>;
@@ -182,13 +185,7 @@ pub trait Catalog: Send + Sync {
 
     /// A partition's rows whose sort keys start with `prefix` and come after `after`, in order. The cursor is a sort
     /// key. `after` starts with `prefix`, and need not name a row. A page has at most `limit` rows and about 1 MB.
-    fn query(
-        &self,
-        partition: &[u8],
-        prefix: &[u8],
-        after: Option<&[u8]>,
-        limit: usize,
-    ) -> Result<Page<(Vec<u8>, Row), Vec<u8>>>;
+    fn query(&self, partition: &[u8], prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<RowPage>;
 
     /// Makes all the writes, durably, or none. They have distinct keys, and stay within [`MAX_TRANSACTION_WRITES`] and
     /// [`MAX_TRANSACTION_BYTES`]. A failed condition is a `Conflict`; a clash with another transaction is `Transient`.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Done, call};
+use crate::log::Entry;
 use crate::records::{SealedKeyring, Settings};
 use crate::{Bytes, Digest, HostId, Seconds, Timestamp};
 
@@ -82,4 +83,41 @@ call!(Enroll, "enroll", Enrolled);
 pub struct Enrolled {
     pub host: Host,
     pub parcel: Bytes,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ListHosts {
+    pub after: Option<Bytes>,
+}
+call!(ListHosts, "hosts", HostPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostPage {
+    pub hosts: Vec<Host>,
+    pub next: Option<Bytes>,
+}
+
+/// Stores the keyring with the next serial. The one before is deleted once its lock ends.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetKeyring {
+    pub keyring: SealedKeyring,
+}
+call!(SetKeyring, "set-keyring", Done);
+
+/// Replies with the first keyrings that are still stored, oldest first, for when the newest does not open.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListKeyrings {}
+call!(ListKeyrings, "keyrings", Vec<SealedKeyring>);
+
+/// One page of the audit log, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReadLog {
+    pub after: Option<Bytes>,
+}
+call!(ReadLog, "log", LogPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogPage {
+    pub entries: Vec<Entry>,
+    pub next: Option<Bytes>,
 }

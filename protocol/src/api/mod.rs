@@ -5,16 +5,30 @@
 mod access;
 mod backup;
 mod error;
+mod keep;
 mod read;
+mod runs;
 
-pub use access::{AddHost, AddToken, CreateVault, Enroll, Enrolled, Host, Invite, Invited, Role};
+pub use access::{
+    AddHost, AddToken, CreateVault, Enroll, Enrolled, Host, HostPage, Invite, Invited, ListHosts, ListKeyrings,
+    LogPage, ReadLog, Role, SetKeyring,
+};
 pub use backup::{
     Abandon, Checkpoint, Confirm, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS, MAX_LOOKUP_CHUNKS,
     MAX_SIGNED_PACKS, OpenLease, Poll, Progress, SignUploads, Upload,
 };
 pub use error::{ApiError, ErrorCode};
+pub use keep::{
+    Forget, GetPolicy, Hold, MAX_NAMED_SNAPSHOTS, PolicyInForce, Preview, PreviewPolicy, SetPolicy, Undelete,
+    Undeleted, Verdict,
+};
 pub use read::{
-    GetKeyring, GetVault, ListSnapshots, Listed, Locate, Location, Signed, SnapshotPage, SnapshotRef, VaultInfo,
+    GetKeyring, GetVault, ListSnapshots, Listed, Locate, Location, ReadSegment, Signed, SnapshotPage, SnapshotRef,
+    VaultInfo,
+};
+pub use runs::{
+    ClearDamage, Damage, DamagePage, Freeable, GetRun, ListDamage, ListRuns, MAX_REPORTED, MAX_REPORTED_PACKS, Report,
+    ReportDamage, Run, RunPage, RunStatus, StartRun, Task, Totals,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;

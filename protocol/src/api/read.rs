@@ -5,9 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::call;
+use crate::list::SegmentRef;
 use crate::pack::Frame;
 use crate::records::{Config, Sealed, SealedKeyring, Snapshot};
-use crate::{Bytes, HostId, PackId, SnapshotId, Timestamp};
+use crate::{Bytes, FrameSet, HostId, PackId, SnapshotId, Timestamp};
 
 /// A request that anyone may make for a short while.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,8 @@ call!(GetVault, "vault", VaultInfo);
 pub struct VaultInfo {
     pub config: Config,
     pub now: Timestamp,
+    /// Whether the store enforces locks. A folder does not.
+    pub locks: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,10 +65,13 @@ pub struct SnapshotPage {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listed {
     pub snapshot: Snapshot,
-    /// All that the snapshot needs is locked at least until then.
+    /// All that the snapshot needs is locked at least until then. Without locks it is the snapshot's own time.
     pub locked_until: Timestamp,
     /// When it was moved to the trash.
     pub trashed: Option<Timestamp>,
+    /// For a snapshot in the trash: the first run of `maintain` after this removes it for good.
+    pub trash_ends: Option<Timestamp>,
+    pub held: bool,
 }
 
 impl Listed {
@@ -75,6 +81,7 @@ impl Listed {
 }
 
 /// Replies with a location for each of up to [`super::MAX_SIGNED_PACKS`] packs, or null for one that the vault lacks.
+/// Half as many always fit one reply; more fail with `TooLarge` if nearly all are full of tiny frames.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Locate {
     pub packs: Vec<PackId>,
@@ -88,3 +95,10 @@ pub struct Location {
     pub keys: Vec<Sealed>,
     pub frames: Vec<Frame>,
 }
+
+/// Replies with the frames in one segment of a snapshot's frame list, checked against its hash.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadSegment {
+    pub segment: SegmentRef,
+}
+call!(ReadSegment, "segment", FrameSet);

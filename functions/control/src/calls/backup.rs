@@ -1,0 +1,156 @@
+//! The calls of a backup.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_protocol::api::{
+    Abandon, Checkpoint, Confirm, Done, Host, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS,
+    MAX_LOOKUP_CHUNKS, MAX_SIGNED_PACKS, OpenLease, Poll, Progress, SignUploads, Signed, SnapshotRef, Upload,
+};
+use holdfast_protocol::envelope::to_cbor;
+use holdfast_protocol::pack::MAX_PACK_BYTES;
+use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId, PackKind, Place, Seconds, paths};
+
+use crate::catalog::{ClaimRow, JobKey, JobRow, LeaseRow, PackRow, SnapshotRow, Tx, UploadRow, UsageRow};
+use crate::error::{About, Result, at_most, bad_request, conflict, not_found};
+use crate::leases::lease_ended;
+use crate::locks::PACKS_PER_WRITE;
+use crate::store::{SIGNED_FOR, Vault};
+
+pub fn open_lease(vault: &Vault, host: &Host, OpenLease { parent }: OpenLease) -> Result<Lease> {
+    vault.open_lease(host, parent)
+}
+
+pub fn lookup(vault: &Vault, host: &Host, Lookup { lease, chunks }: Lookup) -> Result<Vec<Option<Place>>> {
+    at_most(MAX_LOOKUP_CHUNKS, chunks.len(), "chunks in a lookup")?;
+    vault.check_open(host.id, lease)?;
+    let distinct = Vec::from_iter(BTreeSet::from_iter(chunks.iter().copied()));
+    let places = BTreeMap::from_iter(vault.batches(&distinct, |chunks| vault.ports.index.get_many(vault.id, chunks))?);
+    let rows = vault.get_many::<PackRow>(BTreeSet::from_iter(places.values().map(|place| place.pack)))?;
+    let offered = |place: &Place| vault.offers(&rows, place.frame_ref());
+    Ok(chunks.iter().map(|chunk| places.get(chunk).copied().filter(offered)).collect())
+}
+
+pub fn confirm(vault: &Vault, host: &Host, Confirm { lease, frames }: Confirm) -> Result<FrameSet> {
+    at_most(MAX_CONFIRM_PACKS, frames.packs().len(), "packs to confirm")?;
+    vault.check_open(host.id, lease)?;
+    let rows = vault.get_many::<PackRow>(frames.packs())?;
+    let confirmed: FrameSet = frames.iter().filter(|&frame| vault.offers(&rows, frame)).collect();
+    adopt(vault, host, lease, confirmed.packs().filter_map(|id| rows.get_key_value(&id)))?;
+    Ok(confirmed)
+}
+
+/// Hands this lease the packs of the host's unfinished backups, so that runs go on marking them. Otherwise they would
+/// be condemned behind it, and a backup that needs a third lease could never finish.
+fn adopt<'r>(
+    vault: &Vault,
+    host: &Host,
+    lease: LeaseId,
+    packs: impl Iterator<Item = (&'r PackId, &'r PackRow)>,
+) -> Result<()> {
+    let snapshot = |row: &PackRow| SnapshotRef { host: host.id, id: row.lease.snapshot() };
+    let own: Vec<_> = packs.filter(|(_, row)| row.host == Some(host.id) && row.lease != lease).collect();
+    let finished = vault.get_many::<SnapshotRow>(own.iter().map(|(_, row)| snapshot(row)))?;
+    let unfinished: Vec<_> =
+        own.iter().filter(|(_, row)| !finished.contains_key(&snapshot(row))).map(|(id, _)| **id).collect();
+    vault.each(&Vec::from_iter(unfinished.chunks(PACKS_PER_WRITE)), |batch| {
+        vault.update(|tx| {
+            tx.load::<PackRow>(*batch)?;
+            batch.iter().try_for_each(|id| tx.edit(id, |row: &mut PackRow| row.lease = lease).map(drop))
+        })
+    })?;
+    Ok(())
+}
+
+/// Until copying between vaults needs more, a host names only packs that its lease has minted.
+fn check_packs(lease: LeaseId, packs: impl Iterator<Item = PackId>) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    for pack in packs {
+        if pack.lease() != lease || pack.kind().is_none_or(|kind| kind == PackKind::Manifest) {
+            return Err(bad_request(format!("pack {pack} is not one that this lease may upload")));
+        }
+        if !seen.insert(pack) {
+            return Err(bad_request(format!("pack {pack} is named twice")));
+        }
+    }
+    Ok(())
+}
+
+pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: SignUploads) -> Result<Vec<Signed>> {
+    at_most(MAX_SIGNED_PACKS, packs.len(), "packs to sign")?;
+    check_packs(lease, packs.iter().map(|upload| upload.pack))?;
+    if let Some(upload) = packs.iter().find(|upload| !(1..=MAX_PACK_BYTES).contains(&upload.length)) {
+        return Err(bad_request(format!("pack {} must have 1 to {MAX_PACK_BYTES} bytes", upload.pack)));
+    }
+    vault.check_open(host.id, lease)?;
+    vault.update(|tx| {
+        tx.load::<UploadRow>(packs.iter().map(|upload| &upload.pack))?;
+        tx.load::<PackRow>(packs.iter().map(|upload| &upload.pack))?;
+        packs.iter().try_for_each(|upload| record_upload(tx, host, lease, upload))
+    })?;
+    let lock = vault.full_lock();
+    let sign = |&Upload { pack, length, checksum }: &Upload| {
+        let key = vault.key(&paths::pack(pack, 0));
+        vault.retry(|| vault.ports.objects.sign_put(&key, length, checksum, lock, SIGNED_FOR)).about(&key.path)
+    };
+    packs.iter().map(sign).collect()
+}
+
+fn record_upload(tx: &mut Tx, host: &Host, lease: LeaseId, &Upload { pack, length, checksum }: &Upload) -> Result<()> {
+    let signed = tx.get::<UploadRow>(&pack)?.map(|row| (row.length, Some(row.checksum)));
+    match tx.get::<PackRow>(&pack)?.map(|row| (row.length, row.checksum)).or(signed) {
+        Some(before) if before == (length, Some(checksum)) => return Ok(()),
+        Some(_) => return Err(conflict(format!("pack {pack} was signed before with other contents"))),
+        None => tx.put(&pack, &UploadRow { lease, host: host.id, length, checksum }),
+    }
+    let usage = tx.get::<UsageRow>(&host.id)?.unwrap_or_default();
+    let day = tx.store.now().0 / Seconds::days(1).millis();
+    let day_bytes = length + if usage.day == day { usage.day_bytes } else { 0 };
+    tx.put(&host.id, &UsageRow { packs: usage.packs + 1, bytes: usage.bytes + length, day, day_bytes });
+    Ok(())
+}
+
+pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progress> {
+    let request = Digest::of(&to_cbor(&call));
+    let Checkpoint { lease, number, packs, commit } = call;
+    at_most(MAX_CHECKPOINT_PACKS, packs.len(), "packs in a checkpoint")?;
+    at_most(PackId::MAX_NUMBER as usize, number as usize, "checkpoints in a lease")?;
+    check_packs(lease, packs.iter().copied())?;
+    commit.iter().try_for_each(|contents| contents.check()).map_err(bad_request)?;
+    vault.own_lease(host.id, lease)?;
+    let (key, job) = (JobKey { lease, number }, JobRow { request, packs, commit, progress: Progress::Running });
+    let progress = vault.update(|tx| match tx.get::<JobRow>(&key)? {
+        Some(found) if found.request == request => Ok(found.progress),
+        Some(_) => Err(conflict(format!("this lease has had another checkpoint {number}"))),
+        None => {
+            vault.while_open(tx, lease)?;
+            tx.put(&key, &job);
+            if job.commit.is_some() {
+                tx.put(&lease.snapshot(), &ClaimRow { retired: None, deleted: false });
+            }
+            Ok(Progress::Running)
+        }
+    })?;
+    if progress != Progress::Running {
+        return Ok(progress);
+    }
+    vault.start_ingest(key)?;
+    poll(vault, host, Poll { lease, number })
+}
+
+pub fn poll(vault: &Vault, host: &Host, Poll { lease, number }: Poll) -> Result<Progress> {
+    // The lease is read first. If it had ended by then, a job that is still running afterwards can never succeed.
+    let open = vault.is_open(&vault.own_lease(host.id, lease)?);
+    match vault.get::<JobRow>(&JobKey { lease, number })?.map(|job| job.progress) {
+        Some(Progress::Running) if !open => Ok(Progress::Failed(lease_ended(lease))),
+        Some(progress) => Ok(progress),
+        None if !open => Err(lease_ended(lease)),
+        None => Err(not_found(format_args!("checkpoint {number} in lease {lease}"))),
+    }
+}
+
+pub fn abandon(vault: &Vault, host: &Host, Abandon { lease }: Abandon) -> Result<Done> {
+    vault.update(|tx| match tx.get::<LeaseRow>(&lease)? {
+        Some(row) if row.host.id != host.id => Err(lease_ended(lease)),
+        _ => tx.end_lease(lease).map(|()| Done {}),
+    })
+}

@@ -1,0 +1,85 @@
+//! Creating a vault, and replacing its keyring.
+
+use holdfast_protocol::api::{CreateVault, Done, SetKeyring};
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::log::Event;
+use holdfast_protocol::records::{Config, SealedKeyring, Settings};
+use holdfast_protocol::{Bytes, Digest, VaultId, paths};
+
+use super::OWNER;
+use crate::catalog::{CopyRow, RegistryRow, TokenRow, VaultRow};
+use crate::error::{Result, bad_request, conflict};
+use crate::store::{Store, Vault};
+
+pub fn create(store: Store, CreateVault { settings, keyring }: CreateVault) -> Result<Done> {
+    check_settings(&store, &settings)?;
+    keyring.check().map_err(bad_request)?;
+    let (path, bytes) = (paths::keyring(keyring.serial), keyring.to_bytes());
+    // The row is written before the config is, so in this order a config with no row means a lost catalog.
+    let stored = !store.versions(paths::CONFIG)?.is_empty();
+    if store.get::<VaultRow>(&())?.is_none() {
+        if stored {
+            return Err(conflict("there is a vault here already, without its catalog; run `holdfast recover`"));
+        }
+        let config = Config { vault: store.id, keyring: keyring.id, created: store.now(), settings };
+        let vault = store.with(VaultRow { config, incarnation: store.random(), epoch: 0, recovering: false });
+        let copy = CopyRow { object: Some(vault.put(&path, &bytes)?), bytes: Bytes(bytes.clone()) };
+        store.register()?;
+        store.update(|tx| {
+            if tx.get::<VaultRow>(&())?.is_none() {
+                tx.put(&(), &vault.row);
+                tx.put(&path, &copy);
+                tx.post(&paths::CONFIG.to_owned(), vault.row.config.to_bytes());
+                tx.log(OWNER, Event::Created)?;
+            }
+            Ok(())
+        })?;
+    }
+    let vault = store.open()?;
+    if vault.settings() != settings || vault.get::<CopyRow>(&path)?.is_none_or(|copy| copy.bytes.0 != bytes) {
+        return Err(conflict("there is another vault here already"));
+    }
+    vault.flush()?;
+    Ok(Done {})
+}
+
+fn check_settings(store: &Store, settings: &Settings) -> Result<()> {
+    settings.check().map_err(bad_request)?;
+    match store.options.max_lock {
+        Some(max) if settings.lock.millis() / 2 * 3 > max.millis() => Err(bad_request(format!(
+            "locks last up to 1.5 lock periods, and this bucket allows {} seconds ({} days); \
+             choose a shorter period, or raise the stack's limit",
+            max.0,
+            max.0 / 86_400
+        ))),
+        _ => Ok(()),
+    }
+}
+
+impl Store<'_> {
+    /// Makes the vault known to the scheduled workflows.
+    pub fn register(&self) -> Result<()> {
+        self.control.store(VaultId::default()).update(|tx| {
+            tx.put(&self.id, &RegistryRow {});
+            Ok(())
+        })
+    }
+}
+
+pub fn set_keyring(vault: &Vault, who: &TokenRow, SetKeyring { keyring }: SetKeyring) -> Result<Done> {
+    keyring.check().map_err(bad_request)?;
+    let current: SealedKeyring = vault.keyring()?;
+    if keyring != current && (keyring.id != current.id || Some(keyring.serial) != current.serial.checked_add(1)) {
+        return Err(conflict(format!("the keyring must be this vault's, and follow serial {}", current.serial)));
+    }
+    let (path, bytes) = (paths::keyring(keyring.serial), keyring.to_bytes());
+    vault.update_logged(|tx| match tx.get::<CopyRow>(&path)? {
+        Some(copy) if copy.bytes.0 == bytes => Ok(Done {}),
+        Some(_) => Err(conflict("someone else has just changed the keyring; try again")),
+        None => {
+            tx.post(&path, bytes.clone());
+            tx.log(&who.name, Event::KeyringSet { serial: keyring.serial, digest: Digest::of(&bytes) })?;
+            Ok(Done {})
+        }
+    })
+}

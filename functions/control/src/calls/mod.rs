@@ -1,0 +1,174 @@
+//! The table of calls, and who may make each.
+
+mod access;
+mod backup;
+mod create;
+mod read;
+
+use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
+use holdfast_protocol::{Bytes, Digest, VaultId};
+
+use crate::Control;
+use crate::catalog::{Rows, Table, TokenRow};
+use crate::error::{Result, at_most, bad_request, failed};
+use crate::store::{Store, Vault};
+
+#[derive(Clone, Copy)]
+pub enum Caller<'a> {
+    /// Whoever has the folder or the stack's admin secret. May create vaults, and is an administrator of all.
+    Owner,
+    Bearer(&'a str),
+    Nobody,
+}
+
+/// Who may make a call. Each kind hands its handler only what it has checked.
+enum Gate<C: Call> {
+    /// The owner alone, even where the catalog has no such vault.
+    Owner(fn(Store, C) -> Result<C::Reply>),
+    /// The owner, and tokens with one of these roles.
+    Roles(&'static [Role], fn(&Vault, &TokenRow, C) -> Result<C::Reply>),
+    /// Backup tokens.
+    Host(fn(&Vault, &Host, C) -> Result<C::Reply>),
+    /// Any bearer: the handler looks for an invitation with this proof.
+    Invited(fn(&Vault, Digest, C) -> Result<C::Reply>),
+}
+
+const ADMIN: &[Role] = &[Role::Admin];
+const READERS: &[Role] = &[Role::Admin, Role::Restore];
+const WATCHERS: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor];
+const ANY_ROLE: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Backup];
+
+struct Request<'a> {
+    store: Store<'a>,
+    name: &'a str,
+    caller: Caller<'a>,
+    body: &'a [u8],
+}
+
+impl Request<'_> {
+    fn route(&self) -> Option<Result<Vec<u8>>> {
+        use Gate::{Host, Invited, Owner, Roles};
+        None.or_else(|| self.serve(Owner(create::create)))
+            .or_else(|| self.serve(Roles(ADMIN, create::set_keyring)))
+            .or_else(|| self.serve(Roles(ADMIN, access::add_token)))
+            .or_else(|| self.serve(Roles(ADMIN, access::add_host)))
+            .or_else(|| self.serve(Roles(ADMIN, access::invite)))
+            .or_else(|| self.serve(Invited(access::enroll)))
+            .or_else(|| self.serve(Host(backup::open_lease)))
+            .or_else(|| self.serve(Host(backup::lookup)))
+            .or_else(|| self.serve(Host(backup::confirm)))
+            .or_else(|| self.serve(Host(backup::sign_uploads)))
+            .or_else(|| self.serve(Host(backup::checkpoint)))
+            .or_else(|| self.serve(Host(backup::poll)))
+            .or_else(|| self.serve(Host(backup::abandon)))
+            .or_else(|| self.serve(Roles(ANY_ROLE, read::vault)))
+            .or_else(|| self.serve(Roles(ANY_ROLE, read::snapshots)))
+            .or_else(|| self.serve(Roles(WATCHERS, read::hosts)))
+            .or_else(|| self.serve(Roles(READERS, read::keyring)))
+            .or_else(|| self.serve(Roles(READERS, read::keyrings)))
+            .or_else(|| self.serve(Roles(READERS, read::locate)))
+            .or_else(|| self.serve(Roles(READERS, read::segment)))
+            .or_else(|| self.serve(Roles(ADMIN, read::log)))
+    }
+
+    fn serve<C: Call>(&self, gate: Gate<C>) -> Option<Result<Vec<u8>>> {
+        (self.name == C::NAME).then(|| {
+            let reply = serde_json::to_vec(&self.admit(gate)?).map_err(|error| failed(error.to_string()))?;
+            at_most(MAX_BODY_BYTES, reply.len(), "bytes in a reply")?;
+            Ok(reply)
+        })
+    }
+
+    fn admit<C: Call>(&self, gate: Gate<C>) -> Result<C::Reply> {
+        match (gate, self.caller) {
+            (_, Caller::Nobody) => Err(unauthorized("the call came without a token")),
+            (Gate::Owner(handle), Caller::Owner) => handle(self.store, self.parse()?),
+            (Gate::Owner(_), Caller::Bearer(token)) => match self.store.get::<TokenRow>(&digest(token))? {
+                Some(_) => Err(self.forbidden()),
+                None => Err(unauthorized("this takes the stack's admin secret")),
+            },
+            (Gate::Invited(handle), Caller::Bearer(proof)) => handle(&self.store.open()?, digest(proof), self.parse()?),
+            (Gate::Invited(_), Caller::Owner) => Err(self.forbidden()),
+            (Gate::Roles(roles, handle), _) => match self.identify()? {
+                (vault, who) if roles.contains(&who.role) => handle(&vault, &who, self.parse()?),
+                _ => Err(self.forbidden()),
+            },
+            (Gate::Host(handle), _) => match self.identify()? {
+                (vault, TokenRow { role: Role::Backup, host: Some(host), .. }) => handle(&vault, &host, self.parse()?),
+                _ => Err(self.forbidden()),
+            },
+        }
+    }
+
+    fn identify(&self) -> Result<(Vault<'_>, TokenRow)> {
+        let vault = self.store.open()?;
+        let who = match self.caller {
+            Caller::Owner => Some(TokenRow { name: OWNER.to_owned(), role: Role::Admin, host: None }),
+            Caller::Bearer(token) => vault.get(&digest(token))?,
+            Caller::Nobody => None,
+        };
+        Ok((vault, who.ok_or_else(|| unauthorized("this vault does not know the token"))?))
+    }
+
+    fn parse<C: Call>(&self) -> Result<C> {
+        at_most(MAX_BODY_BYTES, self.body.len(), "bytes in a request")?;
+        serde_json::from_slice(self.body).map_err(|error| {
+            let cause = error.to_string();
+            bad_request(format!("the body of `{}` is not valid: {}", C::NAME, &cause[..cause.floor_char_boundary(300)]))
+        })
+    }
+
+    fn forbidden(&self) -> ApiError {
+        ApiError::new(ErrorCode::Forbidden, format!("this token's role does not allow `{}`", self.name))
+    }
+}
+
+/// The owner's name in the log.
+const OWNER: &str = "owner";
+
+fn digest(token: &str) -> Digest {
+    Digest::of(token.as_bytes())
+}
+
+fn unauthorized(message: &str) -> ApiError {
+    ApiError::new(ErrorCode::Unauthorized, message)
+}
+
+/// One page for a client, whose cursor is not to be trusted.
+fn page<T: Table>(store: &Store, prefix: &[u8], after: Option<Bytes>) -> Result<Rows<T>> {
+    let after = after.map(|after| after.0);
+    if after.as_ref().is_some_and(|after| !after.starts_with(prefix) || !(1..=256).contains(&after.len())) {
+        return Err(bad_request("`after` is not the `next` of an earlier page"));
+    }
+    store.page(&[], prefix, after.as_deref(), store.rows_per_step().min(1000))
+}
+
+impl Control {
+    /// Makes the call `name`, with JSON in and out.
+    pub fn call(&self, vault: VaultId, name: &str, caller: Caller, body: &[u8]) -> Result<Vec<u8>> {
+        // Digests are compared, so the time that takes tells nothing of the secret.
+        let caller = match caller {
+            Caller::Bearer(token) if self.options.owner == Some(digest(token)) => Caller::Owner,
+            other => other,
+        };
+        let unknown = || ApiError::new(ErrorCode::NotFound, "there is no such call; the stack may need an upgrade");
+        Request { store: self.store(vault), name, caller, body }.route().unwrap_or_else(|| Err(unknown()))
+    }
+
+    /// Answers an HTTP request with a status and a JSON body.
+    pub fn http(&self, method: &str, path: &str, authorization: Option<&str>, body: &[u8]) -> (u16, Vec<u8>) {
+        let caller = match authorization.and_then(|header| header.trim().split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Caller::Bearer(token.trim()),
+            _ => Caller::Nobody,
+        };
+        let reply = match api::split_url(path) {
+            Some((_, vault, name)) if method == "POST" => self.call(vault, name, caller, body),
+            Some(_) => Err(bad_request("every call is a POST")),
+            None => Err(ApiError::new(ErrorCode::NotFound, "calls are at /v1/vaults/<vault id>/<name>")),
+        };
+        match reply {
+            Ok(body) => (200, body),
+            Err(error) => (error.code.http_status(), serde_json::json!(error).to_string().into_bytes()),
+        }
+    }
+}

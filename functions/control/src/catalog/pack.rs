@@ -1,0 +1,120 @@
+//! The rows of a pack: one from when its upload is signed, and another in its place once it is accepted.
+
+use holdfast_protocol::pack::{Checksum, Footer, Frame};
+use holdfast_protocol::records::Sealed;
+use holdfast_protocol::{FrameRef, HostId, LeaseId, PackId, paths};
+use serde::{Deserialize, Serialize};
+
+use super::rows::tables;
+use super::{Object, Table};
+
+tables! {
+    UploadRow[b'a', PackId] {
+        pub lease: LeaseId,
+        pub host: HostId,
+        pub length: u64,
+        pub checksum: Checksum,
+    }
+
+    PackRow[b'p', PackId] {
+        /// The lease that uploaded it, or a later one that carries on the same backup.
+        pub lease: LeaseId,
+        /// Who uploaded it. Recovery does not learn that.
+        pub host: Option<HostId>,
+        pub incarnation: u64,
+        pub generation: u32,
+        /// The highest generation that anyone has begun to write. None is used twice.
+        pub claimed: u32,
+        pub object: Object,
+        pub length: u64,
+        /// Of the whole object. Recovery does not always learn it.
+        pub checksum: Option<Checksum>,
+        pub keys: Vec<Sealed>,
+        /// Those in this generation, in order.
+        pub frames: Vec<FrameRow>,
+        /// Where the footer of generation 0 is copied.
+        pub manifest: Option<FrameRef>,
+        /// For a manifest, the packs whose footers it holds.
+        pub describes: Vec<PackId>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Life {
+    Live,
+    /// In this epoch.
+    Condemned(u64),
+    /// Final, but the index may still point to it.
+    Swept,
+    /// Swept, and out of the index.
+    Unindexed,
+}
+
+/// Stored as a tuple: with field names, a checkpoint's rows could outgrow a transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Packed", into = "Packed")]
+pub struct FrameRow {
+    pub frame: Frame,
+    pub life: Life,
+    pub quarantined: bool,
+}
+
+type Packed = (u16, Option<u16>, u32, u32, Checksum, Life, bool);
+
+impl From<Packed> for FrameRow {
+    fn from((number, key, offset, length, checksum, life, quarantined): Packed) -> Self {
+        Self { frame: Frame { number, key, offset, length, checksum }, life, quarantined }
+    }
+}
+
+impl From<FrameRow> for Packed {
+    fn from(FrameRow { frame, life, quarantined }: FrameRow) -> Self {
+        (frame.number, frame.key, frame.offset, frame.length, frame.checksum, life, quarantined)
+    }
+}
+
+impl FrameRow {
+    pub fn is_swept(&self) -> bool {
+        matches!(self.life, Life::Swept | Life::Unindexed)
+    }
+}
+
+impl PackRow {
+    /// A pack whose frames are all live.
+    pub fn new(footer: &Footer, object: Object, length: u64, incarnation: u64) -> Self {
+        let live = |&frame| FrameRow { frame, life: Life::Live, quarantined: false };
+        Self {
+            lease: footer.pack.lease(),
+            host: None,
+            incarnation,
+            generation: footer.generation,
+            claimed: footer.generation,
+            object,
+            length,
+            checksum: None,
+            keys: footer.keys.clone(),
+            frames: footer.frames.iter().map(live).collect(),
+            manifest: None,
+            describes: Vec::new(),
+        }
+    }
+
+    pub fn path(&self, id: PackId) -> String {
+        paths::pack(id, self.generation)
+    }
+
+    /// A frame that has not been swept.
+    pub fn frame(&self, number: u16) -> Option<&FrameRow> {
+        let at = self.frames.binary_search_by_key(&number, |row| row.frame.number).ok()?;
+        Some(&self.frames[at]).filter(|row| !row.is_swept())
+    }
+
+    pub fn unswept(&self) -> impl Iterator<Item = &FrameRow> {
+        self.frames.iter().filter(|row| !row.is_swept())
+    }
+
+    /// Where the footer starts.
+    pub fn frames_end(&self) -> u64 {
+        self.frames.last().map_or(0, |last| last.frame.range().end)
+    }
+}

@@ -1,0 +1,204 @@
+//! The catalog's tables, but for those of packs.
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::api::{Host, Listed, Progress, Role, Run, SnapshotRef};
+use holdfast_protocol::list::SegmentRef;
+use holdfast_protocol::policy::Policy;
+use holdfast_protocol::records::{Config, Contents, Snapshot};
+use holdfast_protocol::{Bytes, Digest, HostId, LeaseId, PackId, RunId, Seconds, SnapshotId, Timestamp, VaultId};
+use serde::{Deserialize, Serialize};
+
+use super::{JobKey, Table};
+use crate::cover::Cover;
+use crate::ports::Version;
+
+macro_rules! tables {
+    ($($(#[$doc:meta])* $name:ident[$tag:literal, $key:ty] $fields:tt)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub struct $name $fields
+
+        impl Table for $name {
+            const TAG: u8 = $tag;
+            type Key = $key;
+        }
+    )*};
+}
+pub(super) use tables;
+
+tables! {
+    /// Every vault has one, filed under the vault whose id is all zeros.
+    RegistryRow[b'r', VaultId] {}
+
+    VaultRow[b'v', ()] {
+        pub config: Config,
+        /// Drawn anew by each recovery. Leases, workers and rows from another incarnation are not trusted.
+        pub incarnation: u64,
+        /// Each run of `maintain` takes the next.
+        pub epoch: u64,
+        /// A recovery has begun and not finished, so nothing may be collected.
+        pub recovering: bool,
+    }
+
+    /// There once the vault has taken in a pack.
+    FilledRow[b'f', ()] {}
+
+    TokenRow[b't', Digest] {
+        pub name: String,
+        pub role: Role,
+        pub host: Option<Host>,
+    }
+
+    HostRow[b'h', HostId] {
+        pub name: String,
+    }
+
+    HostNameRow[b'n', String] {
+        pub host: HostId,
+    }
+
+    /// What a host has had signed: in all, and on its last day of uploads.
+    #[derive(Default)]
+    UsageRow[b'u', HostId] {
+        pub packs: u64,
+        pub bytes: u64,
+        pub day: i64,
+        pub day_bytes: u64,
+    }
+
+    InvitationRow[b'i', Digest] {
+        pub parcel: Bytes,
+        pub expires: Timestamp,
+        pub name: Option<String>,
+        /// The token that used it up.
+        pub used_by: Option<Digest>,
+    }
+
+    /// The vault's own is filed under the host whose id is all zeros.
+    PolicyRow[b'y', HostId] {
+        pub policy: Policy,
+    }
+
+    /// A copy of the config, a keyring or a log entry, by path.
+    CopyRow[b'b', String] {
+        pub bytes: Bytes,
+        /// `None` until it is in the bucket.
+        pub object: Option<Object>,
+    }
+
+    /// A [`CopyRow`] that has yet to reach the bucket.
+    OutboxRow[b'o', String] {}
+
+    LogHeadRow[b'g', ()] {
+        pub time: Timestamp,
+    }
+
+    LeaseRow[b'l', LeaseId] {
+        pub host: Host,
+        pub incarnation: u64,
+        pub epoch: u64,
+        pub parent: Option<Parent>,
+        /// The vault had no [`FilledRow`].
+        pub first: bool,
+        /// When it was committed, abandoned or expired. That is final.
+        pub ended: Option<Timestamp>,
+    }
+
+    JobRow[b'j', JobKey] {
+        /// Of the request, to tell a repeat from another checkpoint with the same number.
+        pub request: Digest,
+        pub packs: Vec<PackId>,
+        /// Dropped when the job ends.
+        pub commit: Option<Contents>,
+        pub progress: Progress,
+    }
+
+    SnapshotRow[b's', SnapshotRef] {
+        pub snapshot: Snapshot,
+        pub incarnation: u64,
+        /// `None` if recovery found the row and no sound record.
+        pub record: Option<Object>,
+        /// All that it needs is locked at least until then.
+        pub locked_until: Timestamp,
+        pub trashed: Option<Timestamp>,
+        pub held: bool,
+        pub undeleted: Option<Timestamp>,
+        /// How far an `undelete` has got with the locks.
+        pub undeleting: Option<Cover>,
+    }
+
+    /// Written before a snapshot's record is, so a record without one shows that the catalog is behind the bucket.
+    ClaimRow[b'k', SnapshotId] {
+        /// When the snapshot was expunged or its commit discarded, which retires every version of its record.
+        pub retired: Option<Timestamp>,
+        /// The record was seen to be gone. The row stays a while longer, in case a late worker writes it again.
+        pub deleted: bool,
+    }
+
+    /// A pack's quarantined frames. The pack's own row repeats them, if it has one.
+    #[derive(Default)]
+    QuarantineRow[b'q', (PackId,)] {
+        /// Missing, or unlike their checksums.
+        pub found: BTreeSet<u16>,
+        /// Named by a key holder, who can see more than a checksum does.
+        pub reported: BTreeSet<u16>,
+    }
+
+    /// A version that nothing refers to any more, filed under a hash of its path and version.
+    RetiredRow[b'd', Digest] {
+        pub path: String,
+        pub version: Version,
+        pub length: u64,
+        pub not_before: Timestamp,
+    }
+
+    RunRow[b'w', RunId] {
+        pub run: Run,
+    }
+
+    /// `verify` has read every pack whose turn came before this.
+    VerifiedRow[b'e', ()] {
+        pub until: Timestamp,
+    }
+}
+
+/// One version in the bucket.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    pub version: Version,
+    /// The lock lasts at least until then.
+    pub locked_until: Timestamp,
+}
+
+/// A lease's own copy of what it pins, which outlives the parent's row.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parent {
+    pub segments: Vec<SegmentRef>,
+    pub locked_until: Timestamp,
+}
+
+impl SnapshotRow {
+    pub fn new(snapshot: Snapshot, incarnation: u64, record: Option<Object>, locked_until: Timestamp) -> Self {
+        Self {
+            snapshot,
+            incarnation,
+            record,
+            locked_until,
+            trashed: None,
+            held: false,
+            undeleted: None,
+            undeleting: None,
+        }
+    }
+
+    /// A snapshot stays in the trash until its lock ends, and for a lock period even if the lock had lapsed.
+    pub fn trash_ends(&self, lock: Seconds) -> Option<Timestamp> {
+        self.trashed.map(|trashed| self.locked_until.max(trashed + lock))
+    }
+
+    pub fn into_listed(self, lock: Seconds) -> Listed {
+        let (trash_ends, Self { snapshot, locked_until, trashed, held, .. }) = (self.trash_ends(lock), self);
+        Listed { snapshot, locked_until, trashed, trash_ends, held }
+    }
+}

@@ -1,0 +1,53 @@
+//! Getting log entries and other small records into the bucket.
+//!
+//! A change and its entry enter the catalog in one transaction, so the log holds exactly what happened, in order.
+//! The entry then waits in an outbox. A call reports success only once the outbox is empty.
+
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::log::{Entry, Event};
+use holdfast_protocol::{Bytes, Timestamp, paths};
+
+use crate::catalog::{CopyRow, LogHeadRow, OutboxRow, Tx};
+use crate::error::Result;
+use crate::store::Vault;
+
+impl Tx<'_> {
+    /// Appends an entry, and returns its time.
+    pub fn log(&mut self, actor: &str, event: Event) -> Result<Timestamp> {
+        let earliest = self.get::<LogHeadRow>(&())?.map_or(0, |head| head.time.0.saturating_add(1));
+        let time = self.store.now().max(Timestamp(earliest));
+        self.put(&(), &LogHeadRow { time });
+        let entry = Entry { time, nonce: self.store.random(), actor: actor.to_owned(), event };
+        self.post(&paths::log(&entry), entry.to_bytes());
+        Ok(time)
+    }
+
+    pub fn post(&mut self, path: &String, bytes: Vec<u8>) {
+        self.put(path, &CopyRow { bytes: Bytes(bytes), object: None });
+        self.put(path, &OutboxRow {});
+    }
+}
+
+impl Vault<'_> {
+    /// Makes a change that logs itself, and sees its entry into the bucket.
+    pub fn update_logged<T>(&self, decide: impl FnMut(&mut Tx) -> Result<T>) -> Result<T> {
+        let decided = self.update(decide)?;
+        self.flush()?;
+        Ok(decided)
+    }
+
+    /// Empties the outbox. The config goes last, since it is what makes a vault.
+    pub fn flush(&self) -> Result<()> {
+        let mut waiting = self.all::<OutboxRow>(&[])?;
+        waiting.sort_by_key(|(path, _)| path == paths::CONFIG);
+        for (path, _) in waiting {
+            let copy = self.get::<CopyRow>(&path)?.filter(|copy| copy.object.is_none());
+            let object = copy.map(|copy| self.put(&path, &copy.bytes.0)).transpose()?;
+            self.update(|tx| {
+                tx.delete::<OutboxRow>(&path);
+                tx.edit(&path, |copy: &mut CopyRow| copy.object = copy.object.take().or(object.clone()))
+            })?;
+        }
+        Ok(())
+    }
+}

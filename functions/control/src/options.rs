@@ -1,0 +1,42 @@
+//! What a deployment may set.
+
+use holdfast_protocol::{Digest, Seconds};
+
+/// The sizes bound one step's work. Each counts as at least 1.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// [`Digest::of`] the stack's admin secret.
+    pub owner: Option<Digest>,
+    /// The longest lock that the bucket allows.
+    pub max_lock: Option<Seconds>,
+    /// `verify` reads each pack once in this period.
+    pub verify_period: Seconds,
+    /// Compaction leaves a pack alone unless it would free this much, which pays for its requests in about a month.
+    pub min_compaction_bytes: u64,
+    /// Rows or listed objects that a step works through.
+    pub rows_per_step: usize,
+    /// Chunk index rows that a step writes or removes. It always finishes the pack that it is on.
+    pub chunks_per_step: usize,
+    /// Pack bytes that a step reads. It always finishes the packs that it is on.
+    pub bytes_per_step: u64,
+    pub packs_per_shard: usize,
+    pub segments_per_shard: usize,
+    pub hosts_per_shard: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            owner: None,
+            max_lock: None,
+            verify_period: Seconds::days(30),
+            min_compaction_bytes: 256 << 10,
+            rows_per_step: 5000,
+            chunks_per_step: 50_000,
+            bytes_per_step: 2 << 30,
+            packs_per_shard: 25_000,
+            segments_per_shard: 256,
+            hosts_per_shard: 200,
+        }
+    }
+}

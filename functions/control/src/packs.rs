@@ -1,0 +1,92 @@
+//! Reading the plain parts of packs, and deciding which frames a backup may use.
+
+use std::collections::BTreeMap;
+
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::list::SegmentRef;
+use holdfast_protocol::pack::{Checksum, Footer, Frame, MAX_FOOTER_BYTES};
+use holdfast_protocol::{FrameRef, FrameSet, PackId, paths};
+
+use crate::catalog::{FrameRow, Life, PackRow};
+use crate::error::{About, Result, damaged, unless_damaged};
+use crate::ports::Version;
+use crate::store::{Store, Vault};
+
+/// Enough for most footers, so that one request reads them.
+const TAIL_BYTES: u64 = 64 << 10;
+/// Above the longest segment that the format allows.
+const MAX_PLAIN_FRAME_BYTES: u32 = 1 << 20;
+
+/// Rule 1: a backup is offered only frames that a consistent read showed live, never a condemned one.
+fn hide_condemned(frame: &FrameRow) -> bool {
+    frame.life == Life::Live
+}
+
+impl Vault<'_> {
+    /// Whether a backup that does not inherit the frame may refer to it. `rows` were read after its lease was written.
+    pub fn offers(&self, rows: &BTreeMap<PackId, PackRow>, at: FrameRef) -> bool {
+        let row = rows.get(&at.pack).filter(|row| row.incarnation == self.row.incarnation);
+        row.and_then(|row| row.frame(at.frame)).is_some_and(|frame| hide_condemned(frame) && !frame.quarantined)
+    }
+}
+
+impl Store<'_> {
+    /// Reads the footer of an object that nothing is known of yet, and checks that it belongs there.
+    pub fn read_footer(&self, id: PackId, generation: u32, version: &Version, length: u64) -> Result<Footer> {
+        let path = paths::pack(id, generation);
+        let mut tail = self.read(&path, version, length.saturating_sub(TAIL_BYTES)..length)?;
+        let needed = Footer::tail_len(&tail).about(&path)? as u64;
+        if needed > tail.len() as u64 {
+            tail = self.read(&path, version, length.saturating_sub(needed)..length)?;
+        }
+        let footer = Footer::from_tail(&tail).about(&path)?;
+        if (footer.pack, footer.generation) != (id, generation) || footer.frames_end() + needed != length {
+            return Err(damaged(path, "its footer is that of another object"));
+        }
+        Ok(footer)
+    }
+
+    /// The chunk ids of an accepted pack: from its footer or, if that is damaged, from the manifest's copy.
+    pub fn footer_of(&self, id: PackId, row: &PackRow) -> Result<Footer> {
+        let own = unless_damaged(self.read_footer(id, row.generation, &row.object.version, row.length))?;
+        let (Err(_), Some(at)) = (&own, row.manifest) else { return own };
+        let copy = Footer::from_bytes(&self.read_frame(at)?).about(paths::pack(at.pack, 0))?;
+        if copy.pack == id { Ok(copy) } else { own }
+    }
+
+    /// Reads and checks a frame of a list pack or a manifest.
+    fn read_frame(&self, at: FrameRef) -> Result<Vec<u8>> {
+        let mut row = self.get::<PackRow>(&at.pack)?;
+        loop {
+            let found = row.as_ref().and_then(|row| Some((row, row.frame(at.frame)?.frame)));
+            let missing = || damaged(paths::pack(at.pack, 0), format_args!("frame {} is missing", at.frame));
+            let (pack, frame) = found.ok_or_else(missing)?;
+            let read = unless_damaged(self.read_plain(at.pack, pack, frame))?;
+            if read.is_ok() {
+                return read;
+            }
+            // Compaction may have moved the frame since the row was read.
+            let generation = pack.generation;
+            row = self.get(&at.pack)?;
+            if row.as_ref().is_none_or(|row| row.generation == generation) {
+                return read;
+            }
+        }
+    }
+
+    fn read_plain(&self, id: PackId, row: &PackRow, frame: Frame) -> Result<Vec<u8>> {
+        const _: () = assert!(MAX_FOOTER_BYTES <= MAX_PLAIN_FRAME_BYTES as usize);
+        if frame.length > MAX_PLAIN_FRAME_BYTES {
+            return Err(damaged(row.path(id), format_args!("frame {} is too long", frame.number)));
+        }
+        let bytes = self.read(&row.path(id), &row.object.version, frame.range())?;
+        if Checksum::of(&bytes) != frame.checksum {
+            return Err(damaged(row.path(id), format_args!("frame {} does not match its checksum", frame.number)));
+        }
+        Ok(bytes)
+    }
+
+    pub fn read_segment(&self, segment: &SegmentRef) -> Result<FrameSet> {
+        segment.open(&self.read_frame(segment.at)?).about(paths::pack(segment.at.pack, 0))
+    }
+}

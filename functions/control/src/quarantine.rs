@@ -1,0 +1,63 @@
+//! Frames that are kept but never offered.
+
+use holdfast_protocol::{FrameRef, FrameSet, PackId};
+
+use crate::catalog::{PackRow, QuarantineRow, Tx};
+use crate::error::Result;
+use crate::locks::PACKS_PER_WRITE;
+use crate::store::Store;
+
+impl Tx<'_> {
+    /// Changes a pack's quarantine, in its own row and in the pack's. Returns whether that made a difference.
+    pub fn quarantine(&mut self, pack: PackId, change: impl FnOnce(&mut QuarantineRow)) -> Result<bool> {
+        let before = self.get::<QuarantineRow>(&(pack,))?.unwrap_or_default();
+        let mut row = before.clone();
+        change(&mut row);
+        if row != before && row == QuarantineRow::default() {
+            self.delete::<QuarantineRow>(&(pack,));
+        } else if row != before {
+            self.put(&(pack,), &row);
+        }
+        self.edit(&pack, |pack: &mut PackRow| row.apply_to(pack))?;
+        Ok(row != before)
+    }
+}
+
+impl QuarantineRow {
+    pub fn apply_to(&self, pack: &mut PackRow) {
+        for row in &mut pack.frames {
+            row.quarantined = self.found.contains(&row.frame.number) || self.reported.contains(&row.frame.number);
+        }
+    }
+
+    pub fn frames(&self, pack: PackId) -> impl Iterator<Item = FrameRef> + '_ {
+        self.found.union(&self.reported).map(move |&frame| FrameRef { pack, frame })
+    }
+}
+
+impl Store<'_> {
+    /// Quarantines frames that the control plane itself found missing or damaged.
+    pub fn quarantine_found(&self, frames: &FrameSet) -> Result<()> {
+        for part in frames.split(|_, packs| packs == PACKS_PER_WRITE) {
+            self.update(|tx| {
+                part.packs()
+                    .try_for_each(|pack| tx.quarantine(pack, |row| row.found.extend(part.frames_in(pack))).map(drop))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// All the quarantined frames, or `None` if they are in more than `max_packs`.
+    pub fn quarantined(&self, max_packs: usize) -> Result<Option<FrameSet>> {
+        let (mut frames, mut after) = (FrameSet::default(), None);
+        while frames.packs().len() <= max_packs {
+            let page = self.page::<QuarantineRow>(&[], &[], after.as_deref(), 1000)?;
+            page.items.iter().for_each(|((pack,), row)| frames.extend(row.frames(*pack)));
+            after = page.next;
+            if after.is_none() {
+                return Ok(Some(frames));
+            }
+        }
+        Ok(None)
+    }
+}

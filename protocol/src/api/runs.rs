@@ -1,0 +1,190 @@
+//! Running the maintenance workflows, and telling of damage.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Done, SnapshotRef, call};
+use crate::{Bytes, FrameSet, RunId, Timestamp};
+
+/// The most items in each list of a [`Report`]. Its totals count them all.
+pub const MAX_REPORTED: usize = 200;
+pub const MAX_REPORTED_PACKS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Renew,
+    /// A dry run changes nothing, and fills in [`Report::freeable`].
+    Maintain {
+        dry_run: bool,
+    },
+    /// Without `read_all`, it reads the packs whose turn has come since the last run.
+    Verify {
+        read_all: bool,
+    },
+    /// With `read_only` it writes nothing to the bucket, extends no lock and indexes no chunk: enough to restore.
+    Recover {
+        read_only: bool,
+    },
+}
+
+/// Starts a run on this vault, unless it has one with this id. Without a scheduler, the reply comes when it has ended.
+/// The owner may start [`Task::Recover`] on a vault that the catalog does not know.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StartRun {
+    pub id: RunId,
+    pub task: Task,
+}
+call!(StartRun, "start-run", Run);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GetRun {
+    pub id: RunId,
+}
+call!(GetRun, "run", Run);
+
+/// One page of the last 30 days' runs, scheduled ones included, in no useful order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ListRuns {
+    pub after: Option<Bytes>,
+}
+call!(ListRuns, "runs", RunPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunPage {
+    pub runs: Vec<Run>,
+    pub next: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub task: Task,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub status: RunStatus,
+    /// Empty until the run has ended.
+    pub report: Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    Running,
+    /// It did all its work. It may have found damage: see [`Report::found_damage`].
+    Completed,
+    /// [`Report::failures`] says why.
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub totals: Totals,
+    pub failures: Vec<String>,
+    /// What retention moved to the trash, or would.
+    pub expired: Vec<SnapshotRef>,
+    /// What a dry run finds would be freed if no new snapshot came to need it, by day.
+    pub freeable: Vec<Freeable>,
+    /// Listed snapshots that need a quarantined frame.
+    pub damaged_snapshots: Vec<Damage>,
+    /// Objects that are missing or do not check out, each as its path and the cause.
+    pub damaged_objects: Vec<String>,
+    /// When the first lock ends among all that listed snapshots need. Null without locks or snapshots.
+    pub shortest_lock: Option<Timestamp>,
+}
+
+impl Report {
+    pub fn found_damage(&self) -> bool {
+        self.totals.damaged_frames + self.totals.damaged_objects + self.totals.damaged_snapshots > 0
+    }
+}
+
+macro_rules! totals {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What a run did, or a dry run would do. A step that was cut off and repeated may count too little.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Totals {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl std::ops::AddAssign for Totals {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$name += other.$name;)*
+            }
+        }
+    };
+}
+
+totals! {
+    /// The snapshots that it worked from, or recovered.
+    snapshots,
+    /// The packs that it looked at, or recovered.
+    packs,
+    pack_bytes,
+    locks_extended,
+    leases_expired,
+    snapshots_expired,
+    snapshots_expunged,
+    frames_condemned,
+    frames_swept,
+    packs_compacted,
+    versions_deleted,
+    bytes_deleted,
+    /// Retired, and waiting for a lock or for readers.
+    bytes_waiting,
+    packs_read,
+    bytes_read,
+    /// Quarantined or missing frames that a listed snapshot needs.
+    damaged_frames,
+    damaged_objects,
+    damaged_snapshots,
+    /// Frames that left quarantine because they check out again.
+    frames_cleared,
+    /// Versions that recovery passed over because they do not check out.
+    versions_ignored,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Freeable {
+    /// When trash and locks no longer hold the bytes. Collection then takes up to three runs.
+    pub after: Timestamp,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Damage {
+    pub snapshot: SnapshotRef,
+    /// How many of its frames are quarantined.
+    pub frames: u64,
+}
+
+/// Quarantines frames, in up to [`MAX_REPORTED_PACKS`] packs, that a key holder found damaged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReportDamage {
+    pub frames: FrameSet,
+}
+call!(ReportDamage, "report-damage", Done);
+
+/// An administrator takes back [`ReportDamage`] for frames that check out again. What `verify` itself found, it clears.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClearDamage {
+    pub frames: FrameSet,
+}
+call!(ClearDamage, "clear-damage", Done);
+
+/// One page of the quarantined frames.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ListDamage {
+    pub after: Option<Bytes>,
+}
+call!(ListDamage, "damage", DamagePage);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DamagePage {
+    /// Missing, or unlike their checksums.
+    pub found: FrameSet,
+    /// Named in a [`ReportDamage`].
+    pub reported: FrameSet,
+    pub next: Option<Bytes>,
+}

@@ -1,0 +1,90 @@
+//! Which snapshots a vault or a host keeps.
+
+use serde::{Deserialize, Serialize};
+
+use crate::records::check_tags;
+use crate::{Seconds, Timestamp};
+
+/// A snapshot stays while any rule keeps it. Each source of each host is judged by itself.
+///
+/// The periods are ages. `all` keeps every snapshot that is younger, and the others keep the *first* snapshot of each
+/// hour, day, week, month or year, so that no new snapshot can take an older one's place. Zero turns a rule off.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    pub all: Seconds,
+    pub hourly: Seconds,
+    pub daily: Seconds,
+    /// Weeks start on Monday.
+    pub weekly: Seconds,
+    pub monthly: Seconds,
+    pub yearly: Seconds,
+    /// Also keeps this many of the newest.
+    pub last: u32,
+    /// Also keeps those with any of these tags.
+    pub tags: Vec<String>,
+    /// The IANA time zone in which days begin.
+    pub zone: String,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            all: Seconds::days(2),
+            hourly: Seconds(0),
+            daily: Seconds::days(30),
+            weekly: Seconds::days(12 * 7),
+            monthly: Seconds::days(366),
+            yearly: Seconds(0),
+            last: 0,
+            tags: Vec::new(),
+            zone: "UTC".to_owned(),
+        }
+    }
+}
+
+impl Policy {
+    /// Checks all but the zone, which takes the control plane's database.
+    pub fn check(&self) -> Result<(), String> {
+        if [self.all, self.hourly, self.daily, self.weekly, self.monthly, self.yearly] == [Seconds(0); 6] {
+            return Err("a policy must keep snapshots for some period: with counts and tags alone, \
+                        new snapshots could push out all the old ones"
+                .to_owned());
+        }
+        check_tags(&self.tags)
+    }
+}
+
+/// Why a snapshot stays.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Held,
+    /// The newest of its source, or the newest that is complete.
+    Newest,
+    Recent {
+        until: Timestamp,
+    },
+    /// The first of its span, or the first that is complete.
+    First {
+        of: Span,
+        until: Timestamp,
+    },
+    Last,
+    Tagged {
+        tag: String,
+    },
+    /// It came back from the trash less than a lock period ago.
+    Undeleted {
+        until: Timestamp,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Span {
+    Hour,
+    Day,
+    Week,
+    Month,
+    Year,
+}
