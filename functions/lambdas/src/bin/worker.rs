@@ -1,0 +1,35 @@
+//! Runs one step of a workflow for Step Functions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use holdfast_aws::Aws;
+use holdfast_control::{Control, StepError};
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use serde_json::Value;
+
+fn main() -> Result<()> {
+    let aws = Aws::load()?;
+    let control = Arc::new(Control::new(holdfast_lambdas::ports(&aws, BTreeMap::new())?, holdfast_lambdas::options()?));
+    let handler = service_fn(|event: LambdaEvent<Value>| handle(control.clone(), event.payload));
+    aws.block_on(lambda_runtime::run(handler)).map_err(|error| anyhow!(error))
+}
+
+async fn handle(control: Arc<Control>, mut event: Value) -> Result<Value, Diagnostic> {
+    let step = event["step"].as_str().unwrap_or_default().to_owned();
+    let (name, state) = (step.clone(), event.get_mut("state").map(Value::take).unwrap_or_default());
+    let outcome = tokio::task::spawn_blocking(move || control.step(&name, state)).await;
+    // The state machines' `Retry` and `Catch` match these names.
+    let (error_type, error_message) = match outcome {
+        Ok(Ok(next)) => return Ok(next),
+        Ok(Err(StepError::Transient(cause))) => ("Transient", cause),
+        Ok(Err(StepError::Failed(cause))) => ("Failed", cause),
+        Err(panic) => ("Failed", panic.to_string()),
+    };
+    eprintln!(
+        "{}",
+        serde_json::json!({ "level": "ERROR", "step": step, "type": error_type, "message": error_message })
+    );
+    Err(Diagnostic { error_type: error_type.to_owned(), error_message })
+}
