@@ -5,11 +5,10 @@ export const WORKFLOWS = ["ingest", "renew", "maintain", "verify", "recover"] as
 export type WorkflowName = (typeof WORKFLOWS)[number];
 export type FunctionName = "api" | WorkflowName;
 
-/** What a function may do in the vaults' bucket besides reading. Paths are under `vaults/<id>/`. */
+/** What a function may do in the vaults' bucket besides listing and reading. Paths are under `vaults/<id>/`. */
 interface Access {
   create?: string[];
   extendLocks?: true;
-  listVersions?: true;
   deleteVersions?: true;
 }
 
@@ -18,9 +17,9 @@ const ACCESS: Record<FunctionName, Access> = {
   api: { create: ["config", "keys/*", "log/*", "packs/*"] },
   ingest: { create: ["packs/*", "snapshots/*"], extendLocks: true },
   renew: { extendLocks: true },
-  maintain: { create: ["log/*", "packs/*"], extendLocks: true, listVersions: true, deleteVersions: true },
+  maintain: { create: ["log/*", "packs/*"], extendLocks: true, deleteVersions: true },
   verify: {},
-  recover: { extendLocks: true, listVersions: true },
+  recover: { extendLocks: true },
 };
 
 export function allow(actions: string[], resources: string[], conditions?: Record<string, unknown>): PolicyStatement {
@@ -29,7 +28,7 @@ export function allow(actions: string[], resources: string[], conditions?: Recor
 
 /** A function's rights to the storage, written out because the CDK's grants give too much. */
 export function storageAccess(name: FunctionName, { bucket, scratch, table }: Storage): PolicyStatement[] {
-  const { create, extendLocks, listVersions, deleteVersions } = ACCESS[name];
+  const { create, extendLocks, deleteVersions } = ACCESS[name];
   const vaults = [bucket.arnForObjects("vaults/*")];
   const created = create?.map((path) => bucket.arnForObjects(`vaults/*/${path}`));
   // A PUT with lock headers needs the same right as an extension.
@@ -43,10 +42,11 @@ export function storageAccess(name: FunctionName, { bucket, scratch, table }: St
     // Without ListBucket a missing key is a 403, and without GetObjectRetention a HEAD hides the lock.
     allow(["s3:ListBucket"], [bucket.bucketArn, scratch.bucketArn]),
     allow(["s3:GetObject", "s3:GetObjectVersion", "s3:GetObjectRetention"], vaults),
+    // A write that finds its key taken looks through the versions there for its own earlier try.
+    allow(["s3:ListBucketVersions"], [bucket.bucketArn]),
     allow(["s3:GetObject", "s3:PutObject"], [scratch.arnForObjects("*")]),
     created && allow(["s3:PutObject"], created, { Null: { "s3:if-none-match": "false" } }),
     locked && allow(["s3:PutObjectRetention"], locked),
-    listVersions && allow(["s3:ListBucketVersions"], [bucket.bucketArn]),
     deleteVersions && allow(["s3:DeleteObjectVersion"], vaults),
   ].filter((statement) => statement !== undefined);
 }

@@ -59,7 +59,6 @@ test("only metrics are granted on every resource, and only in one namespace", ()
 
 test("only maintain deletes versions", () => {
   assert.deepEqual(whoMay("s3:DeleteObjectVersion", "vaults/v/packs/p"), ["maintain"]);
-  assert.deepEqual(whoMay("s3:ListBucketVersions"), ["maintain", "recover"]);
 });
 
 test("each kind of object has its writers, who may also lock it", () => {
@@ -89,11 +88,12 @@ test("the workflows that extend locks can, and verify cannot", () => {
   assert.deepEqual(whoMay("s3:PutObjectRetention", "vaults/v/packs/p"), ["api", ...extenders]);
 });
 
-test("every function can read by version, see locks, and tell a missing key from a refusal", () => {
+test("every function can list and read versions, see locks, and tell a missing key from a refusal", () => {
   for (const action of ["s3:GetObject", "s3:GetObjectVersion", "s3:GetObjectRetention"]) {
     assert.deepEqual(whoMay(action, "vaults/v/packs/p"), FUNCTIONS);
   }
   assert.deepEqual(whoMay("s3:ListBucket"), FUNCTIONS);
+  assert.deepEqual(whoMay("s3:ListBucketVersions"), FUNCTIONS);
 });
 
 test("only the API reads the admin secret and starts workflows", () => {

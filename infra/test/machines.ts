@@ -56,6 +56,13 @@ test("a failed shard is skipped, and any other error is recorded and published",
   assert.deepEqual(catchers(Shards.ItemProcessor.States.Work), bothTo("Skip"));
 });
 
+test("the steps that record a failure find its cause in their state", () => {
+  const toRecorders = ["ingest", "maintain"]
+    .flatMap(steps)
+    .flatMap(({ Catch = [] }) => Catch.filter(({ Next }) => Next === "Record failure" || Next === "Skip"));
+  assert.deepEqual(new Set(toRecorders.map(({ ResultPath }) => ResultPath)), new Set(["$.state.error"]));
+});
+
 test("the shards are bounded, and their results discarded", () => {
   for (const { Shards } of SHARDED.map(states)) assert.deepEqual([Shards.MaxConcurrency, Shards.ResultPath], [7, null]);
 });
