@@ -1,1 +1,23 @@
 //! The agent: keys, chunking, the tree, backup and restore.
+//!
+//! A backup needs a [`Client`] and [`keys::HostKeys`], which can only write. Reading needs the [`keys::Keyring`].
+
+pub mod backup;
+mod cache;
+mod chunker;
+mod client;
+mod error;
+pub mod frame;
+pub mod keys;
+pub mod platform;
+mod pool;
+mod reader;
+mod report;
+pub mod restore;
+pub mod tree;
+
+pub use client::{Client, Http, Transport};
+pub use error::{Error, Result};
+pub use pool::{Pool, Task, Workers};
+pub use reader::{Fetched, Reader};
+pub use report::{Counter, Listener, Report, Tally};

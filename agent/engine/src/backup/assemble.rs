@@ -1,0 +1,235 @@
+//! Turns the items of batches into tree entries, storing the chunks that the vault lacks on the way.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use holdfast_protocol::list::{self, MAX_SEGMENTS, SegmentRef};
+use holdfast_protocol::records::Contents;
+use holdfast_protocol::{ChunkId, Digest, FrameRef, FrameSet, PackKind, Timestamp, pack};
+
+use super::Run;
+use super::batch::Item;
+use super::feed::DISCARD_EXTENTS;
+use super::journal::Journal;
+use super::lookup::{Answered, Recent};
+use super::packer::{Packer, pack_id};
+use super::uploader::Uploader;
+use crate::cache::{Cached, Parent};
+use crate::platform::Stamp;
+use crate::tree::{ChunkRef, Entry, Extent, Kind, Root, TreePath, TreeWriter};
+use crate::{Error, Result};
+
+/// A long file's parts end where a chunk's id says so, and so stay the same around an edit.
+const PART_EXTENTS: std::ops::RangeInclusive<usize> = 16..=256;
+const PART_END_ODDS: u8 = 64;
+const SEGMENTS_PER_PACK: usize = 256;
+
+/// Stores tree nodes, unless the parent has them.
+struct Nodes {
+    packer: Packer,
+    inherited: HashMap<ChunkId, ChunkRef>,
+    used: Vec<ChunkRef>,
+}
+
+impl Nodes {
+    fn store(&mut self, run: &Run, bytes: &[u8], uploader: &mut Uploader) -> Result<ChunkRef> {
+        let id = run.keys.node_id(bytes);
+        let node = match self.inherited.remove(&id) {
+            Some(node) => node,
+            None => ChunkRef { id, length: bytes.len() as u32, place: self.packer.add(id, bytes, uploader)? },
+        };
+        self.used.push(node);
+        Ok(node)
+    }
+}
+
+pub(super) struct Assembler {
+    run: Arc<Run>,
+    pub uploader: Uploader,
+    pub recent: Recent,
+    journal: Journal,
+    data: Packer,
+    nodes: Nodes,
+    tree: TreeWriter,
+    inherited_segments: HashMap<Digest, SegmentRef>,
+    /// The data frames that the tree names so far.
+    frames: FrameSet,
+    /// The part that extents are being added to.
+    open: Option<(Box<Entry>, Option<Stamp>)>,
+    /// The current file's finished parts, kept out of the tree while it could still be discarded.
+    held: Vec<Entry>,
+    file_extents: usize,
+}
+
+impl Assembler {
+    pub fn new(run: &Arc<Run>, parent: &Parent, trusted: &FrameSet, journal: &Journal) -> Self {
+        let nodes = parent.nodes.iter().filter(|node| trusted.contains(node.place.frame_ref()));
+        let segments = parent.segments.iter().filter(|segment| trusted.contains(segment.at));
+        let flushed = journal.clone();
+        Self {
+            run: Arc::clone(run),
+            uploader: Uploader::new(run, move || flushed.flush()),
+            recent: Recent::default(),
+            journal: journal.clone(),
+            data: Packer::new(run, PackKind::Data),
+            nodes: Nodes {
+                packer: Packer::new(run, PackKind::Tree),
+                inherited: nodes.map(|node| (node.id, *node)).collect(),
+                used: Vec::new(),
+            },
+            tree: TreeWriter::new(run.keys.clone()),
+            inherited_segments: segments.map(|segment| (segment.hash, *segment)).collect(),
+            frames: FrameSet::default(),
+            open: None,
+            held: Vec::new(),
+            file_extents: 0,
+        }
+    }
+
+    pub fn take(&mut self, Answered { batches, found }: Answered) -> Result<()> {
+        found.into_iter().for_each(|(id, place)| self.recent.insert(id, place));
+        for batch in batches {
+            batch.items.into_iter().try_for_each(|item| self.take_item(item, &batch.data))?;
+        }
+        Ok(())
+    }
+
+    fn take_item(&mut self, item: Item, data: &[u8]) -> Result<()> {
+        match item {
+            Item::Ready(entry, stamp) => self.finish_part(*entry, stamp)?,
+            Item::Begin(entry, stamp) => self.open = Some((entry, stamp)),
+            Item::Chunk(id, range) => {
+                let chunk = self.store_chunk(id, &data[range])?;
+                self.extend(Extent::Chunk(chunk))?;
+            }
+            Item::Hole(length) => self.extend(Extent::Hole(length))?,
+            Item::End | Item::EndEarly => {
+                let (entry, stamp) = self.open.take().expect("a source begins a file before it ends it");
+                self.finish_part(*entry, stamp.filter(|_| matches!(item, Item::End)))?;
+            }
+            Item::Discard => {
+                self.run.report().tally.bytes.subtract(self.held.last().map_or(0, Entry::end));
+                (self.open, self.file_extents) = (None, 0);
+                self.held.clear();
+            }
+        }
+        Ok(())
+    }
+
+    fn store_chunk(&mut self, id: ChunkId, bytes: &[u8]) -> Result<ChunkRef> {
+        let place = match self.recent.get(id) {
+            Some(place) => place,
+            None => {
+                let place = self.data.add(id, bytes, &mut self.uploader)?;
+                self.recent.insert(id, place);
+                self.run.report().tally.new_bytes.add(bytes.len() as u64);
+                place
+            }
+        };
+        Ok(ChunkRef { id, length: bytes.len() as u32, place })
+    }
+
+    fn extend(&mut self, extent: Extent) -> Result<()> {
+        let (part, stamp) = self.open.as_mut().expect("a source begins a file before its contents");
+        let marked =
+            matches!(part.extents.last(), Some(Extent::Chunk(last)) if last.id.0[0].is_multiple_of(PART_END_ODDS));
+        if part.extents.len() < *if marked { PART_EXTENTS.start() } else { PART_EXTENTS.end() } {
+            part.extents.push(extent);
+            return Ok(());
+        }
+        let next = Entry { extents: vec![extent], ..part.next_part() };
+        let (full, stamp) = (std::mem::replace(&mut **part, next), *stamp);
+        self.finish_part(Entry { more: true, ..full }, stamp)
+    }
+
+    fn finish_part(&mut self, mut entry: Entry, stamp: Option<Stamp>) -> Result<()> {
+        self.run.report().tally.bytes.add(entry.end() - entry.key.offset);
+        if let Some(stamp) = stamp {
+            let cached = Cached { entry, stamp };
+            self.journal.push(&cached);
+            entry = cached.entry;
+        }
+        self.file_extents = if entry.more { self.file_extents + entry.extents.len() } else { 0 };
+        let hold = entry.more && self.file_extents <= DISCARD_EXTENTS;
+        self.held.push(entry);
+        if hold { Ok(()) } else { self.release() }
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let tally = &self.run.report().tally;
+        for entry in self.held.drain(..) {
+            match entry.head.as_ref().map(|head| &head.kind) {
+                Some(Kind::File) => tally.files.add(1),
+                Some(Kind::Folder) => tally.folders.add(1),
+                Some(_) => tally.others.add(1),
+                None => {}
+            }
+            self.frames.extend(entry.frames());
+            self.tree.push(entry, &mut |node| self.nodes.store(&self.run, node, &mut self.uploader))?;
+        }
+        Ok(())
+    }
+
+    /// Uploads the rest and commits. Returns the snapshot's time, and what the next backup can inherit.
+    pub fn commit(self, paths: &[TreePath]) -> Result<(Timestamp, Parent)> {
+        let Self { run, mut uploader, mut data, mut nodes, tree, mut frames, inherited_segments, open, held, .. } =
+            self;
+        assert!(open.is_none() && held.is_empty(), "a source ends each file that it begins");
+        data.flush(&mut uploader)?;
+        let tree = tree.finish(&mut |node| nodes.store(&run, node, &mut uploader))?;
+        nodes.packer.flush(&mut uploader)?;
+        frames.extend(nodes.used.iter().map(|node| node.place.frame_ref()));
+        let segments = store_list(&run, &frames, &inherited_segments, &mut uploader)?;
+        frames.extend(segments.iter().map(|segment| segment.at));
+
+        let (snapshot, host, tags) = (run.lease.id.snapshot(), &run.lease.host, run.options.tags.clone());
+        let root = Root {
+            snapshot,
+            host: host.id,
+            host_name: host.name.clone(),
+            tags: tags.clone(),
+            started: run.lease.id.opened(),
+            list: list::hash(&segments),
+            tree,
+            paths: Root::first_paths(paths),
+        };
+        let root = root.seal(&run.host_keys)?;
+        let stats = || run.report().tally.stats();
+        let time = uploader.commit(|| Contents {
+            source: run.source,
+            tags,
+            stats: stats(),
+            segments: segments.clone(),
+            root,
+        })?;
+        Ok((time, Parent { snapshot: Some(snapshot), frames, nodes: nodes.used, segments }))
+    }
+}
+
+/// Uploads the segments of the frame list that the parent lacks.
+fn store_list(
+    run: &Run,
+    frames: &FrameSet,
+    inherited: &HashMap<Digest, SegmentRef>,
+    uploader: &mut Uploader,
+) -> Result<Vec<SegmentRef>> {
+    let (mut segments, mut new) = (Vec::new(), Vec::new());
+    for bytes in list::cut(frames) {
+        let hash = Digest::of(&bytes);
+        let pack = pack_id(run, PackKind::List, (new.len() / SEGMENTS_PER_PACK) as u32)?;
+        let at = FrameRef { pack, frame: (new.len() % SEGMENTS_PER_PACK) as u16 };
+        segments.push(inherited.get(&hash).copied().unwrap_or_else(|| {
+            new.push(bytes);
+            SegmentRef { hash, at }
+        }));
+    }
+    if segments.len() > MAX_SEGMENTS {
+        return Err(Error::Refused("the snapshot needs over 2 million packs; back it up in several parts".to_owned()));
+    }
+    for (number, frames) in (0..).zip(new.chunks(SEGMENTS_PER_PACK)) {
+        let id = pack_id(run, PackKind::List, number)?;
+        let (_, bytes) = pack::plain(id, frames);
+        uploader.upload(id, 0, move || vec![bytes])?;
+    }
+    Ok(segments)
+}

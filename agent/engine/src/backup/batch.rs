@@ -1,0 +1,36 @@
+//! What flows down the pipeline: a few megabytes of file data, and what to make of it, in tree order.
+
+use std::ops::Range;
+
+use holdfast_protocol::ChunkId;
+
+use crate::platform::Stamp;
+use crate::tree::Entry;
+
+/// A stamp says that the entry may be cached under it.
+pub(super) enum Item {
+    /// Needs nothing read: it has no contents, or they came from the cache.
+    Ready(Box<Entry>, Option<Stamp>),
+    /// A file's first part, or the part at which its cached ones stop. Its extents follow, up to an `End`.
+    Begin(Box<Entry>, Option<Stamp>),
+    Chunk(ChunkId, Range<usize>),
+    Hole(u64),
+    End,
+    /// Like `End`, but the last part must not be cached.
+    EndEarly,
+    /// Takes back all parts of the current file.
+    Discard,
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    /// What the chunks' ranges point into.
+    pub data: Vec<u8>,
+    pub items: Vec<Item>,
+}
+
+impl Batch {
+    pub fn chunk_ids(&self) -> impl Iterator<Item = ChunkId> + '_ {
+        self.items.iter().filter_map(|item| if let Item::Chunk(id, _) = item { Some(*id) } else { None })
+    }
+}

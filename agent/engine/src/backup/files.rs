@@ -1,0 +1,160 @@
+//! Files and folders on this machine, as the source of a backup.
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::read::{self, SMALL_FILE_BYTES, SmallFile, full_head, head, report_failure};
+use super::walk::{Found, STACK_BYTES, Walk};
+use super::{Feed, Reused, Source};
+use crate::platform::{self, Dir, Stat, Subject};
+use crate::tree::{Head, Kind, Meta, TreePath};
+use crate::{Error, Listener, Report, Result};
+
+/// A path that was asked for.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// Its name in the snapshot.
+    pub path: TreePath,
+    /// The folder that holds it, and its name there.
+    folder: PathBuf,
+    name: Vec<u8>,
+}
+
+impl Origin {
+    /// A symlink is stored as a link, unless a slash follows it.
+    pub fn new(given: &Path) -> io::Result<Self> {
+        let mut absolute = std::path::absolute(given)?;
+        let slash = absolute.as_os_str().as_encoded_bytes().ends_with(b"/")
+            || given.as_os_str().as_encoded_bytes().ends_with(b"/.");
+        // What `..` leads to depends on the links before it, so that much is resolved, if it exists.
+        if let Some(up) =
+            absolute.ancestors().find(|start| start.components().next_back() == Some(Component::ParentDir))
+        {
+            absolute = up.canonicalize()?.join(absolute.strip_prefix(up).map_err(io::Error::other)?);
+        }
+        let (folder, name) = match absolute.parent().zip(absolute.file_name()).filter(|_| !slash) {
+            Some((folder, name)) => (folder.to_owned(), platform::name_bytes(name).to_vec()),
+            None => (absolute.clone(), b".".to_vec()),
+        };
+        Ok(Self { path: platform::tree_path(&absolute), folder, name })
+    }
+
+    pub(super) fn open(&self) -> io::Result<(Dir, Vec<u8>, Stat)> {
+        let dir = Dir::open_to_search(&self.folder)?;
+        let stat = dir.stat(&self.name)?;
+        Ok((dir, self.name.clone(), stat))
+    }
+
+    pub fn stat(&self) -> io::Result<Stat> {
+        self.open().map(|(.., stat)| stat)
+    }
+}
+
+#[derive(Clone)]
+pub struct Files {
+    /// Sorted and distinct.
+    pub(super) origins: Vec<Origin>,
+    /// The identities of folders that are never backed up.
+    own_folders: Vec<(u64, u64)>,
+    created: Instant,
+}
+
+impl Files {
+    /// Refuses sources of which none exists, since an empty snapshot would look like a backup.
+    pub fn new(mut origins: Vec<Origin>) -> Result<Self> {
+        origins.sort_by(|a, b| a.path.cmp(&b.path));
+        origins.dedup_by(|a, b| a.path == b.path);
+        let first = origins.first().ok_or_else(|| Error::Refused("there is nothing to back up".to_owned()))?;
+        if let Err(cause) = first.stat()
+            && origins.iter().all(|origin| origin.stat().is_err())
+        {
+            return Err(Error::io(format!("back up {}", first.path), cause));
+        }
+        Ok(Self { origins, own_folders: Vec::new(), created: Instant::now() })
+    }
+
+    /// Leaves out an existing folder, such as the vault or the cache, by whatever path it is reached.
+    pub fn leave_out(&mut self, folder: &Path) {
+        self.own_folders.extend(platform::stat_path(folder).map(|stat| stat.identity()));
+    }
+
+    pub(super) fn excludes(&self, stat: &Stat) -> bool {
+        stat.kind == Kind::Folder && self.own_folders.contains(&stat.identity())
+    }
+
+    /// Adds up the sizes of the files on a thread of its own, for a progress bar.
+    pub fn measure(&self, done: impl FnOnce(u64) + Send + 'static) -> io::Result<()> {
+        struct Deaf;
+        impl Listener for Deaf {
+            fn missed(&self, _: &TreePath, _: &str) {}
+            fn warning(&self, _: &str) {}
+        }
+        let files = self.clone();
+        let measure = move || {
+            let mut total = 0;
+            let visit = &mut |_: &TreePath, found: Found| {
+                if let Found::Other { stat: Stat { kind: Kind::File, stamp, .. }, .. } = found {
+                    total += stamp.size;
+                }
+                Ok(())
+            };
+            if (Walk { files: &files, report: &Report::new(Arc::new(Deaf)), visit }).run().is_ok() {
+                done(total);
+            }
+        };
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(measure).map(drop)
+    }
+}
+
+impl Source for Files {
+    fn paths(&self) -> Vec<TreePath> {
+        self.origins.iter().map(|origin| origin.path.clone()).collect()
+    }
+
+    fn feed(&mut self, feed: &mut Feed) -> Result<()> {
+        read::wait_one_tick(self.created);
+        let report = Arc::clone(&feed.run.client.report);
+        Walk { files: self, report: &report, visit: &mut |path, found| add(feed, path, found) }.run()
+    }
+
+    fn can_repeat(&self) -> bool {
+        true
+    }
+}
+
+fn add(feed: &mut Feed, path: &TreePath, found: Found) -> Result<()> {
+    let head = match found {
+        Found::Above(None) => Head { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } },
+        Found::Above(Some(stat)) | Found::Folder(stat, None) => head(&feed.run, &stat),
+        Found::Folder(stat, Some(dir)) => full_head(&feed.run, path, &stat, Subject::Open(dir.as_file())).0,
+        Found::Other { dir, name, stat } if stat.kind == Kind::File => return add_file(feed, path, dir, name, stat),
+        Found::Other { dir, name, mut stat } => {
+            if let Kind::Symlink(target) = &mut stat.kind
+                && let Err(error) = dir.read_link(name).map(|read| *target = read)
+            {
+                report_failure(feed.report(), path, &error);
+                return Ok(());
+            }
+            full_head(&feed.run, path, &stat, Subject::Named(dir, name)).0
+        }
+    };
+    feed.entry(path.clone(), head)
+}
+
+fn add_file(feed: &mut Feed, path: &TreePath, dir: &Arc<Dir>, name: &[u8], stat: Stat) -> Result<()> {
+    let run = Arc::clone(&feed.run);
+    let resume = match feed.reuse(path, || head(&run, &stat), stat.stamp)? {
+        Reused::All => return Ok(()),
+        Reused::Nothing if stat.stamp.size <= SMALL_FILE_BYTES && !stat.sparse => {
+            return feed.small_file(SmallFile { dir: Arc::clone(dir), name: name.to_vec(), path: path.clone(), stat });
+        }
+        Reused::Nothing => None,
+        Reused::Until(offset) => Some(offset),
+    };
+    match dir.open_file(name) {
+        Ok(file) => read::large_file(feed, &file, path, stat, resume),
+        Err(error) => read::give_up(feed, path, &error),
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds out which chunks the vault has, many at a time and with several questions under way.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use holdfast_protocol::api::{Call, Lookup, MAX_LOOKUP_CHUNKS};
+use holdfast_protocol::{ChunkId, Place};
+
+use super::Run;
+use super::batch::Batch;
+use crate::client::bad_reply;
+use crate::{Result, Task};
+
+const GROUP_BYTES: usize = 8 << 20;
+const GROUP_ITEMS: usize = 8192;
+const GROUPS_UNDER_WAY: usize = 2;
+/// What a table of 2^17 slots holds without growing.
+const RECENT_CHUNKS: usize = 114_688;
+
+/// The places of the chunks last seen. Older ones have been checkpointed by then, so the index has them.
+#[derive(Default)]
+pub(super) struct Recent {
+    newer: HashMap<ChunkId, Place>,
+    older: HashMap<ChunkId, Place>,
+    has_forgotten: bool,
+}
+
+impl Recent {
+    pub fn get(&self, id: ChunkId) -> Option<Place> {
+        self.newer.get(&id).or_else(|| self.older.get(&id)).copied()
+    }
+
+    pub fn insert(&mut self, id: ChunkId, place: Place) {
+        if self.newer.len() == RECENT_CHUNKS {
+            self.has_forgotten |= !self.older.is_empty();
+            self.older.clear();
+            std::mem::swap(&mut self.newer, &mut self.older);
+        }
+        self.newer.insert(id, place);
+    }
+}
+
+type Found = Vec<(ChunkId, Place)>;
+
+/// Batches, and where the vault has those of their chunks that it has.
+pub(super) struct Answered {
+    pub batches: Vec<Batch>,
+    pub found: Found,
+}
+
+pub(super) struct Lookups {
+    run: Arc<Run>,
+    gathered: Vec<Batch>,
+    unknown: Vec<ChunkId>,
+    asked: VecDeque<(Vec<Batch>, Option<Task<Result<Found>>>)>,
+}
+
+impl Lookups {
+    pub fn new(run: &Arc<Run>) -> Self {
+        Self { run: Arc::clone(run), gathered: Vec::new(), unknown: Vec::new(), asked: VecDeque::new() }
+    }
+
+    pub fn push(&mut self, batch: Batch, recent: &Recent) {
+        if !self.run.lease.empty || recent.has_forgotten {
+            self.unknown.extend(batch.chunk_ids().filter(|&id| recent.get(id).is_none()));
+        }
+        self.gathered.push(batch);
+        let bytes: usize = self.gathered.iter().map(|batch| batch.data.len()).sum();
+        let items: usize = self.gathered.iter().map(|batch| batch.items.len()).sum();
+        if self.unknown.is_empty() || bytes >= GROUP_BYTES || items >= GROUP_ITEMS {
+            self.ask();
+        }
+    }
+
+    /// Asks about what has been gathered, however little.
+    pub fn ask(&mut self) {
+        let (run, mut unknown) = (Arc::clone(&self.run), std::mem::take(&mut self.unknown));
+        unknown.sort_unstable();
+        unknown.dedup();
+        let task = (!unknown.is_empty()).then(|| self.run.workers.io.spawn(move || look_up(&run, &unknown)));
+        self.asked.push_back((std::mem::take(&mut self.gathered), task));
+    }
+
+    /// The oldest group, if its answer is in. It is waited for when too many are under way, or with `drain`.
+    pub fn pop(&mut self, drain: bool) -> Result<Option<Answered>> {
+        let must_wait = drain || self.asked.len() > GROUPS_UNDER_WAY;
+        let next = self.asked.pop_front_if(|(_, task)| must_wait || task.as_ref().is_none_or(Task::is_ready));
+        next.map(|(batches, task)| Ok(Answered { batches, found: task.map_or(Ok(Vec::new()), Task::wait)? }))
+            .transpose()
+    }
+}
+
+fn look_up(run: &Run, ids: &[ChunkId]) -> Result<Found> {
+    let mut found = Vec::new();
+    for chunks in ids.chunks(MAX_LOOKUP_CHUNKS) {
+        let places = run.client.call(&Lookup { lease: run.lease.id, chunks: chunks.to_vec() })?;
+        if places.len() != chunks.len() {
+            return Err(bad_reply(Lookup::NAME, "it has the wrong number of places"));
+        }
+        found.extend(chunks.iter().zip(places).filter_map(|(&id, place)| Some((id, place?))));
+    }
+    Ok(found)
+}

@@ -1,0 +1,146 @@
+//! Uploads packs a few at a time, and has the control plane take them in at checkpoints.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use holdfast_protocol::api::{ApiError, Call, Checkpoint, ErrorCode, MAX_CHECKPOINT_PACKS, Poll, Progress};
+use holdfast_protocol::records::Contents;
+use holdfast_protocol::{PackId, Timestamp};
+
+use super::Run;
+use crate::client::bad_reply;
+use crate::{Result, Task};
+
+const UPLOADS_UNDER_WAY: usize = 3;
+const CHECKPOINT_PERIOD: Duration = Duration::from_secs(120);
+/// Indexing this many at a time keeps the last checkpoint short, and the index ahead of what a backup forgets.
+const CHECKPOINT_CHUNKS: usize = 16_384;
+const FIRST_POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(2);
+/// A commit may have to extend the lock of every pack that the snapshot needs.
+const INGEST_DEADLINE: Duration = Duration::from_secs(2 * 3600);
+
+pub(super) struct Uploader {
+    run: Arc<Run>,
+    /// With the number of chunks in each.
+    uploading: VecDeque<(PackId, usize, Task<Result<()>>)>,
+    /// Since the last checkpoint began.
+    uploaded: Vec<PackId>,
+    uploaded_chunks: usize,
+    checkpoint: Option<Task<Result<Progress>>>,
+    checkpoints: u32,
+    last_checkpoint: Instant,
+    /// Called before a checkpoint, so that the cache knows of all that the vault will keep.
+    before_checkpoint: Box<dyn Fn()>,
+}
+
+impl Uploader {
+    pub fn new(run: &Arc<Run>, before_checkpoint: impl Fn() + 'static) -> Self {
+        Self {
+            run: Arc::clone(run),
+            uploading: VecDeque::new(),
+            uploaded: Vec::new(),
+            uploaded_chunks: 0,
+            checkpoint: None,
+            checkpoints: 0,
+            last_checkpoint: Instant::now(),
+            before_checkpoint: Box::new(before_checkpoint),
+        }
+    }
+
+    /// Uploads the parts that `assemble` returns. It waits while too many uploads are under way.
+    pub fn upload(
+        &mut self,
+        pack: PackId,
+        chunks: usize,
+        assemble: impl FnOnce() -> Vec<Vec<u8>> + Send + 'static,
+    ) -> Result<()> {
+        self.advance(UPLOADS_UNDER_WAY - 1)?;
+        let client = self.run.client.clone();
+        let task = self
+            .run
+            .workers
+            .io
+            .spawn(move || client.upload(pack, &assemble().iter().map(Vec::as_slice).collect::<Vec<_>>()));
+        self.uploading.push_back((pack, chunks, task));
+        Ok(())
+    }
+
+    /// Notices what has finished or failed, and starts a checkpoint if one is due.
+    pub fn tick(&mut self) -> Result<()> {
+        self.advance(UPLOADS_UNDER_WAY)
+    }
+
+    fn advance(&mut self, most_under_way: usize) -> Result<()> {
+        self.collect_uploads(most_under_way)?;
+        self.checkpoint.take_if(|task| task.is_ready()).map(Task::wait).transpose()?;
+        let due = self.uploaded.len() >= self.run.options.checkpoint_packs
+            || self.uploaded_chunks >= CHECKPOINT_CHUNKS
+            || self.last_checkpoint.elapsed() >= CHECKPOINT_PERIOD;
+        let overdue = self.uploaded.len() + 2 * UPLOADS_UNDER_WAY > MAX_CHECKPOINT_PACKS;
+        if overdue || due && self.checkpoint.is_none() && !self.uploaded.is_empty() {
+            self.checkpoint = Some(self.start_checkpoint(None)?);
+        }
+        Ok(())
+    }
+
+    fn collect_uploads(&mut self, most_under_way: usize) -> Result<()> {
+        loop {
+            let must_wait = self.uploading.len() > most_under_way;
+            let Some((pack, chunks, task)) = self.uploading.pop_front_if(|(.., task)| must_wait || task.is_ready())
+            else {
+                return Ok(());
+            };
+            task.wait()?;
+            self.uploaded.push(pack);
+            self.uploaded_chunks += chunks;
+        }
+    }
+
+    /// Checkpoints go one at a time.
+    fn start_checkpoint(&mut self, commit: Option<Contents>) -> Result<Task<Result<Progress>>> {
+        self.checkpoint.take().map(Task::wait).transpose()?;
+        (self.before_checkpoint)();
+        let (run, packs) = (Arc::clone(&self.run), std::mem::take(&mut self.uploaded));
+        let call = Checkpoint { lease: run.lease.id, number: self.checkpoints, packs, commit };
+        (self.checkpoints, self.uploaded_chunks, self.last_checkpoint) = (self.checkpoints + 1, 0, Instant::now());
+        Ok(self.run.workers.io.spawn(move || ingest(&run, &call)))
+    }
+
+    /// Keeps what has been uploaded for the next backup.
+    pub fn suspend(mut self) -> Result<()> {
+        self.collect_uploads(0)?;
+        // An interrupted poll says nothing against the checkpoint, which goes on without us.
+        self.checkpoint.take().map(Task::wait);
+        if self.uploaded.is_empty() { Ok(()) } else { self.start_checkpoint(None)?.wait().map(drop) }
+    }
+
+    /// Waits for the uploads, and then until the snapshot is listed. `contents` may count the bytes stored.
+    pub fn commit(mut self, contents: impl FnOnce() -> Contents) -> Result<Timestamp> {
+        self.collect_uploads(0)?;
+        match self.start_checkpoint(Some(contents()))?.wait()? {
+            Progress::Committed { time } => Ok(time),
+            other => Err(bad_reply(Checkpoint::NAME, format!("a commit ended as {other:?}"))),
+        }
+    }
+}
+
+fn ingest(run: &Run, call: &Checkpoint) -> Result<Progress> {
+    let mut progress = run.client.call(call)?;
+    let (mut delay, mut waited) = (FIRST_POLL, Duration::ZERO);
+    loop {
+        match progress {
+            Progress::Failed(error) => return Err(error.into()),
+            Progress::Committed { .. } => return Ok(progress),
+            Progress::Accepted if call.commit.is_none() => return Ok(progress),
+            _ if waited >= INGEST_DEADLINE => {
+                let message = "the vault has not taken in the upload after 2 hours; see the ingest workflow's logs";
+                return Err(ApiError::new(ErrorCode::Failed, message).into());
+            }
+            Progress::Running | Progress::Accepted => run.client.pause(delay)?,
+        }
+        (waited, delay) = (waited + delay, delay.mul_f32(1.5).min(LONGEST_POLL));
+        progress = run.client.call(&Poll { lease: call.lease, number: call.number })?;
+    }
+}

@@ -1,0 +1,113 @@
+//! Cached entries in tree order, so that a walk reads them as it goes and memory stays flat.
+//!
+//! The file is a header and blocks. A block is its length, its checksum, and compressed CBOR.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+use holdfast_protocol::envelope;
+use holdfast_protocol::pack::Checksum;
+use minicbor::{Decode, Decoder, Encode};
+use zstd::bulk::Compressor;
+
+use crate::platform::Stamp;
+use crate::tree::Entry;
+
+const HEADER: [u8; envelope::HEADER_LEN] = envelope::header(*b"ce");
+const BLOCK_BYTES: usize = 256 << 10;
+const MAX_BLOCK_BYTES: usize = 8 << 20;
+
+/// One part of a file, and how the file looked when it was read.
+#[derive(Encode, Decode)]
+pub struct Cached {
+    #[n(0)]
+    pub entry: Entry,
+    #[n(1)]
+    pub stamp: Stamp,
+}
+
+pub struct FilesWriter {
+    file: File,
+    block: Vec<u8>,
+    zstd: Compressor<'static>,
+}
+
+impl FilesWriter {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let mut file = File::create(path)?;
+        file.write_all(&HEADER)?;
+        Ok(Self { file, block: Vec::new(), zstd: Compressor::new(1)? })
+    }
+
+    pub fn push(&mut self, cached: &Cached) -> io::Result<()> {
+        minicbor::encode(cached, &mut self.block).expect("plain data encodes into memory");
+        if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.block.is_empty() {
+            return Ok(());
+        }
+        let packed = self.zstd.compress(&self.block)?;
+        self.block.clear();
+        self.file.write_all(&[&(packed.len() as u32).to_be_bytes()[..], &Checksum::of(&packed).0.0, &packed].concat())
+    }
+}
+
+/// Ends after its first error. A missing file has no entries.
+pub struct FilesReader {
+    unopened: Option<PathBuf>,
+    file: Option<BufReader<File>>,
+    block: Vec<u8>,
+    position: usize,
+}
+
+fn garbled() -> io::Error {
+    io::Error::other("it is garbled")
+}
+
+impl FilesReader {
+    pub fn open(path: PathBuf) -> Self {
+        Self { unopened: Some(path).filter(|path| path.exists()), file: None, block: Vec::new(), position: 0 }
+    }
+
+    fn read(&mut self) -> io::Result<Option<Cached>> {
+        if let Some(path) = self.unopened.take() {
+            let file = self.file.insert(BufReader::new(File::open(path)?));
+            (read_array(file)? == HEADER).then_some(()).ok_or_else(garbled)?;
+        }
+        let Some(file) = &mut self.file else { return Ok(None) };
+        if self.position == self.block.len() {
+            if file.fill_buf()?.is_empty() {
+                return Ok(None);
+            }
+            let (length, checksum) = (u32::from_be_bytes(read_array(file)?), read_array(file)?);
+            let mut packed = Vec::new();
+            file.take(u64::from(length).min(MAX_BLOCK_BYTES as u64)).read_to_end(&mut packed)?;
+            (Checksum::of(&packed).0.0 == checksum).then_some(()).ok_or_else(garbled)?;
+            self.block.clear();
+            self.block.reserve(MAX_BLOCK_BYTES);
+            zstd::bulk::Decompressor::new()?.decompress_to_buffer(&packed, &mut self.block)?;
+            self.position = 0;
+        }
+        let mut decoder = Decoder::new(&self.block[self.position..]);
+        let cached = decoder.decode().map_err(|_| garbled())?;
+        self.position += decoder.position();
+        Ok(Some(cached))
+    }
+}
+
+fn read_array<const N: usize>(file: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl Iterator for FilesReader {
+    type Item = io::Result<Cached>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().inspect_err(|_| self.file = None).transpose()
+    }
+}

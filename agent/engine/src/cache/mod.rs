@@ -1,0 +1,134 @@
+//! What one source's last backup stored, kept on disk so that the next need not read unchanged files.
+//!
+//! The cache is only ever a hint. A cached place is used only if its frame is in the pinned parent or was confirmed
+//! under the new lease, so no crash or damage here can make a snapshot wrong. Hence nothing is synced, and any failure
+//! is a warning.
+//!
+//! `files` holds the last backup's entries, and `journal` those of the running one. `parent` describes the last
+//! snapshot, and `unfinished` what backups since have left.
+
+mod files;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use files::{Cached, FilesReader, FilesWriter};
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::list::SegmentRef;
+use holdfast_protocol::{FrameSet, LeaseId, SnapshotId};
+use serde::{Deserialize, Serialize};
+
+use crate::tree::ChunkRef;
+use crate::{Report, platform};
+
+const FILES: &str = "files";
+const JOURNAL: &str = "journal";
+const PARENT: &str = "parent";
+const UNFINISHED: &str = "unfinished";
+const TEMPORARY: &str = "temporary";
+const KEPT_LEASES: usize = 64;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Parent {
+    pub snapshot: Option<SnapshotId>,
+    /// All that the snapshot needs, its list included.
+    pub frames: FrameSet,
+    pub nodes: Vec<ChunkRef>,
+    pub segments: Vec<SegmentRef>,
+}
+
+impl Record for Parent {
+    const KIND: [u8; 2] = *b"cp";
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Unfinished {
+    pub leases: Vec<LeaseId>,
+    /// Frames that those backups' entries name. Only some reached a checkpoint.
+    pub frames: FrameSet,
+}
+
+impl Record for Unfinished {
+    const KIND: [u8; 2] = *b"cu";
+}
+
+pub struct Cache {
+    folder: PathBuf,
+    pub parent: Parent,
+    pub unfinished: Unfinished,
+    _lock: File,
+}
+
+impl Cache {
+    /// Takes the cache for one backup, and folds in what an interrupted one left.
+    pub fn open(folder: &Path, report: &Report) -> io::Result<Self> {
+        platform::create_private_folder(folder)?;
+        let lock = File::create(folder.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            fs::TryLockError::WouldBlock => io::Error::other("another backup of the same source is using it"),
+            fs::TryLockError::Error(error) => error,
+        })?;
+        let (parent, unfinished) = (load(&folder.join(PARENT), report), load(&folder.join(UNFINISHED), report));
+        let mut cache = Self { folder: folder.to_owned(), parent, unfinished, _lock: lock };
+        if cache.folder.join(JOURNAL).exists() {
+            cache.absorb_journal()?;
+        }
+        Ok(cache)
+    }
+
+    pub fn files(&self) -> FilesReader {
+        FilesReader::open(self.folder.join(FILES))
+    }
+
+    /// Notes a new backup, and starts its journal.
+    pub fn begin(&mut self, lease: LeaseId) -> io::Result<FilesWriter> {
+        let leases = &mut self.unfinished.leases;
+        leases.drain(..leases.len().saturating_sub(KEPT_LEASES));
+        leases.push(lease);
+        self.save(UNFINISHED, &self.unfinished)?;
+        FilesWriter::create(&self.folder.join(JOURNAL))
+    }
+
+    /// Makes the journal, which has been flushed, the base of the next backup.
+    pub fn commit(&self, parent: &Parent) -> io::Result<()> {
+        self.save(PARENT, parent)?;
+        fs::rename(self.folder.join(JOURNAL), self.folder.join(FILES))?;
+        fs::remove_file(self.folder.join(UNFINISHED))
+    }
+
+    /// The journal covers the paths up to where it stopped, and the old entries the rest.
+    fn absorb_journal(&mut self) -> io::Result<()> {
+        let mut merged = FilesWriter::create(&self.folder.join(TEMPORARY))?;
+        let mut reached = None;
+        // A journal ends in the middle of a block when its backup was killed.
+        for cached in FilesReader::open(self.folder.join(JOURNAL)).map_while(Result::ok) {
+            self.unfinished.frames.extend(cached.entry.frames().filter(|&frame| !self.parent.frames.contains(frame)));
+            merged.push(&cached)?;
+            reached = Some(cached.entry.key.path);
+        }
+        let older = self.files().map_while(Result::ok);
+        let mut rest = older.filter(|cached| reached.as_ref().is_none_or(|reached| cached.entry.key.path >= *reached));
+        rest.try_for_each(|cached| merged.push(&cached))?;
+        merged.flush()?;
+        drop(merged);
+        fs::rename(self.folder.join(TEMPORARY), self.folder.join(FILES))?;
+        self.save(UNFINISHED, &self.unfinished)?;
+        fs::remove_file(self.folder.join(JOURNAL))
+    }
+
+    fn save(&self, name: &str, record: &impl Record) -> io::Result<()> {
+        fs::write(self.folder.join(TEMPORARY), record.to_bytes())?;
+        fs::rename(self.folder.join(TEMPORARY), self.folder.join(name))
+    }
+}
+
+fn load<T: Record + Default>(path: &Path, report: &Report) -> T {
+    let loaded = fs::read(path).and_then(|bytes| T::from_bytes(&bytes).map_err(io::Error::other));
+    loaded.unwrap_or_else(|error| {
+        if error.kind() != io::ErrorKind::NotFound {
+            report.warn(format!("ignoring the cache file {}: {error}", path.display()));
+        }
+        T::default()
+    })
+}

@@ -1,0 +1,121 @@
+//! Talking to a vault: typed calls and signed transfers, retried with backoff.
+
+mod http;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use holdfast_protocol::PackId;
+use holdfast_protocol::api::{ApiError, Call, ErrorCode, ListSnapshots, Listed, SignUploads, Signed, Upload};
+use holdfast_protocol::pack::Checksum;
+pub use http::Http;
+
+use crate::{Error, Report, Result};
+
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(8);
+/// A failure that heals within this many tries is not worth a warning.
+const QUIET_TRIES: usize = 4;
+
+/// One try at one request. `Unavailable` means that another try may work.
+pub trait Transport: Send + Sync {
+    fn call(&self, name: &str, body: &[u8]) -> std::result::Result<Vec<u8>, ApiError>;
+
+    /// Succeeds also when the object is there already.
+    fn put(&self, to: &Signed, parts: &[&[u8]]) -> std::result::Result<(), ApiError>;
+
+    /// Fails with `NotFound` when the object is gone. Past its end, the result is short.
+    fn get(&self, from: &Signed, range: Range<u64>) -> std::result::Result<Vec<u8>, ApiError>;
+
+    /// Waits before another try or poll.
+    fn pause(&self, period: Duration) {
+        std::thread::sleep(period);
+    }
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) transport: Arc<dyn Transport>,
+    pub report: Arc<Report>,
+    /// How long a request is retried.
+    pub patience: Duration,
+}
+
+impl Client {
+    pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(300);
+
+    pub fn new(transport: Arc<dyn Transport>, report: Arc<Report>) -> Self {
+        Self { transport, report, patience: Self::DEFAULT_PATIENCE }
+    }
+
+    pub fn call<C: Call>(&self, call: &C) -> Result<C::Reply> {
+        self.retry(|| self.call_once(call))
+    }
+
+    pub(crate) fn call_once<C: Call>(&self, call: &C) -> Result<C::Reply> {
+        let reply = self.transport.call(C::NAME, &serde_json::to_vec(call).expect("calls are plain data"))?;
+        serde_json::from_slice(&reply).map_err(|cause| bad_reply(C::NAME, cause))
+    }
+
+    /// Every snapshot that this token may see, trashed ones included, oldest first.
+    pub fn snapshots(&self) -> Result<Vec<Listed>> {
+        let (mut all, mut after) = (Vec::new(), None);
+        loop {
+            let page = self.call(&ListSnapshots { host: None, after })?;
+            all.extend(page.snapshots);
+            after = page.next;
+            if after.is_none() {
+                all.sort_by_key(|listed| (listed.snapshot.time, listed.snapshot.id));
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Uploads a pack. Each try is signed afresh, so a sleep or a slow link cannot outlast the URL for good.
+    pub(crate) fn upload(&self, pack: PackId, parts: &[&[u8]]) -> Result<()> {
+        let length = parts.iter().map(|part| part.len() as u64).sum();
+        let upload = Upload { pack, length, checksum: Checksum::of_parts(parts.iter().copied()) };
+        self.retry(|| {
+            let signed = self.call_once(&SignUploads { lease: pack.lease(), packs: vec![upload] })?;
+            let signed = signed.first().ok_or_else(|| bad_reply(SignUploads::NAME, "it has no URL"))?;
+            Ok(self.transport.put(signed, parts)?)
+        })?;
+        self.report.tally.stored_bytes.add(length);
+        Ok(())
+    }
+
+    pub fn pause(&self, period: Duration) -> Result<()> {
+        self.report.check_interrupt()?;
+        self.transport.pause(period);
+        Ok(())
+    }
+
+    pub(crate) fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        let backoff = ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(LONGEST_DELAY).with_jitter();
+        // Tries are counted as well as timed, since a transport's pauses need not take real time.
+        let most_tries = 8 + (self.patience.as_secs() / LONGEST_DELAY.as_secs()) as usize;
+        let mut delays = backoff.with_max_times(most_tries).build().enumerate();
+        let mut failing_since = None;
+        loop {
+            let error = match attempt() {
+                Err(Error::Api(error)) if error.code == ErrorCode::Unavailable => error,
+                done => return done,
+            };
+            let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
+            let Some((tries, delay)) = delays.next().filter(|_| failing < self.patience) else {
+                let message = format!("{error}; gave up after trying for {} s", failing.as_secs());
+                return Err(ApiError::new(ErrorCode::Unavailable, message).into());
+            };
+            if tries == QUIET_TRIES {
+                self.report.warn(format!("{error}; trying again for up to {} s", self.patience.as_secs()));
+            }
+            self.pause(delay)?;
+        }
+    }
+}
+
+pub(crate) fn bad_reply(call: &str, cause: impl std::fmt::Display) -> Error {
+    ApiError::new(ErrorCode::Failed, format!("the vault's reply to `{call}` makes no sense: {cause}")).into()
+}

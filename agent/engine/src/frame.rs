@@ -1,0 +1,136 @@
+//! A frame: chunks compressed together and encrypted under a key of their own.
+//!
+//! The payload is the chunks, their lengths and their count. The plaintext is the payload, compressed if that helps,
+//! zeros up to a multiple of 4 KiB, the compressed length and a codec byte. Numbers are 4 bytes, big-endian.
+
+use std::cell::RefCell;
+
+use holdfast_protocol::FormatError;
+use holdfast_protocol::pack::{MAX_FRAME_BYTES, MAX_FRAME_CHUNKS};
+use zstd::bulk::{Compressor, Decompressor};
+
+use crate::keys::{FrameKey, TAG_BYTES};
+
+const PADDING_BYTES: usize = 4096;
+const TRAILER_BYTES: usize = 5;
+const RAW: u8 = 0;
+const ZSTD: u8 = 1;
+
+thread_local! {
+    static COMPRESSOR: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+/// A frame's chunks in the clear, by slot.
+#[derive(Default)]
+pub struct Chunks {
+    data: Vec<u8>,
+    ends: Vec<u32>,
+}
+
+impl Chunks {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { data: Vec::with_capacity(bytes + 4 * MAX_FRAME_CHUNKS + 2 * PADDING_BYTES), ends: Vec::new() }
+    }
+
+    /// Adds a chunk, and returns its slot.
+    pub fn push(&mut self, chunk: &[u8]) -> u16 {
+        self.data.extend_from_slice(chunk);
+        self.ends.push(self.data.len() as u32);
+        (self.ends.len() - 1) as u16
+    }
+
+    pub fn get(&self, slot: u16) -> Option<&[u8]> {
+        let slot = usize::from(slot);
+        let end = *self.ends.get(slot)?;
+        let start = slot.checked_sub(1).map_or(0, |before| self.ends[before]);
+        self.data.get(start as usize..end as usize)
+    }
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.data.len()
+    }
+
+    /// The stored form, at a zstd level.
+    pub fn seal(self, key: FrameKey, level: i32) -> Vec<u8> {
+        let Self { data: mut payload, ends } = self;
+        let starts = std::iter::once(&0).chain(&ends);
+        payload.extend(ends.iter().zip(starts).flat_map(|(end, start)| (end - start).to_be_bytes()));
+        payload.extend((ends.len() as u32).to_be_bytes());
+
+        let (mut body, codec) = compress(&payload, level).map_or((payload, RAW), |compressed| (compressed, ZSTD));
+        let length = body.len();
+        body.resize(stored_len(length) - TRAILER_BYTES - TAG_BYTES, 0);
+        body.extend((length as u32).to_be_bytes());
+        body.push(codec);
+        key.seal(&mut body);
+        body
+    }
+
+    /// Decrypts `stored` in place, and inflates it.
+    pub fn open(key: FrameKey, mut stored: Vec<u8>) -> Result<Self, FormatError> {
+        let plain = key.open(&mut stored).ok_or_else(|| FormatError::damaged("it does not decrypt"))?;
+        let Some((padded, &[a, b, c, d, codec])) = plain.split_last_chunk() else { return Err(malformed()) };
+        let body = padded.get(..u32::from_be_bytes([a, b, c, d]) as usize).ok_or_else(malformed)?;
+        match codec {
+            ZSTD => Self::from_payload(inflate(body)?),
+            RAW => {
+                let length = body.len();
+                stored.truncate(length);
+                Self::from_payload(stored)
+            }
+            _ => Err(FormatError::damaged("its codec is unknown")),
+        }
+    }
+
+    fn from_payload(mut data: Vec<u8>) -> Result<Self, FormatError> {
+        let (rest, &count) = data.split_last_chunk().ok_or_else(malformed)?;
+        let count = Some(u32::from_be_bytes(count) as usize).filter(|&count| count <= MAX_FRAME_CHUNKS);
+        let size = count.and_then(|count| rest.len().checked_sub(4 * count)).ok_or_else(malformed)?;
+        let lengths = rest[size..].as_chunks().0.iter().map(|&length| u32::from_be_bytes(length));
+        let mut end = 0u32;
+        let ends = lengths.map(|length| {
+            end = end.saturating_add(length);
+            end
+        });
+        let ends = ends.collect();
+        data.truncate(size);
+        if end as usize == size { Ok(Self { data, ends }) } else { Err(malformed()) }
+    }
+}
+
+fn malformed() -> FormatError {
+    FormatError::damaged("its lengths do not add up")
+}
+
+fn stored_len(body_len: usize) -> usize {
+    (body_len + TRAILER_BYTES + TAG_BYTES).next_multiple_of(PADDING_BYTES)
+}
+
+/// `None` when it saves nothing.
+fn compress(payload: &[u8], level: i32) -> Option<Vec<u8>> {
+    COMPRESSOR.with_borrow_mut(|(compressor, scratch)| {
+        scratch.clear();
+        scratch.reserve(zstd::zstd_safe::compress_bound(payload.len()));
+        compressor.set_compression_level(level).ok()?;
+        let stored = stored_len(compressor.compress_to_buffer(payload, scratch).ok()?);
+        (stored < stored_len(payload.len())).then(|| {
+            let mut body = Vec::with_capacity(stored);
+            body.extend_from_slice(scratch);
+            body
+        })
+    })
+}
+
+fn inflate(body: &[u8]) -> Result<Vec<u8>, FormatError> {
+    let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten();
+    let size = size.filter(|&size| size <= MAX_FRAME_BYTES as u64);
+    let size = size.ok_or_else(|| FormatError::damaged("it does not say that it inflates to at most 16 MiB"))?;
+    let mut payload = Vec::with_capacity(size as usize);
+    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(body, &mut payload)).map_err(FormatError::damaged)?;
+    Ok(payload)
+}

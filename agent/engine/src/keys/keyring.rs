@@ -1,0 +1,127 @@
+//! The keyring, which opens everything in a vault.
+
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+use data_encoding::BASE32_NOPAD;
+use holdfast_protocol::envelope::{from_cbor, to_cbor};
+use holdfast_protocol::records::{Sealed, SealedKeyring};
+use holdfast_protocol::{Array, KeyringId, PackId, SnapshotId};
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use super::cipher::{self, PackKey, Secret};
+use super::host::{DedupKeys, HostKeys, pack_info, root_info};
+use super::passphrase::{guard, unguard};
+use crate::{Error, Result};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Keyring {
+    pub id: KeyringId,
+    dedup: Secret,
+    /// The seed of an Ed25519 key.
+    signing: Secret,
+    /// The recovery key's public half. An old keyring thus gives no way into a newer one.
+    recovery: Array<32>,
+    /// Numbered from 0. Hosts encrypt to the last.
+    keys: Vec<Generation>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Generation {
+    /// The input of HPKE's `DeriveKeyPair`.
+    seed: Secret,
+    psk: Secret,
+}
+
+/// A second way into the keyring, to be printed and put away.
+pub struct RecoveryKey(Secret);
+
+fn keyring_info(id: KeyringId) -> Vec<u8> {
+    [&b"holdfast 1 keyring"[..], &id.0].concat()
+}
+
+impl Keyring {
+    /// Derives a new vault's keys from `seed`, which is then of no further use.
+    pub fn generate(seed: Secret) -> (Self, RecoveryKey) {
+        let recovery = seed.derive("holdfast 1 new recovery key");
+        let keyring = Self {
+            id: KeyringId::from_hash(seed.derive("holdfast 1 new keyring id").0.into()),
+            dedup: seed.derive("holdfast 1 new dedup secret"),
+            signing: seed.derive("holdfast 1 new signing key"),
+            recovery: recovery.public_key(),
+            keys: vec![Generation {
+                seed: seed.derive("holdfast 1 new key pair"),
+                psk: seed.derive("holdfast 1 new psk"),
+            }],
+        };
+        (keyring, RecoveryKey(recovery))
+    }
+
+    pub fn seal(&self, serial: u32, passphrase: &str) -> Result<SealedKeyring> {
+        let (plain, info) = (Zeroizing::new(to_cbor(self)), keyring_info(self.id));
+        Ok(SealedKeyring {
+            id: self.id,
+            serial,
+            by_passphrase: guard(passphrase, &info, &plain)?,
+            by_recovery_key: cipher::seal(0, &self.recovery, None, &info, &plain)?,
+        })
+    }
+
+    /// `passphrase` may also be the recovery key, as it was printed.
+    pub fn open(sealed: &SealedKeyring, passphrase: &str) -> Result<Self> {
+        let info = keyring_info(sealed.id);
+        let recovered =
+            RecoveryKey::parse(passphrase).and_then(|key| key.0.unseal(None, &info, &sealed.by_recovery_key));
+        let plain = recovered.map_or_else(|| unguard(passphrase, &info, &sealed.by_passphrase), Ok)?;
+        let keyring: Self = from_cbor(&plain).map_err(|cause| Error::format("the keyring", cause))?;
+        if keyring.id != sealed.id || keyring.keys.is_empty() {
+            return Err(Error::damaged("the keyring", "it has another id, or no keys"));
+        }
+        Ok(keyring)
+    }
+
+    pub fn dedup(&self) -> DedupKeys {
+        DedupKeys::new(&self.dedup)
+    }
+
+    pub fn host_keys(&self) -> HostKeys {
+        let number = self.keys.len() - 1;
+        let signing = Ed25519KeyPair::from_seed_unchecked(&self.signing.0).expect("any 32 bytes are a seed");
+        HostKeys {
+            keyring: self.id,
+            dedup: self.dedup.clone(),
+            verifying_key: Array(std::array::from_fn(|i| signing.public_key().as_ref()[i])),
+            number: number as u32,
+            public: self.keys[number].seed.public_key(),
+            psk: self.keys[number].psk.clone(),
+        }
+    }
+
+    pub fn open_pack_key(&self, pack: PackId, sealed: &Sealed) -> Option<PackKey> {
+        let plain = self.unseal(&pack_info(self.id, pack), sealed)?;
+        Some(PackKey { keyring: self.id, secret: Secret(plain[..].try_into().ok()?) })
+    }
+
+    pub(crate) fn open_root(&self, snapshot: SnapshotId, sealed: &Sealed) -> Option<Zeroizing<Vec<u8>>> {
+        self.unseal(&root_info(self.id, snapshot), sealed)
+    }
+
+    fn unseal(&self, info: &[u8], sealed: &Sealed) -> Option<Zeroizing<Vec<u8>>> {
+        let key = self.keys.get(sealed.key as usize)?;
+        key.seed.unseal(Some(&key.psk), info, sealed)
+    }
+}
+
+impl RecoveryKey {
+    /// Base32, in groups of four.
+    pub fn reveal(&self) -> Zeroizing<String> {
+        let text = Zeroizing::new(BASE32_NOPAD.encode(&self.0.0));
+        Zeroizing::new((0..text.len()).step_by(4).map(|at| &text[at..at + 4]).collect::<Vec<_>>().join("-"))
+    }
+
+    /// Takes either letter case, and any spacing between the groups.
+    fn parse(text: &str) -> Option<Self> {
+        let letters = text.bytes().filter(u8::is_ascii_alphanumeric).map(|letter| letter.to_ascii_uppercase());
+        let bytes = Zeroizing::new(BASE32_NOPAD.decode(&Zeroizing::new(letters.collect::<Vec<_>>())).ok()?);
+        Some(Self(Secret(bytes[..].try_into().ok()?)))
+    }
+}

@@ -1,0 +1,129 @@
+//! Listing and reading.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
+use rustix::io::Errno;
+
+use super::Dir;
+use crate::platform::{Stamp, Stat};
+use crate::tree::{Kind, Time};
+
+#[cfg(target_os = "linux")]
+const KEEP_ATIME: OFlags = OFlags::NOATIME;
+#[cfg(not(target_os = "linux"))]
+const KEEP_ATIME: OFlags = OFlags::empty();
+
+#[cfg(target_os = "linux")]
+const SEARCH_ONLY: OFlags = OFlags::PATH;
+#[cfg(not(target_os = "linux"))]
+const SEARCH_ONLY: OFlags = OFlags::RDONLY;
+
+// The fields' types differ between platforms.
+#[allow(clippy::unnecessary_cast)]
+fn convert(stat: fs::Stat) -> Stat {
+    let (major, minor) = (fs::major(stat.st_rdev), fs::minor(stat.st_rdev));
+    let kind = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => Kind::Folder,
+        FileType::Symlink => Kind::Symlink(Vec::new()),
+        FileType::Fifo => Kind::Fifo,
+        FileType::Socket => Kind::Socket,
+        FileType::CharacterDevice => Kind::CharDevice(major, minor),
+        FileType::BlockDevice => Kind::BlockDevice(major, minor),
+        FileType::RegularFile | FileType::Unknown => Kind::File,
+    };
+    Stat {
+        kind,
+        mode: stat.st_mode as u32 & 0o7777,
+        uid: stat.st_uid,
+        gid: stat.st_gid,
+        links: stat.st_nlink as u64,
+        device: stat.st_dev as u64,
+        sparse: (stat.st_blocks as u64).saturating_mul(512) < stat.st_size as u64,
+        stamp: Stamp {
+            size: stat.st_size as u64,
+            mtime: Time { seconds: stat.st_mtime as i64, nanos: stat.st_mtime_nsec as u32 },
+            ctime: Time { seconds: stat.st_ctime as i64, nanos: stat.st_ctime_nsec as u32 },
+            inode: stat.st_ino as u64,
+        },
+    }
+}
+
+pub fn stat(file: &File) -> io::Result<Stat> {
+    Ok(convert(fs::fstat(file)?))
+}
+
+/// Follows symlinks.
+pub fn stat_path(path: &Path) -> io::Result<Stat> {
+    Ok(convert(fs::stat(path)?))
+}
+
+/// The first stretch of data in `within`, or `None` if all of that is a hole.
+pub fn data_after(file: &File, within: Range<u64>) -> Option<Range<u64>> {
+    let start = match fs::seek(file, SeekFrom::Data(within.start)) {
+        Ok(start) => start.max(within.start),
+        Err(Errno::NXIO) => return None,
+        // A file system that cannot tell has no holes to keep.
+        Err(_) => return Some(within),
+    };
+    let end = fs::seek(file, SeekFrom::Hole(start)).ok().filter(|&end| end > start).unwrap_or(within.end);
+    (start < within.end).then(|| start..end.min(within.end))
+}
+
+impl Dir {
+    /// Opens a folder by path, following symlinks.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::open_with(path, OFlags::RDONLY)
+    }
+
+    /// Like [`Self::open`], for reaching names in a folder that need not be readable itself.
+    pub fn open_to_search(path: &Path) -> io::Result<Self> {
+        Self::open_with(path, SEARCH_ONLY)
+    }
+
+    fn open_with(path: &Path, flags: OFlags) -> io::Result<Self> {
+        Ok(Self(fs::open(path, flags | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?.into()))
+    }
+
+    pub fn open_folder(&self, name: &[u8]) -> io::Result<Self> {
+        self.open_to_read(name, OFlags::DIRECTORY).map(Self)
+    }
+
+    /// Does not block, should the name have become a FIFO since it was listed.
+    pub fn open_file(&self, name: &[u8]) -> io::Result<File> {
+        self.open_to_read(name, OFlags::NONBLOCK | OFlags::NOCTTY)
+    }
+
+    fn open_to_read(&self, name: &[u8], flags: OFlags) -> io::Result<File> {
+        let open = |more| fs::openat(&self.0, name, flags | more | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+        // Only a file's owner may leave its access time alone.
+        Ok(open(KEEP_ATIME)
+            .or_else(|error| if error == Errno::PERM { open(OFlags::RDONLY) } else { Err(error) })?
+            .into())
+    }
+
+    /// Calls `each` with every name but `.` and `..`, in no order.
+    pub fn list(&self, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+        let mut entries = fs::Dir::new(self.0.try_clone()?)?;
+        entries.rewind();
+        for entry in entries {
+            match entry?.file_name().to_bytes() {
+                b"." | b".." => {}
+                name => each(name),
+            }
+        }
+        Ok(())
+    }
+
+    /// Describes a symlink itself.
+    pub fn stat(&self, name: &[u8]) -> io::Result<Stat> {
+        Ok(convert(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?))
+    }
+
+    pub fn read_link(&self, name: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(fs::readlinkat(&self.0, name, Vec::new())?.into_bytes())
+    }
+}

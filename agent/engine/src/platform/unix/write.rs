@@ -1,0 +1,79 @@
+//! Creating files. All are made for their owner alone, until their metadata is applied.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+
+use super::Dir;
+use crate::tree::Kind;
+
+const PRIVATE_FILE: Mode = Mode::RUSR.union(Mode::WUSR);
+const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+
+pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+impl Dir {
+    /// Fails if the name is taken.
+    pub fn create_file(&self, name: &[u8]) -> io::Result<File> {
+        Ok(fs::openat(&self.0, name, WRITE | OFlags::CREATE | OFlags::EXCL, PRIVATE_FILE)?.into())
+    }
+
+    pub fn open_to_write(&self, name: &[u8]) -> io::Result<File> {
+        Ok(fs::openat(&self.0, name, WRITE, Mode::empty())?.into())
+    }
+
+    /// Creates an empty thing of any kind. Fails if the name is taken.
+    pub fn create(&self, name: &[u8], kind: &Kind) -> io::Result<()> {
+        let node = |kind, device| fs::mknodat(&self.0, name, kind, PRIVATE_FILE, device);
+        Ok(match *kind {
+            Kind::File => return self.create_file(name).map(drop),
+            Kind::Folder => fs::mkdirat(&self.0, name, Mode::RWXU),
+            Kind::Symlink(ref target) => fs::symlinkat(target.as_slice(), &self.0, name),
+            Kind::Fifo => node(FileType::Fifo, 0),
+            Kind::Socket => node(FileType::Socket, 0),
+            Kind::CharDevice(major, minor) => node(FileType::CharacterDevice, fs::makedev(major, minor)),
+            Kind::BlockDevice(major, minor) => node(FileType::BlockDevice, fs::makedev(major, minor)),
+        }?)
+    }
+
+    /// Makes `name` another name of `from`'s `original`.
+    pub fn hard_link(&self, name: &[u8], from: &Self, original: &[u8]) -> io::Result<()> {
+        Ok(fs::linkat(&from.0, original, &self.0, name, AtFlags::empty())?)
+    }
+
+    /// Replaces anything but a folder.
+    pub fn rename(&self, from: &[u8], to: &[u8]) -> io::Result<()> {
+        Ok(fs::renameat(&self.0, from, &self.0, to)?)
+    }
+
+    /// Removes anything but a folder.
+    pub fn remove(&self, name: &[u8]) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.0, name, AtFlags::empty())?)
+    }
+
+    pub fn remove_empty_folder(&self, name: &[u8]) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.0, name, AtFlags::REMOVEDIR)?)
+    }
+
+    /// Lets the owner into a folder whose mode is `mode`. Root needs no such help, so it never follows a raced link.
+    pub fn unlock_folder(&self, name: &[u8], mode: u32) -> io::Result<()> {
+        if mode & 0o700 == 0o700 || rustix::process::geteuid().is_root() {
+            return Ok(());
+        }
+        Ok(fs::chmodat(&self.0, name, Mode::from_raw_mode(mode as _) | Mode::RWXU, AtFlags::empty())?)
+    }
+
+    /// Waits until all that was written to this folder's file system is on disk.
+    pub fn sync_file_system(&self) -> io::Result<()> {
+        Ok(fs::syncfs(&self.0)?)
+    }
+}
+
+/// Network file systems may report a failed write only now.
+pub fn close(file: File) -> io::Result<()> {
+    Ok(nix::unistd::close(file)?)
+}

@@ -1,0 +1,193 @@
+//! Fetches frames by signed URL and opens them with the keyring. No byte leaves here unchecked against its id.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use holdfast_protocol::api::{Call, ErrorCode, Locate, Location};
+use holdfast_protocol::pack::{Frame, MAX_FRAME_BYTES, MAX_PACK_BYTES};
+use holdfast_protocol::records::{Sealed, Snapshot};
+use holdfast_protocol::{ChunkId, FrameRef, PackId};
+
+use crate::client::bad_reply;
+use crate::frame::Chunks;
+use crate::keys::{DedupKeys, Keyring};
+use crate::tree::{ChunkRef, Node, Root};
+use crate::{Client, Error, Result};
+
+/// This many always fit one reply.
+pub(crate) const LOCATE_PACKS: usize = 32;
+const KEPT_LOCATIONS: usize = 1024;
+const KEPT_TREE_BYTES: usize = 8 << 20;
+/// One request fetches up to this much, and reads through gaps of up to that much.
+const REQUEST_BYTES: u64 = 4 << 20;
+const GAP_BYTES: u64 = 256 << 10;
+
+pub struct Reader {
+    pub client: Client,
+    keyring: Keyring,
+    keys: DedupKeys,
+    /// `None` for a pack that the vault lacks.
+    locations: Mutex<HashMap<PackId, Option<Arc<Location>>>>,
+    /// Most recently used last.
+    tree_frames: Mutex<VecDeque<(FrameRef, Arc<Chunks>)>>,
+}
+
+/// A frame as it is stored.
+pub struct Fetched {
+    pub at: FrameRef,
+    /// Its sealed key if it has one, and its bytes; or why they are not to be had.
+    pub stored: std::result::Result<(Option<Sealed>, Vec<u8>), String>,
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn name(at: FrameRef) -> String {
+    format!("frame {} of pack {}", at.frame, at.pack)
+}
+
+fn find(location: &Location, number: u16) -> Option<&Frame> {
+    let sound = |frame: &&Frame| frame.length as usize <= MAX_FRAME_BYTES && frame.range().end <= MAX_PACK_BYTES;
+    location.frames.iter().find(|frame| frame.number == number).filter(sound)
+}
+
+impl Reader {
+    pub fn new(client: Client, keyring: Keyring) -> Arc<Self> {
+        let keys = keyring.dedup();
+        Arc::new(Self { client, keyring, keys, locations: Mutex::default(), tree_frames: Mutex::default() })
+    }
+
+    pub fn root(&self, snapshot: &Snapshot) -> Result<Root> {
+        Root::open(&self.keyring, snapshot)
+    }
+
+    /// Asks in batches for the URLs of packs that are about to be needed.
+    pub fn locate(&self, packs: &[PackId]) -> Result<()> {
+        let unknown: Vec<_> = packs.iter().copied().filter(|pack| !lock(&self.locations).contains_key(pack)).collect();
+        unknown.chunks(LOCATE_PACKS).try_for_each(|batch| self.client.retry(|| self.ask(batch)).map(drop))
+    }
+
+    fn ask(&self, packs: &[PackId]) -> Result<Vec<Option<Arc<Location>>>> {
+        let found = self.client.call_once(&Locate { packs: packs.to_vec() })?;
+        if found.len() != packs.len() {
+            return Err(bad_reply(Locate::NAME, "it has the wrong number of packs"));
+        }
+        let found: Vec<_> = found.into_iter().map(|location| location.map(Arc::new)).collect();
+        let mut locations = lock(&self.locations);
+        if locations.len() >= KEPT_LOCATIONS {
+            locations.clear();
+        }
+        locations.extend(packs.iter().copied().zip(found.iter().cloned()));
+        Ok(found)
+    }
+
+    fn location(&self, pack: PackId) -> Result<Option<Arc<Location>>> {
+        let known = lock(&self.locations).get(&pack).cloned();
+        known.map_or_else(|| Ok(self.ask(&[pack])?.swap_remove(0)), Ok)
+    }
+
+    /// Groups a pack's sorted frames into runs that are each worth one request, with their sizes.
+    pub fn runs(&self, pack: PackId, frames: impl IntoIterator<Item = u16>) -> Result<Vec<(Vec<u16>, u64)>> {
+        let location = self.client.retry(|| self.location(pack))?;
+        let mut runs: Vec<(Vec<u16>, std::ops::Range<u64>)> = Vec::new();
+        for number in frames {
+            let range = location.as_deref().and_then(|location| find(location, number)).map_or(0..0, Frame::range);
+            match runs.last_mut() {
+                Some((numbers, run))
+                    if (run.end..=run.end + GAP_BYTES).contains(&range.start)
+                        && range.end - run.start <= REQUEST_BYTES =>
+                {
+                    numbers.push(number);
+                    run.end = range.end;
+                }
+                _ => runs.push((vec![number], range)),
+            }
+        }
+        Ok(runs.into_iter().map(|(numbers, run)| (numbers, run.end - run.start)).collect())
+    }
+
+    /// Fetches one run in one request. Missing data is no error here: it is reported frame by frame.
+    pub fn fetch(&self, pack: PackId, frames: &[u16]) -> Result<Vec<Fetched>> {
+        // The URL may have expired, or compaction may have moved the pack, so any failure asks for it afresh.
+        let attempt = || self.fetch_once(pack, frames).inspect_err(|_| drop(lock(&self.locations).remove(&pack)));
+        let is_gone =
+            |result: &Result<_>| result.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::NotFound));
+        let mut result = self.client.retry(attempt);
+        if is_gone(&result) {
+            result = self.client.retry(attempt);
+        }
+        match result {
+            Err(error) if matches!(error.code(), Some(ErrorCode::NotFound | ErrorCode::Damaged)) => {
+                Ok(unavailable(pack, frames, &error.to_string()))
+            }
+            other => other,
+        }
+    }
+
+    fn fetch_once(&self, pack: PackId, numbers: &[u16]) -> Result<Vec<Fetched>> {
+        let Some(location) = self.location(pack)? else { return Ok(unavailable(pack, numbers, "the pack is missing")) };
+        let ranges = || numbers.iter().filter_map(|&number| find(&location, number)).map(Frame::range);
+        let (start, end) = (ranges().map(|range| range.start).min(), ranges().map(|range| range.end).max());
+        let (start, end) = start.zip(end).unwrap_or_default();
+        let bytes = if start < end { self.client.transport.get(&location.get, start..end)? } else { Vec::new() };
+        self.client.report.tally.fetched_bytes.add(bytes.len() as u64);
+        let stored = |number| {
+            let frame = find(&location, number).ok_or("the pack lacks it")?;
+            let at = (frame.range().start - start) as usize;
+            let bytes = bytes.get(at..at + frame.length as usize).ok_or("the pack is cut short")?;
+            Ok((frame.key.and_then(|key| location.keys.get(usize::from(key))).cloned(), bytes.to_vec()))
+        };
+        Ok(numbers.iter().map(|&frame| Fetched { at: FrameRef { pack, frame }, stored: stored(frame) }).collect())
+    }
+
+    pub fn open(&self, Fetched { at, stored }: Fetched) -> Result<Chunks> {
+        let (sealed, bytes) = stored.map_err(|cause| Error::damaged(name(at), cause))?;
+        let key = sealed.and_then(|sealed| self.keyring.open_pack_key(at.pack, &sealed));
+        let key = key.ok_or_else(|| Error::damaged(name(at), "its key does not decrypt"))?;
+        Chunks::open(key.frame(at), bytes).map_err(|cause| Error::format(name(at), cause))
+    }
+
+    /// Fetches and opens one frame.
+    pub fn frame(&self, at: FrameRef) -> Result<Chunks> {
+        self.open(self.fetch(at.pack, &[at.frame])?.swap_remove(0))
+    }
+
+    /// A file's chunk, from the frame that its place names.
+    pub fn chunk<'a>(&self, frame: &'a Chunks, chunk: &ChunkRef) -> Result<&'a [u8]> {
+        checked(frame, chunk, |bytes| self.keys.chunk_id(bytes))
+    }
+
+    pub fn node(&self, node: &ChunkRef) -> Result<Node> {
+        let at = node.place.frame_ref();
+        let frame = self.tree_frame(at)?;
+        let bytes = checked(&frame, node, |bytes| self.keys.node_id(bytes))?;
+        Node::from_bytes(bytes).map_err(|cause| Error::format(name(at), cause))
+    }
+
+    fn tree_frame(&self, at: FrameRef) -> Result<Arc<Chunks>> {
+        let kept = {
+            let mut frames = lock(&self.tree_frames);
+            frames.iter().position(|(kept, _)| *kept == at).and_then(|position| frames.remove(position))
+        };
+        let frame = kept.map_or_else(|| self.frame(at).map(Arc::new), |(_, frame)| Ok(frame))?;
+        let mut frames = lock(&self.tree_frames);
+        while frames.iter().map(|(_, frame)| frame.bytes()).sum::<usize>() > KEPT_TREE_BYTES {
+            frames.pop_front();
+        }
+        frames.push_back((at, Arc::clone(&frame)));
+        Ok(frame)
+    }
+}
+
+fn unavailable(pack: PackId, frames: &[u16], cause: &str) -> Vec<Fetched> {
+    frames.iter().map(|&frame| Fetched { at: FrameRef { pack, frame }, stored: Err(cause.to_owned()) }).collect()
+}
+
+fn checked<'a>(frame: &'a Chunks, chunk: &ChunkRef, id: impl FnOnce(&[u8]) -> ChunkId) -> Result<&'a [u8]> {
+    let bytes =
+        frame.get(chunk.place.slot).filter(|bytes| bytes.len() == chunk.length as usize && id(bytes) == chunk.id);
+    bytes.ok_or_else(|| {
+        Error::damaged(name(chunk.place.frame_ref()), format!("slot {} does not match its id", chunk.place.slot))
+    })
+}

@@ -1,0 +1,118 @@
+//! How a running job tells its caller what is going on, and how the caller stops it.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use holdfast_protocol::records::Stats;
+
+use crate::tree::TreePath;
+use crate::{Error, Result};
+
+/// Hears of what does not stop a job. Calls come from any thread.
+pub trait Listener: Send + Sync {
+    /// `path` is missing from the result, or is not right in it.
+    fn missed(&self, path: &TreePath, cause: &str);
+
+    /// Something that costs time, but not correctness.
+    fn warning(&self, message: &str);
+}
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    pub fn subtract(&self, amount: u64) {
+        self.0.fetch_sub(amount, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    fn reset(&self) {
+        self.0.store(0, Relaxed);
+    }
+}
+
+/// Running totals, which a progress bar may read at any time. Most are explained at [`Stats`].
+#[derive(Default)]
+pub struct Tally {
+    pub files: Counter,
+    pub folders: Counter,
+    pub others: Counter,
+    pub bytes: Counter,
+    pub read_files: Counter,
+    pub read_bytes: Counter,
+    pub new_bytes: Counter,
+    pub stored_bytes: Counter,
+    pub missed: Counter,
+    /// Deleted between being listed and being read.
+    pub vanished: Counter,
+    /// Left out on purpose. A folder counts once.
+    pub excluded: Counter,
+    pub fetched_bytes: Counter,
+    /// Restored paths whose owner could not be set.
+    pub unset_owners: Counter,
+    /// Restored paths that lack some other metadata.
+    pub unset_metadata: Counter,
+}
+
+impl Tally {
+    pub fn stats(&self) -> Stats {
+        Stats {
+            files: self.files.get(),
+            folders: self.folders.get(),
+            others: self.others.get(),
+            bytes: self.bytes.get(),
+            read_files: self.read_files.get(),
+            read_bytes: self.read_bytes.get(),
+            new_bytes: self.new_bytes.get(),
+            stored_bytes: self.stored_bytes.get(),
+            missed: self.missed.get(),
+        }
+    }
+
+    /// Forgets what was found, before the sources are walked again. Work done stays counted.
+    pub(crate) fn rewind(&self) {
+        let found =
+            [&self.files, &self.folders, &self.others, &self.bytes, &self.missed, &self.vanished, &self.excluded];
+        found.into_iter().for_each(Counter::reset);
+    }
+}
+
+/// One job's tally and listener.
+pub struct Report {
+    pub tally: Tally,
+    listener: Arc<dyn Listener>,
+    interrupted: AtomicBool,
+}
+
+impl Report {
+    pub fn new(listener: Arc<dyn Listener>) -> Arc<Self> {
+        Arc::new(Self { tally: Tally::default(), listener, interrupted: AtomicBool::new(false) })
+    }
+
+    pub fn miss(&self, path: &TreePath, cause: impl Display) {
+        self.tally.missed.add(1);
+        self.listener.missed(path, &cause.to_string());
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        self.listener.warning(&message.to_string());
+    }
+
+    /// Asks the job to stop soon, with [`Error::Interrupted`].
+    pub fn interrupt(&self) {
+        self.interrupted.store(true, Relaxed);
+    }
+
+    pub fn check_interrupt(&self) -> Result<()> {
+        if self.interrupted.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}

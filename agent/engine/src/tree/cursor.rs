@@ -1,0 +1,127 @@
+//! Reads a tree's entries in order, from any key, and goes on past damage.
+//!
+//! A host can store any bytes. Each node must start at the key that its parent gave, and keys must rise, so a
+//! crafted tree can neither loop nor name a path twice.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Child, ChunkRef, Entry, Key, Node, TreePath};
+use crate::{Error, Reader, Result};
+
+/// Entries that cannot be read, from `from` up to the next one that can.
+#[derive(Debug)]
+pub struct Lost {
+    pub from: TreePath,
+    pub error: Error,
+}
+
+struct Level {
+    /// The level of the children.
+    below: u8,
+    children: VecDeque<Child>,
+}
+
+pub struct Cursor {
+    reader: Arc<Reader>,
+    levels: Vec<Level>,
+    entries: VecDeque<Entry>,
+    /// Entries before this key are skipped.
+    start: Key,
+    /// Entries from this key on are not wanted.
+    end: Option<Key>,
+    last: Option<Key>,
+}
+
+impl Cursor {
+    /// A cursor over `folder` and all below it.
+    pub fn open(reader: &Arc<Reader>, root: &ChunkRef, folder: &TreePath) -> Result<Self> {
+        let mut cursor = Self {
+            reader: Arc::clone(reader),
+            levels: Vec::new(),
+            entries: VecDeque::new(),
+            start: folder.clone().into(),
+            end: folder.after_subtree().map(Key::from),
+            last: None,
+        };
+        cursor.enter(reader.node(root)?);
+        Ok(cursor)
+    }
+
+    /// Skips forwards to `key`, without reading the nodes in between.
+    pub fn skip_to(&mut self, key: Key) {
+        self.start = key.max(std::mem::take(&mut self.start));
+    }
+
+    fn enter(&mut self, node: Node) {
+        match node {
+            Node::Leaf(entries) => self.entries = entries.into(),
+            Node::Index { level, children } => self.levels.push(Level { below: level - 1, children: children.into() }),
+        }
+    }
+
+    fn is_past_end(&self, key: &Key) -> bool {
+        self.end.as_ref().is_some_and(|end| key >= end)
+    }
+
+    /// The next child that may hold wanted entries, and its level.
+    fn next_child(&mut self) -> Option<(Child, u8)> {
+        loop {
+            let Some(child) = self.levels.last_mut()?.children.pop_front() else {
+                self.levels.pop();
+                continue;
+            };
+            let following = self.levels.iter().rev().find_map(|level| level.children.front());
+            if following.is_none_or(|following| following.first > self.start) {
+                let below = self.levels.last()?.below;
+                return (!self.is_past_end(&child.first)).then_some((child, below));
+            }
+        }
+    }
+
+    fn descend(&mut self, child: &Child, level: u8) -> Result<()> {
+        if self.last.as_ref().is_some_and(|last| *last >= child.first) {
+            return Err(Error::damaged("the tree", "it repeats a name, or is out of order"));
+        }
+        let node = self.reader.node(&child.node).and_then(|node| {
+            let fits = node.level() == level && node.first() == Some(&child.first);
+            if fits { Ok(node) } else { Err(Error::damaged("the tree", "a node does not fit its parent")) }
+        });
+        node.map(|node| self.enter(node)).inspect_err(|_| self.last = Some(child.first.clone()))
+    }
+
+    fn admit(&mut self, entry: Entry) -> std::result::Result<Entry, Lost> {
+        let fault = if self.last.as_ref().is_some_and(|last| *last >= entry.key) {
+            "it repeats this name, or is out of order"
+        } else {
+            self.last = Some(entry.key.clone());
+            if entry.key.path.is_safe() {
+                return Ok(entry);
+            }
+            "this name could lead outside its folder"
+        };
+        Err(Lost { from: entry.key.path, error: Error::damaged("the tree", fault) })
+    }
+}
+
+impl Iterator for Cursor {
+    /// After a [`Lost`] whose error is damage, the cursor can go on.
+    type Item = std::result::Result<Entry, Lost>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(entry) = self.entries.pop_front() {
+                let wanted = entry.key >= self.start && !self.is_past_end(&entry.key);
+                let admitted = self.admit(entry);
+                if wanted {
+                    return Some(admitted);
+                }
+                continue;
+            }
+            let (child, level) = self.next_child()?;
+            if let Err(error) = self.descend(&child, level) {
+                return Some(Err(Lost { from: child.first.path, error }));
+            }
+        }
+    }
+}

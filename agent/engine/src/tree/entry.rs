@@ -1,0 +1,149 @@
+//! What the tree says of a file.
+
+use std::sync::Arc;
+
+use holdfast_protocol::{ChunkId, FrameRef, Place};
+
+use super::TreePath;
+
+/// The order of entries.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub path: TreePath,
+    /// Empty for a file's own contents, or the name of an alternate stream or fork.
+    pub stream: Vec<u8>,
+    /// Where in the stream this entry's extents start.
+    pub offset: u64,
+}
+
+impl From<TreePath> for Key {
+    fn from(path: TreePath) -> Self {
+        Self { path, ..Self::default() }
+    }
+}
+
+/// A path, or a further part of a long file. A file's size is where its last part ends.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Entry {
+    pub key: Key,
+    /// In a path's first entry only, so that touching a huge file rewrites one entry.
+    pub head: Option<Head>,
+    pub extents: Vec<Extent>,
+    /// Whether the stream goes on in the next entry.
+    pub more: bool,
+}
+
+impl Entry {
+    pub fn new(path: TreePath, head: Head) -> Self {
+        Self { key: path.into(), head: Some(head), ..Self::default() }
+    }
+
+    /// The offset after this entry's extents.
+    pub fn end(&self) -> u64 {
+        self.extents.iter().fold(self.key.offset, |end, extent| end.saturating_add(extent.length()))
+    }
+
+    /// An empty part that starts where this entry ends.
+    pub fn next_part(&self) -> Self {
+        Self { key: Key { offset: self.end(), ..self.key.clone() }, ..Self::default() }
+    }
+
+    /// Each chunk, with its offset in the stream.
+    pub fn chunks(&self) -> impl Iterator<Item = (u64, ChunkRef)> + '_ {
+        let mut end = self.key.offset;
+        self.extents.iter().filter_map(move |extent| {
+            let offset = end;
+            end = end.saturating_add(extent.length());
+            match extent {
+                Extent::Chunk(chunk) => Some((offset, *chunk)),
+                Extent::Hole(_) => None,
+            }
+        })
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = FrameRef> + '_ {
+        self.chunks().map(|(_, chunk)| chunk.place.frame_ref())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub kind: Kind,
+    pub meta: Meta,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    File,
+    Folder,
+    Symlink(Vec<u8>),
+    Fifo,
+    Socket,
+    CharDevice(u32, u32),
+    BlockDevice(u32, u32),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Meta {
+    /// Permissions, with the set-id and sticky bits.
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub user: Option<Arc<str>>,
+    pub group: Option<Arc<str>>,
+    pub mtime: Time,
+    /// The same for all names of one file, if it has several. Each name still lists the contents in full.
+    pub link: Option<(u64, u64)>,
+    /// By name. ACLs and capabilities are among them.
+    pub xattrs: Vec<Xattr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Xattr {
+    pub name: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+/// Since 1970. `nanos` counts forwards, before 1970 too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, minicbor::Encode, minicbor::Decode)]
+pub struct Time {
+    #[n(0)]
+    pub seconds: i64,
+    #[n(1)]
+    pub nanos: u32,
+}
+
+impl Time {
+    pub fn now() -> Self {
+        let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { seconds: since.as_secs() as i64, nanos: since.subsec_nanos() }
+    }
+
+    pub fn total_nanos(self) -> i128 {
+        i128::from(self.seconds) * 1_000_000_000 + i128::from(self.nanos)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Chunk(ChunkRef),
+    /// Zeros that take no space.
+    Hole(u64),
+}
+
+impl Extent {
+    pub fn length(&self) -> u64 {
+        match self {
+            Self::Chunk(chunk) => chunk.length.into(),
+            Self::Hole(length) => *length,
+        }
+    }
+}
+
+/// A chunk or a tree node: what it must hash to, and where it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct ChunkRef {
+    pub id: ChunkId,
+    pub length: u32,
+    pub place: Place,
+}

@@ -1,0 +1,18 @@
+//! A snapshot's files: one sorted sequence of entries, cut into nodes, under an index of first keys.
+//!
+//! Nodes end where their keys say so, not at fixed counts, so a change rewrites only the nodes around it.
+
+mod codec;
+mod cursor;
+mod entry;
+mod node;
+mod path;
+mod root;
+mod writer;
+
+pub use cursor::{Cursor, Lost};
+pub use entry::{ChunkRef, Entry, Extent, Head, Key, Kind, Meta, Time, Xattr};
+pub use node::{Child, Node};
+pub use path::{Escaped, TreePath};
+pub use root::Root;
+pub use writer::TreeWriter;

@@ -1,0 +1,58 @@
+//! The sealed part of a snapshot. It repeats what the plain record says, so that the cloud cannot relabel it.
+
+use holdfast_protocol::envelope::{from_cbor, to_cbor};
+use holdfast_protocol::records::{Sealed, Snapshot};
+use holdfast_protocol::{Bytes, Digest, HostId, SnapshotId, Timestamp, list};
+use serde::{Deserialize, Serialize};
+
+use super::{ChunkRef, TreePath};
+use crate::keys::{HostKeys, Keyring};
+use crate::{Error, Result};
+
+const PADDING_BYTES: usize = 512;
+const MAX_PATHS_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Root {
+    pub snapshot: SnapshotId,
+    pub host: HostId,
+    pub host_name: String,
+    pub tags: Vec<String>,
+    /// The control plane's time when the lease was opened.
+    pub started: Timestamp,
+    /// [`list::hash`] of the frame list.
+    pub list: Digest,
+    pub tree: ChunkRef,
+    /// The sources as absolute paths, for display: as many as fit in 16 KiB.
+    pub paths: Vec<Bytes>,
+}
+
+impl Root {
+    pub(crate) fn first_paths(sources: &[TreePath]) -> Vec<Bytes> {
+        let mut total = 0;
+        let fits = |path: &Vec<u8>| {
+            total += path.len() + 3;
+            total <= MAX_PATHS_BYTES
+        };
+        sources.iter().map(TreePath::to_slashes).take_while(fits).map(Bytes).collect()
+    }
+
+    pub fn seal(&self, keys: &HostKeys) -> Result<Sealed> {
+        let mut plain = to_cbor(self);
+        plain.resize(plain.len().next_multiple_of(PADDING_BYTES), 0);
+        keys.seal_root(self.snapshot, &plain)
+    }
+
+    pub fn open(keyring: &Keyring, snapshot: &Snapshot) -> Result<Self> {
+        let Snapshot { id, host, host_name, contents, .. } = snapshot;
+        let object = format!("snapshot {id}");
+        let plain = keyring.open_root(*id, &contents.root);
+        let plain = plain.ok_or_else(|| Error::damaged(&object, "its root does not decrypt"))?;
+        let root: Self = from_cbor(&plain).map_err(|cause| Error::format(&object, cause))?;
+        let labels = (id, host, host_name, &contents.tags, list::hash(&contents.segments));
+        if labels != (&root.snapshot, &root.host, &root.host_name, &root.tags, root.list) {
+            return Err(Error::damaged(object, "its record and its sealed root disagree"));
+        }
+        Ok(root)
+    }
+}
