@@ -1,1 +1,41 @@
-fn main() {}
+//! The `holdfast` command.
+
+mod commands;
+mod context;
+mod direct;
+mod exit;
+mod home;
+mod parse;
+mod passphrase;
+mod platform;
+mod select;
+mod terminal;
+mod text;
+mod vault;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::context::{Context, Globals};
+use crate::terminal::Terminal;
+
+/// Encrypted, deduplicated backups to a folder, or to S3 under Object Lock
+#[derive(Parser)]
+#[command(name = "holdfast", version, after_help = exit::HELP, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, globals } = Cli::parse();
+    let terminal = Arc::new(Terminal::new(globals.json, globals.quiet));
+    let result = Context::new(globals, Arc::clone(&terminal)).and_then(|context| command.run(&context));
+    let exit = result.unwrap_or_else(|error| terminal.fail(&error));
+    ExitCode::from(exit as u8)
+}

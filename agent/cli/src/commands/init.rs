@@ -1,0 +1,128 @@
+use anyhow::Result;
+use holdfast_control::ports::{Clock, SystemClock};
+use holdfast_engine::Client;
+use holdfast_engine::keys::{self, Keyring, Secret, Token};
+use holdfast_local::Folder;
+use holdfast_protocol::api::{self, AddToken, CreateVault, Role};
+use holdfast_protocol::records::{LockMode, Settings};
+use holdfast_protocol::{Seconds, VaultId};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::parse;
+use crate::vault::{self, Vault};
+
+/// Create a vault, and enrol this machine in it
+#[derive(Default, clap::Args)]
+#[command(
+    after_help = "Examples:\n  holdfast init --vault /mnt/usb/vault\n  holdfast init --stack Holdfast --lock 14d"
+)]
+pub struct Init {
+    /// How long nothing can destroy a backup; in a folder, only how long the trash keeps one [default: 30d]
+    #[arg(long, value_name = "PERIOD", value_parser = parse::period)]
+    lock: Option<Seconds>,
+    /// Whether the AWS account's administrators are bound by the lock too [default: compliance]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    lock_mode: Option<Mode>,
+    /// This machine's name in the vault [default: its host name]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+    /// The average size of a chunk, a power of two [default: 128KiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size::<u32>)]
+    chunk_size: Option<u32>,
+    /// The size of an uploaded object [default: 16MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size::<u32>)]
+    pack_size: Option<u32>,
+    /// How long an unfinished backup's uploads are kept for it to resume from [default: 7d]
+    #[arg(long, value_name = "PERIOD", value_parser = parse::period)]
+    lease: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Mode {
+    Compliance,
+    Governance,
+}
+
+impl Init {
+    pub fn with_defaults(host: Option<String>) -> Self {
+        Self { host, ..Self::default() }
+    }
+
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        self.create(context).map(|_| Exit::Done)
+    }
+
+    pub fn create<'a>(&self, context: &'a Context) -> Result<Vault<'a>> {
+        let (settings, name) = (self.settings()?, vault::host_name(self.host.as_deref())?);
+        context.home.prepare()?;
+        let vault = place(context, &settings)?;
+        let (keyring, recovery_key) = Keyring::generate(Secret::random());
+        let (passphrase, owner) = (context.passphrase.choose()?, vault.admin()?);
+        owner.call(&CreateVault { settings, keyring: keyring.seal(1, passphrase)? })?;
+
+        // The recovery key can never be shown again, so it comes before anything else can fail.
+        let (location, recovery_key) = (vault.location.to_string_lossy(), recovery_key.reveal());
+        let lines = [
+            &format!("Created a vault at {location}"),
+            "Nobody can read it without the passphrase, or this recovery key. Print the key and keep it safe:",
+            &format!("  {}", *recovery_key),
+        ];
+        context
+            .terminal
+            .result(json!({"type": "init", "vault": location, "id": vault.id, "recovery_key": *recovery_key}), lines)?;
+
+        let mut enrolment = vault.add_this_host(&owner, &keyring, name)?;
+        if vault.folder.is_none() {
+            let admin = add_token(&owner, "first admin", Role::Admin)?;
+            enrolment.admin = Some(keys::guard(passphrase, &vault.id.0, admin.reveal().as_bytes())?);
+            enrolment.monitor = Some(add_token(&owner, "first monitor", Role::Monitor)?);
+        }
+        vault.save(&enrolment)?;
+        Ok(vault)
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        let default = Settings::default();
+        let settings = Settings {
+            lock: self.lock.unwrap_or(default.lock),
+            lock_mode: match self.lock_mode {
+                Some(Mode::Governance) => LockMode::Governance,
+                Some(Mode::Compliance) | None => LockMode::Compliance,
+            },
+            lease: self.lease.unwrap_or(default.lease),
+            chunk_bytes: self.chunk_size.unwrap_or(default.chunk_bytes),
+            pack_bytes: self.pack_size.unwrap_or(default.pack_bytes),
+        };
+        settings.check().map_err(|rule| Exit::Usage.with(rule))?;
+        Ok(settings)
+    }
+}
+
+/// Where the new vault goes: in the stack if one is named, and otherwise in the folder.
+fn place<'a>(context: &'a Context, settings: &Settings) -> Result<Vault<'a>> {
+    let id = VaultId(SystemClock.random().to_be_bytes());
+    if let Some(stack) = context.stack()? {
+        if settings.lock_mode == LockMode::Compliance {
+            let days = settings.lock.0 as f64 * 1.5 / Seconds::days(1).0 as f64;
+            let notice = format!(
+                "under a compliance lock nobody, not even the account's root user, can delete what is backed up until \
+                 up to {days:.1} days after it was last needed, and the account pays for it until then"
+            );
+            context.terminal.note("note", notice);
+        }
+        return Vault::open_at(context, api::vault_url(&stack.api, id).as_ref());
+    }
+    match context.globals.vault.as_deref().filter(|path| !path.as_os_str().is_empty() && vault::as_url(path).is_none())
+    {
+        Some(path) => Vault::in_folder(context, path, Folder::create(path, id)?),
+        None => Err(Exit::Usage.with("say where the vault goes: --vault FOLDER, or --stack NAME for AWS")),
+    }
+}
+
+pub(super) fn add_token(admin: &Client, name: &str, role: Role) -> Result<Token> {
+    let token = Token::random();
+    admin.call(&AddToken { name: name.to_owned(), role, token: token.digest() })?;
+    Ok(token)
+}

@@ -1,0 +1,54 @@
+use anyhow::Result;
+use holdfast_protocol::api::Listed;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::select::Filter;
+use crate::terminal::{json_time, local_time, size, table};
+use crate::vault::Vault;
+
+/// List snapshots, oldest first
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  holdfast snapshots\n  holdfast snapshots --host laptop --before 2026-03-14 --json"
+)]
+pub struct Snapshots {
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Snapshots {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let mut listed = Vault::open(context)?.lister()?.snapshots()?;
+        listed.retain(|listed| listed.trashed.is_none() && self.filter.admits(&listed.snapshot));
+        let heading = ["ID", "Time", "Host", "Files", "Size", "Added", "Tags", ""].map(String::from).to_vec();
+        let rows: Vec<_> = std::iter::once(heading).chain(listed.iter().map(row)).collect();
+        let lines = if listed.is_empty() { vec!["There are no snapshots.".to_owned()] } else { table(&rows) };
+        context.terminal.result(listed.iter().map(to_json).collect(), lines)?;
+        Ok(Exit::Done)
+    }
+}
+
+fn row(Listed { snapshot, .. }: &Listed) -> Vec<String> {
+    let stats = &snapshot.contents.stats;
+    vec![
+        format!("{:.8}", snapshot.id),
+        local_time(snapshot.time),
+        snapshot.host_name.clone(),
+        stats.files.to_string(),
+        size(stats.bytes).to_string(),
+        size(stats.stored_bytes).to_string(),
+        snapshot.contents.tags.join(","),
+        if stats.missed > 0 { "incomplete" } else { "" }.to_owned(),
+    ]
+}
+
+fn to_json(Listed { snapshot, .. }: &Listed) -> Value {
+    let stats = &snapshot.contents.stats;
+    json!({
+        "id": snapshot.id, "time": json_time(snapshot.time), "host": snapshot.host_name, "host_id": snapshot.host,
+        "tags": snapshot.contents.tags, "complete": stats.missed == 0, "files": stats.files, "folders": stats.folders,
+        "bytes": stats.bytes, "new_bytes": stats.new_bytes, "stored_bytes": stats.stored_bytes,
+    })
+}

@@ -1,0 +1,99 @@
+//! What this machine keeps between runs: its enrolments, its default vault and its caches.
+
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use holdfast_engine::keys::{HostKeys, Token};
+use holdfast_engine::platform;
+use holdfast_protocol::VaultId;
+use holdfast_protocol::api::Host;
+use holdfast_protocol::records::Guarded;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+const DEFAULT: &str = "default.json";
+
+/// This machine's part in one vault. Whoever steals it can add backups and list them, and no more.
+#[derive(Serialize, Deserialize)]
+pub struct Enrolment {
+    pub host: Host,
+    pub token: Token,
+    pub keys: HostKeys,
+    /// On the machine that created the vault: a token that lists every host's snapshots.
+    pub monitor: Option<Token>,
+    /// On the same machine: an admin token, under the passphrase.
+    pub admin: Option<Guarded>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct DefaultVault {
+    vault: std::ffi::OsString,
+}
+
+pub struct Home {
+    config: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Home {
+    pub fn find() -> Result<Self> {
+        if let Some(home) = std::env::var_os("HOLDFAST_HOME").filter(|home| !home.is_empty()).map(PathBuf::from) {
+            return Ok(Self { config: home.join("config"), cache: home.join("cache") });
+        }
+        let (config, cache) =
+            dirs::config_local_dir().zip(dirs::cache_dir()).context("there is no home folder; set HOLDFAST_HOME")?;
+        Ok(Self { config: config.join("holdfast"), cache: cache.join("holdfast") })
+    }
+
+    /// Fails early if nothing could be saved.
+    pub fn prepare(&self) -> Result<()> {
+        let writable = platform::create_private_folder(&self.config).and_then(|()| tempfile::tempfile_in(&self.config));
+        writable.map(drop).with_context(|| format!("cannot write in {}; set HOLDFAST_HOME", self.config.display()))
+    }
+
+    pub fn cache_of(&self, vault: VaultId) -> PathBuf {
+        self.cache.join(vault.to_string())
+    }
+
+    pub fn default_vault(&self) -> Result<Option<PathBuf>> {
+        Ok(load::<DefaultVault>(&self.config.join(DEFAULT))?.map(|default| default.vault.into()))
+    }
+
+    pub fn enrolment(&self, vault: VaultId) -> Result<Option<Enrolment>> {
+        load(&self.config.join(format!("{vault}.json")))
+    }
+
+    /// Saves an enrolment, and makes its vault the default.
+    pub fn enrol(&self, vault: VaultId, location: &Path, enrolment: &Enrolment) -> Result<()> {
+        self.save(&format!("{vault}.json"), enrolment)?;
+        self.save(DEFAULT, &DefaultVault { vault: location.into() })
+    }
+
+    /// Writes the whole file durably or not at all, for its owner alone.
+    fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let path = self.config.join(name);
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.config)?;
+            file.write_all(&Zeroizing::new(serde_json::to_vec_pretty(value)?))?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            platform::sync_folder(&self.config)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        read => Zeroizing::new(read.with_context(|| format!("cannot read {}", path.display()))?),
+    };
+    // The parser's own message could quote a secret.
+    let damaged = |error: serde_json::Error| {
+        anyhow::anyhow!("{} is damaged at line {}; remove it and enrol again", path.display(), error.line())
+    };
+    serde_json::from_slice(&bytes).map(Some).map_err(damaged)
+}

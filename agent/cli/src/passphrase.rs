@@ -1,0 +1,66 @@
+//! Getting the passphrase, once, and only when a command needs it.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail, ensure};
+use zeroize::Zeroizing;
+
+use crate::{platform, text};
+
+pub struct Passphrase {
+    file: Option<PathBuf>,
+    command: Option<String>,
+    known: OnceCell<Zeroizing<String>>,
+}
+
+impl Passphrase {
+    pub fn new(file: Option<PathBuf>, command: Option<String>) -> Self {
+        Self { file, command, known: OnceCell::new() }
+    }
+
+    pub fn get(&self) -> Result<&str> {
+        self.get_or(|| prompt("Passphrase: "))
+    }
+
+    /// For a new vault. A typed one is asked for twice.
+    pub fn choose(&self) -> Result<&str> {
+        self.get_or(|| {
+            let typed = prompt("New passphrase: ")?;
+            ensure!(*typed == *prompt("Once more: ")?, "the passphrases differ");
+            Ok(typed)
+        })
+    }
+
+    fn get_or(&self, ask: impl FnOnce() -> Result<Zeroizing<String>>) -> Result<&str> {
+        if let Some(known) = self.known.get() {
+            return Ok(known);
+        }
+        let passphrase = match (&self.file, &self.command) {
+            (Some(path), _) => text::read_secret(path)?,
+            (_, Some(command)) => run(command).context("cannot get the passphrase from --password-command")?,
+            _ => text::variable("HOLDFAST_PASSWORD")?.map_or_else(ask, Ok)?,
+        };
+        Ok(self.known.get_or_init(|| passphrase))
+    }
+}
+
+fn run(command: &str) -> Result<Zeroizing<String>> {
+    // Standard input may be what is being backed up.
+    let output = platform::shell(command).stdin(Stdio::null()).stderr(Stdio::inherit()).output()?;
+    let printed = Zeroizing::new(output.stdout);
+    ensure!(output.status.success(), "it ended with {}", output.status);
+    text::first_line(&printed[..])
+}
+
+fn prompt(question: &str) -> Result<Zeroizing<String>> {
+    let typed = crate::terminal::is_attended().then(|| rpassword::prompt_password(question).ok()).flatten();
+    match typed.map(Zeroizing::new) {
+        Some(typed) if typed.is_empty() => bail!("the passphrase must not be empty"),
+        Some(typed) => Ok(typed),
+        None => {
+            bail!("this needs the passphrase: set HOLDFAST_PASSWORD, or give --password-file or --password-command")
+        }
+    }
+}

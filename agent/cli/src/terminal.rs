@@ -1,0 +1,174 @@
+//! All that is printed. Results go to standard output, and everything else to standard error.
+//!
+//! Names come from other machines, so every line is escaped here, once.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use holdfast_engine::tree::{Escaped, TreePath};
+use holdfast_engine::{Listener, Report};
+use holdfast_protocol::{Bytes, Timestamp};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde_json::{Value, json};
+
+use crate::exit::Exit;
+
+const REDRAW: Duration = Duration::from_millis(100);
+const UNMEASURED: &str = "{spinner} {binary_bytes}, {binary_bytes_per_sec}, {msg}";
+const MEASURED: &str = "{wide_bar} {binary_bytes}/{binary_total_bytes}, {binary_bytes_per_sec}, {eta} left, {msg}";
+
+pub struct Terminal {
+    pub json: bool,
+    quiet: bool,
+    bar: ProgressBar,
+}
+
+/// Whether someone is there to answer a question.
+pub fn is_attended() -> bool {
+    io::stdin().is_terminal() || io::stderr().is_terminal()
+}
+
+fn escaped(text: impl Display) -> String {
+    Escaped(text.to_string().as_bytes()).to_string()
+}
+
+impl Terminal {
+    pub fn new(json: bool, quiet: bool) -> Self {
+        Self { json, quiet, bar: ProgressBar::hidden() }
+    }
+
+    /// Prints a result: `json` for scripts, or else `lines`.
+    pub fn result<L: Display>(&self, json: Value, lines: impl IntoIterator<Item = L>) -> Result<()> {
+        let mut out = io::stdout().lock();
+        let printed = self.bar.suspend(|| match self.json {
+            true => writeln!(out, "{json}"),
+            false => lines.into_iter().try_for_each(|line| writeln!(out, "{}", escaped(line))),
+        });
+        // A reader that has seen enough, such as `head`, is no failure.
+        Ok(printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
+    }
+
+    /// Like [`Self::result`], for what `--quiet` leaves out.
+    pub fn summary(&self, json: Value, lines: Vec<String>) -> Result<()> {
+        self.result(json, lines.into_iter().filter(|_| !self.quiet))
+    }
+
+    /// Says something beside the result.
+    pub fn note(&self, kind: &str, message: impl Display) {
+        self.aside(json!({"type": kind, "message": message.to_string()}), format!("{kind}: {message}"));
+    }
+
+    fn aside(&self, json: Value, text: String) {
+        let line = if self.json { json.to_string() } else { escaped(text) };
+        // There is nowhere left to report a failure to write here.
+        let _ = self.bar.suspend(|| writeln!(io::stderr(), "{line}"));
+    }
+
+    pub fn fail(&self, error: &anyhow::Error) -> Exit {
+        let (exit, message) = (Exit::of(error), format!("{error:#}"));
+        self.aside(json!({"type": "error", "exit": exit as u8, "message": message}), format!("error: {message}"));
+        exit
+    }
+
+    /// Shows the tally's bytes on a bar until the result is dropped, if there is a terminal to show it on.
+    pub fn progress(&self, report: &Arc<Report>) -> Option<Progress> {
+        if self.json || self.quiet || !io::stderr().is_terminal() {
+            return None;
+        }
+        let (bar, report) = (self.bar.clone(), Arc::clone(report));
+        bar.reset();
+        bar.set_style(style(UNMEASURED));
+        bar.set_draw_target(ProgressDrawTarget::stderr());
+        std::thread::spawn(move || {
+            while !bar.is_finished() {
+                bar.set_message(count(report.tally.files.get(), "file"));
+                bar.set_position(report.tally.bytes.get());
+                std::thread::sleep(REDRAW);
+            }
+        });
+        Some(Progress(self.bar.clone()))
+    }
+}
+
+impl Listener for Terminal {
+    fn missed(&self, path: &TreePath, cause: &str) {
+        if self.json {
+            let mut missed = path_json(&path.to_slashes());
+            (missed["type"], missed["cause"]) = ("missed".into(), cause.into());
+            // The summary will fail in the same way, and be noticed.
+            let _ = self.result(missed, [""; 0]);
+        } else {
+            self.note("missed", format!("{path}: {cause}"));
+        }
+    }
+
+    fn warning(&self, message: &str) {
+        self.note("warning", message);
+    }
+}
+
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    /// A way to give the total, once it is known, from any thread.
+    pub fn total_setter(&self) -> impl FnOnce(u64) + Send + 'static {
+        let bar = self.0.clone();
+        move |total| {
+            bar.set_length(total);
+            bar.set_style(style(MEASURED));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+        self.0.set_draw_target(ProgressDrawTarget::hidden());
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid")
+}
+
+/// `path`, and also `path_base64` when the name is not UTF-8, so that nothing is lost.
+pub fn path_json(path: &[u8]) -> Value {
+    match std::str::from_utf8(path) {
+        Ok(text) => json!({"path": text}),
+        Err(_) => json!({"path": String::from_utf8_lossy(path), "path_base64": Bytes(path.to_vec())}),
+    }
+}
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> impl Display {
+    indicatif::BinaryBytes(bytes)
+}
+
+fn instant(time: Timestamp) -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(time.0).unwrap_or(jiff::Timestamp::MAX)
+}
+
+/// RFC 3339 in UTC, at a fixed width so that it sorts as text.
+pub fn json_time(time: Timestamp) -> String {
+    format!("{:.3}", instant(time))
+}
+
+pub fn local_time(time: Timestamp) -> String {
+    instant(time).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// Lines whose columns line up.
+pub fn table(rows: &[Vec<String>]) -> Vec<String> {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(escaped).collect()).collect();
+    let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let line =
+        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+}

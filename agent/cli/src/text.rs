@@ -1,0 +1,37 @@
+//! Text that users write for us, as editors really save it.
+
+use std::env::{self, VarError};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use zeroize::Zeroizing;
+
+const MAX_SECRET_BYTES: u64 = 64 << 10;
+
+/// An environment variable. An empty one counts as unset.
+pub fn variable(name: &str) -> Result<Option<Zeroizing<String>>> {
+    match env::var(name) {
+        Ok(value) => Ok(Some(Zeroizing::new(value)).filter(|value| !value.is_empty())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => bail!("{name} is not UTF-8 text"),
+    }
+}
+
+/// The first line that is not blank, without its line ending or a byte order mark.
+pub fn first_line(reader: impl Read) -> Result<Zeroizing<String>> {
+    let mut text = Zeroizing::new(String::new());
+    if reader.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_SECRET_BYTES {
+        bail!("it is longer than 64 KiB");
+    }
+    if text.contains('\0') {
+        bail!("it is not UTF-8 text");
+    }
+    let line = text.trim_start_matches('\u{feff}').split(['\r', '\n']).find(|line| !line.trim().is_empty());
+    Ok(Zeroizing::new(line.context("it is empty")?.to_owned()))
+}
+
+pub fn read_secret(path: &Path) -> Result<Zeroizing<String>> {
+    File::open(path).map_err(Into::into).and_then(first_line).with_context(|| format!("cannot read {}", path.display()))
+}

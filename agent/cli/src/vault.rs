@@ -1,0 +1,166 @@
+//! Finding the vault, and the least credential that a command needs for it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use holdfast_engine::keys::{self, Keyring, Token};
+use holdfast_engine::{Client, Http, Reader};
+use holdfast_local::Folder;
+use holdfast_protocol::VaultId;
+use holdfast_protocol::api::{self, AddHost, GetKeyring};
+use holdfast_protocol::records::check_name;
+
+use crate::context::Context;
+use crate::direct::Direct;
+use crate::exit::Exit;
+use crate::home::Enrolment;
+
+pub struct Vault<'a> {
+    context: &'a Context,
+    pub id: VaultId,
+    /// An absolute path or a URL.
+    pub location: PathBuf,
+    pub folder: Option<Folder>,
+}
+
+/// The location as a URL, if it is one.
+pub fn as_url(location: &Path) -> Option<&str> {
+    let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.bytes().all(|letter| letter.is_ascii_alphanumeric());
+    location.to_str().map(str::trim).filter(|text| text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme)))
+}
+
+/// `--vault`, or else the default.
+pub fn location(context: &Context) -> Result<PathBuf> {
+    let given = context.globals.vault.clone().filter(|vault| !vault.as_os_str().is_empty());
+    let found = given.map_or_else(|| context.home.default_vault(), |given| Ok(Some(given)))?;
+    found.ok_or_else(|| {
+        Exit::NoVault.with("no vault is given: use --vault, or first run `holdfast init` or `holdfast enroll`")
+    })
+}
+
+/// This machine's name, unless the user chose another.
+pub fn host_name(chosen: Option<&str>) -> Result<String> {
+    let name = chosen.map_or_else(|| gethostname::gethostname().to_string_lossy().into_owned(), str::to_owned);
+    check_name("host name", &name).map_err(|rule| Exit::Usage.with(rule))?;
+    Ok(name)
+}
+
+fn parse_url(url: &str) -> Result<VaultId> {
+    let Some((api, id, "")) = api::split_url(url.trim_end_matches('/')) else {
+        return Err(
+            Exit::NoVault.with("a vault's URL looks like https://HOST/v1/vaults/ID; `holdfast init` printed it")
+        );
+    };
+    let (scheme, rest) = api.split_once("://").unwrap_or_default();
+    let authority = rest.split('/').next().unwrap_or_default();
+    let host =
+        authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(authority, |(host, _)| host);
+    let loopback =
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    if scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http") && loopback {
+        return Ok(id);
+    }
+    Err(Exit::Usage.with("a vault's URL must start with https://, unless it is on this machine"))
+}
+
+impl<'a> Vault<'a> {
+    pub fn open(context: &'a Context) -> Result<Self> {
+        Self::open_at(context, &location(context)?)
+    }
+
+    pub fn open_at(context: &'a Context, location: &Path) -> Result<Self> {
+        match as_url(location) {
+            Some(url) => Ok(Self { context, id: parse_url(url)?, location: url.into(), folder: None }),
+            None => Self::in_folder(context, location, Folder::open(location)?),
+        }
+    }
+
+    pub fn in_folder(context: &'a Context, path: &Path, folder: Folder) -> Result<Self> {
+        Ok(Self { context, id: folder.vault(), location: std::path::absolute(path)?, folder: Some(folder) })
+    }
+
+    pub fn client_with(&self, token: Token) -> Client {
+        match &self.folder {
+            Some(folder) => self.context.client(Direct::new(folder, Some(token))),
+            None => self.context.client(Http::new(&self.location.to_string_lossy(), token)),
+        }
+    }
+
+    /// As the folder's owner, or with the token that the user gave.
+    fn given_client(&self) -> Result<Option<Client>> {
+        match &self.folder {
+            Some(folder) => Ok(Some(self.context.client(Direct::new(folder, None)))),
+            None => Ok(self.context.given_token()?.map(|token| self.client_with(token))),
+        }
+    }
+
+    pub fn enrolment(&self) -> Result<Option<Enrolment>> {
+        self.context.home.enrolment(self.id)
+    }
+
+    /// A client that can list snapshots, without the passphrase.
+    pub fn lister(&self) -> Result<Client> {
+        if let Some(client) = self.given_client()? {
+            return Ok(client);
+        }
+        let enrolment = self.enrolment()?.ok_or_else(|| denied("this machine is not enrolled in the vault"))?;
+        Ok(self.client_with(enrolment.monitor.unwrap_or(enrolment.token)))
+    }
+
+    /// A client that can read or manage the vault, as far as its token's role allows.
+    pub fn admin(&self) -> Result<Client> {
+        if let Some(client) = self.given_client()? {
+            return Ok(client);
+        }
+        let enrolment = self.enrolment()?.ok_or_else(|| denied("this machine is not enrolled in the vault"))?;
+        let guarded = enrolment.admin.ok_or_else(|| denied("this machine may only add backups"))?;
+        let token = keys::unguard(self.context.passphrase.get()?, &self.id.0, &guarded)?;
+        Ok(self.client_with(Token::new(std::str::from_utf8(&token)?)))
+    }
+
+    pub fn keyring(&self, admin: &Client) -> Result<Keyring> {
+        let sealed = admin.call(&GetKeyring {})?;
+        Ok(Keyring::open(&sealed, self.context.passphrase.get()?)?)
+    }
+
+    pub fn reader(&self) -> Result<Arc<Reader>> {
+        let client = self.admin()?;
+        let keyring = self.keyring(&client)?;
+        Ok(Reader::new(client, keyring))
+    }
+
+    /// Makes this machine a host, with an administrator's rights and the keyring.
+    pub fn add_this_host(&self, admin: &Client, keyring: &Keyring, name: String) -> Result<Enrolment> {
+        let token = Token::random();
+        let host = admin.call(&AddHost { name, token: token.digest() })?;
+        Ok(Enrolment { host, token, keys: keyring.host_keys(), monitor: None, admin: None })
+    }
+
+    pub fn save(&self, enrolment: &Enrolment) -> Result<()> {
+        self.context.home.enrol(self.id, &self.location, enrolment)
+    }
+
+    /// This machine's enrolment. One that has none enrols itself, if it has the rights and the passphrase.
+    pub fn enrolled(&self, host: Option<&str>) -> Result<Enrolment> {
+        if let Some(enrolment) = self.enrolment()? {
+            if host.is_some_and(|host| host != enrolment.host.name) {
+                return Err(Exit::Usage.with(format!("this machine is enrolled as {} already", enrolment.host.name)));
+            }
+            return Ok(enrolment);
+        }
+        let enrol = || {
+            self.context.home.prepare()?;
+            let admin = self
+                .given_client()?
+                .ok_or_else(|| Exit::Denied.with("ask an administrator to run `holdfast host invite`"))?;
+            let enrolment = self.add_this_host(&admin, &self.keyring(&admin)?, host_name(host)?)?;
+            self.save(&enrolment).map(|()| enrolment)
+        };
+        enrol().context("this machine is not enrolled in the vault yet")
+    }
+}
+
+fn denied(reason: &str) -> anyhow::Error {
+    Exit::Denied.with(format!("{reason}; give a token in HOLDFAST_TOKEN or --token-file, or use --stack"))
+}

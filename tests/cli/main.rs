@@ -1,0 +1,4 @@
+//! The `holdfast` binary as users run it, on folder vaults.
+
+mod round_trip;
+mod support;
