@@ -1,0 +1,173 @@
+//! Who may call what.
+
+use std::time::Duration;
+
+use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, Forbidden, NoVault, NotFound, Unauthorized};
+use holdfast_protocol::api::Role::{Admin, Backup, Monitor, Restore};
+use holdfast_protocol::api::{
+    Abandon, AddHost, AddToken, Call, Checkpoint, Confirm, CreateVault, Enroll, GetKeyring, GetVault, Invite,
+    ListHosts, ListKeyrings, ListSnapshots, Locate, Lookup, OpenLease, Poll, ReadLog, ReadSegment, Role, SetKeyring,
+    SignUploads,
+};
+use holdfast_protocol::records::{SealedKeyring, Settings};
+use holdfast_protocol::{Bytes, LeaseId, Seconds};
+
+use super::client::{Client, Pack, digest, new_token, new_vault};
+use super::{Backend, unique};
+
+const ROLES: [Role; 4] = [Admin, Backup, Restore, Monitor];
+const READERS: &[Role] = &[Admin, Restore];
+const WATCHERS: &[Role] = &[Admin, Restore, Monitor];
+
+type Route = (&'static str, Vec<u8>, &'static [Role]);
+
+fn route<C: Call>(call: C, roles: &'static [Role]) -> Route {
+    (C::NAME, serde_json::to_vec(&call).unwrap(), roles)
+}
+
+fn invitation(proof: &str, lifetime: u64, name: Option<&str>) -> Invite {
+    let (parcel, name) = (Bytes(b"sealed keys".to_vec()), name.map(str::to_owned));
+    Invite { proof: digest(proof), parcel, lifetime: Seconds(lifetime), name }
+}
+
+fn enroll(name: &str) -> (Enroll, String) {
+    let token = new_token();
+    (Enroll { name: name.to_owned(), token: digest(&token) }, token)
+}
+
+/// The calls on a lease, in an order in which its host can make them all.
+fn lease_routes(pack: &Pack) -> Vec<Route> {
+    let lease = pack.id().lease();
+    vec![
+        route(Lookup { lease, chunks: pack.footer.chunks[0].0.clone() }, &[Backup]),
+        route(Confirm { lease, frames: pack.frames() }, &[Backup]),
+        route(SignUploads { lease, packs: vec![pack.upload()] }, &[Backup]),
+        route(Checkpoint { lease, number: 0, packs: vec![pack.id()], commit: None }, &[Backup]),
+        route(Poll { lease, number: 0 }, &[Backup]),
+        route(Abandon { lease }, &[Backup]),
+    ]
+}
+
+pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
+    let (admin, neighbour, proof) = (Client::admin(backend), backend.neighbour(), new_token());
+    let keyring = SealedKeyring { serial: 2, ..admin.call(&GetKeyring {}).unwrap() };
+    admin.add(Backup).back_up();
+    let snapshot = admin.snapshots().remove(0).snapshot;
+    let (members, other_admin) = (ROLES.map(|role| (role, admin.add(role))), Client::admin(&*neighbour));
+    admin.call(&invitation(&proof, 600, None)).unwrap();
+    let strangers = [None, Some(new_token()), Some(proof), other_admin.add(Backup).token, other_admin.token];
+    let pack = Pack::data(members[1].1.lease(), 0);
+    members[1].1.store(&pack);
+
+    let routes = [
+        route(new_vault(), &[]),
+        route(AddToken { name: "reader".to_owned(), role: Restore, token: digest(&new_token()) }, &[Admin]),
+        route(AddHost { name: "laptop".to_owned(), token: digest(&new_token()) }, &[Admin]),
+        route(invitation(&new_token(), 600, None), &[Admin]),
+        route(SetKeyring { keyring }, &[Admin]),
+        route(ReadLog::default(), &[Admin]),
+        route(GetVault {}, &ROLES),
+        route(ListHosts::default(), WATCHERS),
+        route(ListKeyrings {}, READERS),
+        route(ReadSegment { segment: snapshot.contents.segments[0] }, READERS),
+        route(ListSnapshots::default(), &ROLES),
+        route(GetKeyring {}, READERS),
+        route(Locate { packs: vec![pack.id()] }, READERS),
+        route(OpenLease { parent: None }, &[Backup]),
+    ];
+    for (name, body, roles) in routes.into_iter().chain(lease_routes(&pack)) {
+        for token in strangers.clone() {
+            assert_eq!(Client { backend, token }.post(name, &body), Err(Unauthorized), "{name}");
+        }
+        for (role, member) in &members {
+            let expected = (!roles.contains(role)).then_some(Forbidden);
+            assert_eq!(member.post(name, &body).err(), expected, "{name} as {role:?}");
+        }
+    }
+    for (role, member) in &members {
+        assert_eq!(member.refusal(&enroll("laptop").0), Unauthorized, "{role:?}");
+    }
+}
+
+pub fn only_the_owner_creates_a_vault_and_only_once(backend: &dyn Backend) {
+    let (owner, create) = (Client::new(backend, &backend.owner_token()), new_vault());
+    assert_eq!(owner.refusal(&GetVault {}), NoVault);
+    assert!([Unauthorized, NoVault].contains(&Client::new(backend, &new_token()).refusal(&create)));
+    let settings = Settings { chunk_bytes: 1000, ..create.settings };
+    assert_eq!(owner.refusal(&CreateVault { settings, ..create.clone() }), BadRequest);
+
+    owner.call(&create).unwrap();
+    owner.call(&create).unwrap();
+    assert_eq!(owner.refusal(&new_vault()), Conflict);
+    let admin = owner.add(Admin);
+    let config = admin.call(&GetVault {}).unwrap().config;
+    assert_eq!((config.vault, config.keyring, config.settings), (backend.vault(), create.keyring.id, create.settings));
+    assert_eq!(admin.call(&GetKeyring {}).unwrap(), create.keyring);
+}
+
+pub fn an_invitation_works_once(backend: &dyn Backend) {
+    let (admin, proof) = (Client::admin(backend), new_token());
+    let taken = admin.call(&AddHost { name: "laptop".to_owned(), token: digest(&new_token()) }).unwrap();
+    let (invite, invited, (first, token)) =
+        (invitation(&proof, 600, None), Client::new(backend, &proof), enroll("laptop"));
+    admin.call(&invite).unwrap();
+    let enrolled = invited.call(&first).unwrap();
+    assert_eq!(enrolled.parcel, invite.parcel);
+    assert!(enrolled.host.id != taken.id && enrolled.host.name != taken.name, "a machine cannot choose to be another");
+    assert_eq!(invited.call(&first).unwrap().host, enrolled.host);
+
+    // Not even a late copy of the administrator's call renews it.
+    let _ = admin.call(&invite);
+    let (second, second_token) = enroll("desktop");
+    assert_eq!(invited.refusal(&second), Unauthorized);
+    assert_eq!(Client::new(backend, &second_token).refusal(&GetVault {}), Unauthorized);
+    let host = Client::new(backend, &token);
+    assert_eq!(host.call(&OpenLease { parent: None }).unwrap().host, enrolled.host);
+    assert_eq!(host.refusal(&GetKeyring {}), Forbidden);
+
+    let proof = new_token();
+    admin.call(&invitation(&proof, 600, Some("laptop"))).unwrap();
+    assert_eq!(Client::new(backend, &proof).call(&enroll("reinstalled").0).unwrap().host, taken);
+}
+
+pub fn an_invitation_expires(backend: &dyn Backend) {
+    let proof = new_token();
+    Client::admin(backend).call(&invitation(&proof, 1, None)).unwrap();
+    backend.ports().clock.sleep(Duration::from_millis(1100));
+    assert_eq!(Client::new(backend, &proof).refusal(&enroll("late").0), Unauthorized);
+}
+
+pub fn a_host_keeps_to_its_own(backend: &dyn Backend) {
+    let admin = Client::admin(backend);
+    let (first, second) = (admin.add(Backup), admin.add(Backup));
+    first.back_up();
+    let (snapshot, pack) = (admin.snapshots().remove(0).snapshot, Pack::data(first.lease(), 0));
+    assert_eq!((first.snapshots().len(), second.snapshots().len()), (1, 0));
+    let asked = second.call(&ListSnapshots { host: Some(snapshot.host), after: None });
+    assert!(!asked.is_ok_and(|page| !page.snapshots.is_empty()));
+    assert!(!second.call(&OpenLease { parent: Some(snapshot.id) }).unwrap().parent_pinned);
+
+    for (name, body, _) in lease_routes(&pack) {
+        assert!(second.post(name, &body).is_err() || name == Abandon::NAME, "{name}");
+    }
+    assert_eq!(second.refusal(&SignUploads { lease: second.lease(), packs: vec![pack.upload()] }), BadRequest);
+    // The lease is still open.
+    first.store(&pack);
+}
+
+pub fn bad_requests_are_refused(backend: &dyn Backend) {
+    let admin = Client::admin(backend);
+    assert_eq!(admin.post("no-such-call", b"{}"), Err(NotFound));
+    for body in ["", "{", "[1]", r#"{"name":"a","token":"12"}"#, &"[".repeat(10_000)] {
+        assert_eq!(admin.post(AddHost::NAME, body.as_bytes()), Err(BadRequest));
+    }
+    for name in ["", " ", "a\nb", &"n".repeat(256)] {
+        assert_eq!(admin.refusal(&AddHost { name: name.to_owned(), token: digest(&new_token()) }), BadRequest);
+    }
+    assert_eq!(
+        admin.refusal(&AddToken { name: "a".to_owned(), role: Backup, token: digest(&new_token()) }),
+        BadRequest
+    );
+    assert_eq!(backend.post("/v1/vaults/nonsense/vault", admin.token.as_deref(), b"{}").0, 404);
+    assert!(admin.add(Backup).call(&Poll { lease: LeaseId(unique()), number: 0 }).is_err());
+}

@@ -1,0 +1,50 @@
+//! The chunk index port.
+
+use std::collections::BTreeMap;
+
+use holdfast_control::ports::{MAX_BATCH_KEYS, Swap};
+use holdfast_protocol::{ChunkId, PackId, Place};
+
+use super::{Backend, unique};
+
+fn places(backend: &dyn Backend, chunks: &[ChunkId]) -> BTreeMap<ChunkId, Place> {
+    let (index, mut found) = (backend.ports().index, BTreeMap::new());
+    for mut asked in chunks.chunks(MAX_BATCH_KEYS).map(<[ChunkId]>::to_vec) {
+        while !asked.is_empty() {
+            let batch = index.get_many(backend.vault(), &asked).unwrap();
+            found.extend(batch.found);
+            asked = batch.unprocessed;
+        }
+    }
+    found
+}
+
+pub fn swaps_compare_before_they_write(backend: &dyn Backend) {
+    let (index, chunk) = (backend.ports().index, ChunkId(unique()));
+    let [a, b] = [0, u16::MAX].map(|n| Some(Place { pack: PackId(unique()), frame: n, slot: n }));
+    let beside_a = a.map(|a| Place { slot: 1, ..a });
+    let mut held = None;
+    let swaps =
+        [(a, b), (None, None), (None, a), (None, b), (None, None), (beside_a, None), (a, beside_a), (beside_a, b)];
+    for (from, to) in swaps.into_iter().chain([(b, b), (b, None), (b, None), (None, a)]) {
+        let refused = index.swap(backend.vault(), &[Swap { chunk, from, to }]).unwrap();
+        assert_eq!(refused, Vec::from_iter((held != from).then_some((chunk, held))), "{from:?} to {to:?}");
+        held = if held == from { to } else { held };
+        assert_eq!(places(backend, &[chunk]).remove(&chunk), held);
+    }
+}
+
+pub fn many_chunks_stay_in_their_vault(backend: &dyn Backend) {
+    let (index, pack) = (backend.ports().index, PackId(unique()));
+    let all: BTreeMap<_, _> = (0..150).map(|slot| (ChunkId(unique()), Place { pack, frame: 1, slot })).collect();
+    let swaps: Vec<_> = all.iter().map(|(&chunk, &place)| Swap { chunk, from: None, to: Some(place) }).collect();
+    assert_eq!(index.swap(backend.vault(), &swaps[..10]).unwrap(), []);
+    let mut refused = index.swap(backend.vault(), &swaps).unwrap();
+    refused.sort();
+    assert_eq!(refused, swaps[..10].iter().map(|swap| (swap.chunk, swap.to)).collect::<Vec<_>>());
+    assert_eq!(index.swap(backend.vault(), &[]).unwrap(), []);
+
+    let asked: Vec<_> = all.keys().copied().chain([ChunkId(unique())]).collect();
+    assert_eq!(places(backend, &asked), all);
+    assert_eq!(places(&*backend.neighbour(), &asked), BTreeMap::new());
+}
