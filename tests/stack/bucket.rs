@@ -59,7 +59,7 @@ fn a_listing_goes_on_in_the_middle_of_a_keys_versions() {
     let vault = Deployed::new();
     let put = |path: &str, length| put(&EMULATOR.bucket, &format!("vaults/{}/{path}", vault.0), &vec![0; length]);
     // S3 ends a page after 1,000.
-    let expected: Vec<_> = (0..1003).rev().map(|length| ("a +%20", length)).chain([("b", 1)]).collect();
+    let expected: Vec<_> = (0..1003).rev().map(|length| ("a", length)).chain([("b +%20", 1)]).collect();
     expected.iter().rev().for_each(|&(path, length)| put(path, length));
     let found = list(&vault, "");
     assert!(found.iter().map(|stored| (stored.path.as_str(), stored.length.unwrap() as usize)).eq(expected));

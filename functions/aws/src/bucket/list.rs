@@ -70,6 +70,9 @@ impl Bucket {
             (_, Some(key)) => Some(format!("{}\n{}", decode(key), page.next_version_id_marker().unwrap_or_default())),
             _ => return Err(PortError::Failed(format!("cannot {action}: the reply is cut short and has no marker"))),
         };
+        if next.is_some() && next.as_deref() == after {
+            return Err(PortError::Failed(format!("cannot {action}: the store sends the same page again")));
+        }
         Ok((page, next))
     }
 }
