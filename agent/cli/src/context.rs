@@ -10,11 +10,12 @@ use std::time::Duration;
 use anyhow::Result;
 use holdfast_aws::Stack;
 use holdfast_engine::keys::Token;
-use holdfast_engine::{Client, Report, Transport, Workers};
+use holdfast_engine::{Client, Link, Report, Transport, Workers};
 use holdfast_protocol::Seconds;
 
 use crate::exit::Exit;
 use crate::home::Home;
+use crate::limits::Limits;
 use crate::passphrase::Passphrase;
 use crate::terminal::Terminal;
 use crate::{parse, text};
@@ -40,6 +41,11 @@ pub struct Globals {
     /// How long to retry a request that keeps failing
     #[arg(long, global = true, value_name = "PERIOD", default_value = "5m", value_parser = parse::period)]
     pub retry_for: Seconds,
+    /// Try a request again when nothing has moved for this long
+    #[arg(long, global = true, value_name = "PERIOD", default_value = "45s", value_parser = parse::period)]
+    pub stall_timeout: Seconds,
+    #[command(flatten)]
+    pub limits: Limits,
     /// How many threads hash, compress and encrypt [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
@@ -55,6 +61,7 @@ pub struct Context {
     pub globals: Globals,
     pub terminal: Arc<Terminal>,
     pub report: Arc<Report>,
+    pub link: Arc<Link>,
     pub home: Home,
     pub passphrase: Passphrase,
     stack: OnceCell<Stack>,
@@ -64,10 +71,14 @@ impl Context {
     pub fn new(globals: Globals, terminal: Arc<Terminal>) -> Result<Self> {
         let passphrase = Passphrase::new(globals.password_file.clone(), globals.password_command.clone());
         let report = Report::new(terminal.clone());
-        Ok(Self { globals, terminal, report, home: Home::find()?, passphrase, stack: OnceCell::new() })
+        let link = Link::new(&report, Duration::from_secs(globals.stall_timeout.0.clamp(1, Seconds::days(1).0)));
+        let context = Self { globals, terminal, report, link, home: Home::find()?, passphrase, stack: OnceCell::new() };
+        context.globals.limits.apply(&context);
+        Ok(context)
     }
 
-    pub fn client(&self, transport: impl Transport + 'static) -> Client {
+    pub fn client(&self, mut transport: impl Transport + 'static) -> Client {
+        transport.use_link(&self.link);
         let mut client = Client::new(Arc::new(transport), Arc::clone(&self.report));
         client.patience = Duration::from_secs(self.globals.retry_for.0);
         client

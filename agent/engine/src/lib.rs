@@ -16,7 +16,7 @@ mod report;
 pub mod restore;
 pub mod tree;
 
-pub use client::{Client, Http, Transport};
+pub use client::{Client, Http, Link, Pace, Transport};
 pub use error::{Error, Result};
 pub use pool::{Pool, Task, Workers};
 pub use reader::{Fetched, Reader};

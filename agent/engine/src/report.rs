@@ -1,14 +1,19 @@
 //! How a running job tells its caller what is going on, and how the caller stops it.
 
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use holdfast_protocol::records::Stats;
 
+use crate::reader::lock;
 use crate::tree::TreePath;
 use crate::{Error, Result};
+
+/// How long the transfers under way may go on after an interrupt.
+pub(crate) const GRACE: Duration = Duration::from_secs(3);
 
 /// Hears of what does not stop a job. Calls come from any thread.
 pub trait Listener: Send + Sync {
@@ -90,12 +95,18 @@ impl Tally {
 pub struct Report {
     pub tally: Tally,
     listener: Arc<dyn Listener>,
-    interrupted: AtomicBool,
+    interrupted: OnceLock<Instant>,
+    on_interrupt: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
 impl Report {
     pub fn new(listener: Arc<dyn Listener>) -> Arc<Self> {
-        Arc::new(Self { tally: Tally::default(), listener, interrupted: AtomicBool::new(false) })
+        Arc::new(Self {
+            tally: Tally::default(),
+            listener,
+            interrupted: OnceLock::new(),
+            on_interrupt: Mutex::default(),
+        })
     }
 
     pub fn miss(&self, path: &TreePath, cause: impl Display) {
@@ -109,10 +120,20 @@ impl Report {
 
     /// Asks the job to stop soon, with [`Error::Interrupted`].
     pub fn interrupt(&self) {
-        self.interrupted.store(true, Relaxed);
+        self.interrupted.get_or_init(Instant::now);
+        lock(&self.on_interrupt).drain(..).for_each(|action| action());
+    }
+
+    pub(crate) fn on_interrupt(&self, action: impl FnOnce() + Send + 'static) {
+        lock(&self.on_interrupt).push(Box::new(action));
+    }
+
+    /// Whether a transfer that is still under way should be dropped.
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.interrupted.get().is_some_and(|since| since.elapsed() >= GRACE)
     }
 
     pub fn check_interrupt(&self) -> Result<()> {
-        if self.interrupted.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+        if self.interrupted.get().is_some() { Err(Error::Interrupted) } else { Ok(()) }
     }
 }

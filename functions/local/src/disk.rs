@@ -17,6 +17,9 @@ pub const STAGING: &str = ".tmp";
 const STAGED_SUFFIX: &str = ".part";
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
+/// Waits until some of the bytes that it is offered may be written, and says how many.
+pub type Pace<'a> = &'a dyn Fn(usize) -> io::Result<usize>;
+
 pub struct Disk {
     pub root: PathBuf,
     swept: Once,
@@ -37,9 +40,9 @@ impl Disk {
     }
 
     /// Returns false, and changes nothing, if the file exists. Either way it is durable afterwards.
-    pub fn create(&self, relative: &str, parts: &[&[u8]]) -> io::Result<bool> {
+    pub fn create(&self, relative: &str, parts: &[&[u8]], pace: Option<Pace>) -> io::Result<bool> {
         self.check_present()?;
-        let staged = self.stage(parts)?;
+        let staged = self.stage(parts, pace)?;
         let mut folders = vec![self.root.clone()];
         for (end, _) in relative.match_indices('/') {
             let folder = self.root.join(&relative[..end]);
@@ -64,11 +67,16 @@ impl Disk {
         Ok(staging)
     }
 
-    fn stage(&self, parts: &[&[u8]]) -> io::Result<TempPath> {
+    fn stage(&self, parts: &[&[u8]], pace: Option<Pace>) -> io::Result<TempPath> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("").suffix(STAGED_SUFFIX).rand_bytes(16);
         let (mut file, path) = builder.make_in(self.staging()?, |path| File::create_new(path))?.into_parts();
-        parts.iter().try_for_each(|part| file.write_all(part))?;
+        for part in parts {
+            match pace {
+                Some(pace) => write_paced(&mut file, part, pace)?,
+                None => file.write_all(part)?,
+            }
+        }
         file.sync_all()?;
         Ok(path)
     }
@@ -91,6 +99,17 @@ impl Disk {
         staged.persist(target)?;
         Ok(true)
     }
+}
+
+/// Each slice is synced, or the system would gather them and send them on in one burst.
+fn write_paced(file: &mut File, mut bytes: &[u8], pace: Pace) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let (slice, rest) = bytes.split_at(pace(bytes.len())?);
+        file.write_all(slice)?;
+        file.sync_data()?;
+        bytes = rest;
+    }
+    Ok(())
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {
@@ -118,7 +137,8 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let (disk, target) = (&Disk::new(root.path()), &root.path().join("object"));
         let winners: Vec<u8> = std::thread::scope(|scope| {
-            let write = |n| scope.spawn(move || disk.publish_in_turn(disk.stage(&[&[n]]).unwrap(), target).unwrap());
+            let write =
+                |n| scope.spawn(move || disk.publish_in_turn(disk.stage(&[&[n]], None).unwrap(), target).unwrap());
             let writers: Vec<_> = (0..8).map(|n| (n, write(n))).collect();
             writers.into_iter().filter_map(|(n, writer)| writer.join().unwrap().then_some(n)).collect()
         });
@@ -134,7 +154,7 @@ mod tests {
         let (now, old) = (SystemTime::now(), SystemTime::now() - 2 * ABANDONED_AFTER);
         let files = [("old.part", old), ("new.part", now), ("rename.lock", old)];
         files.iter().for_each(|(name, time)| File::create(staging.join(name)).unwrap().set_modified(*time).unwrap());
-        assert!(Disk::new(root.path()).create("a/b", &[b"x"]).unwrap());
+        assert!(Disk::new(root.path()).create("a/b", &[b"x"], None).unwrap());
         assert_eq!(files.map(|(name, _)| staging.join(name).exists()), [false, true, true]);
     }
 }

@@ -14,7 +14,7 @@ use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::records::Config;
 use holdfast_protocol::{FormatError, Timestamp, VaultId, paths};
 
-use crate::disk::{Disk, STAGING};
+use crate::disk::{Disk, Pace, STAGING};
 use crate::objects::{Files, announce};
 use crate::platform::sync_folder;
 use crate::{Database, OpenError};
@@ -102,11 +102,20 @@ impl Folder {
 
     /// Makes a signed PUT of `parts`, end to end. `Conflict` means that the object is there, and durable.
     pub fn put(&self, signed: &Signed, parts: &[&[u8]]) -> ports::Result<()> {
+        self.write(signed, parts, None)
+    }
+
+    /// Like [`Self::put`], in the slices that `pace` allows.
+    pub fn put_paced(&self, signed: &Signed, parts: &[&[u8]], pace: Pace) -> ports::Result<()> {
+        self.write(signed, parts, Some(pace))
+    }
+
+    fn write(&self, signed: &Signed, parts: &[&[u8]], pace: Option<Pace>) -> ports::Result<()> {
         let length = parts.iter().map(|part| part.len() as u64).sum();
         if *signed != announce(&signed.url, length, Checksum::of_parts(parts.iter().copied())) {
             return Err(PortError::Failed(format!("the bytes for {:?} are not those that were signed", signed.url)));
         }
-        self.files.write(&signed.url, parts)
+        self.files.write(&signed.url, parts, pace)
     }
 
     /// Makes a signed GET. Past the object's end the result is short or empty.

@@ -10,7 +10,7 @@ use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, VaultId};
 
-use crate::disk::Disk;
+use crate::disk::{Disk, Pace};
 
 const PAGE_OBJECTS: usize = 1000;
 
@@ -31,9 +31,9 @@ pub fn announce(path: &str, length: u64, checksum: Checksum) -> Signed {
 }
 
 impl Files {
-    pub fn write(&self, path: &str, parts: &[&[u8]]) -> Result<()> {
+    pub fn write(&self, path: &str, parts: &[&[u8]], pace: Option<Pace>) -> Result<()> {
         self.locate(path)?;
-        let created = self.disk.create(path, parts).map_err(|cause| self.failed("write", path, cause))?;
+        let created = self.disk.create(path, parts, pace).map_err(|cause| self.failed("write", path, cause))?;
         if created { Ok(()) } else { Err(PortError::Conflict) }
     }
 
@@ -130,7 +130,7 @@ impl Objects for Files {
     }
 
     fn put(&self, key: &ObjectKey, bytes: &[u8], _: Lock) -> Result<Version> {
-        self.write(self.own(key)?, &[bytes]).map(|()| Version::default())
+        self.write(self.own(key)?, &[bytes], None).map(|()| Version::default())
     }
 
     fn head(&self, key: &ObjectKey, _: Option<&Version>) -> Result<Head> {

@@ -10,18 +10,26 @@ use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder, SendBody};
 
-use super::Transport;
+use super::link::Paced;
+use super::{Link, Pace, Transport};
 use crate::keys::Token;
+use crate::report::GRACE;
 
 /// Longer than API Gateway's own limit, so that its answer comes first.
-const STALL: Duration = Duration::from_secs(45);
-/// Enough for a pack of the default size at 5 KB/s.
-const DEADLINE: Duration = Duration::from_secs(3600);
+const DEFAULT_STALL: Duration = Duration::from_secs(45);
+/// Looking a name up and connecting cannot be interrupted, so they get less.
+const CONNECT: Duration = Duration::from_secs(15);
+/// A request's deadline is this, and the time that its bytes take at the slowest rate.
+const DEADLINE: Duration = Duration::from_secs(600);
+const SLOWEST_BYTES_PER_SECOND: u64 = 2000;
 const CONNECTIONS: usize = 16;
 const ERROR_BODY_BYTES: u64 = 16 << 10;
 
 pub struct Http {
-    agent: Agent,
+    /// Apart from the transfers, so that a checkpoint can still be taken once those have been dropped.
+    calls: Agent,
+    transfers: Agent,
+    link: Option<Arc<Link>>,
     vault_url: String,
     token: Token,
 }
@@ -29,28 +37,39 @@ pub struct Http {
 impl Http {
     /// Honours the proxy variables, and trusts the platform's certificates.
     pub fn new(vault_url: &str, token: Token) -> Self {
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .user_agent(concat!("holdfast/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .max_idle_connections(2 * CONNECTIONS)
-            .max_idle_connections_per_host(CONNECTIONS)
-            .timeout_resolve(Some(STALL))
-            .timeout_connect(Some(STALL))
-            .timeout_per_read(Some(STALL))
-            .timeout_per_write(Some(STALL))
-            .timeout_global(Some(DEADLINE));
-        Self { agent: config.build().new_agent(), vault_url: vault_url.trim_end_matches('/').to_owned(), token }
+        let (calls, transfers) = (agent(DEFAULT_STALL), agent(DEFAULT_STALL));
+        Self { calls, transfers, link: None, vault_url: vault_url.trim_end_matches('/').to_owned(), token }
     }
+}
+
+fn agent(stall: Duration) -> Agent {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(concat!("holdfast/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .max_idle_connections(2 * CONNECTIONS)
+        .max_idle_connections_per_host(CONNECTIONS)
+        .timeout_resolve(Some(stall.min(CONNECT)))
+        .timeout_connect(Some(stall.min(CONNECT)))
+        .timeout_per_read(Some(stall))
+        .timeout_per_write(Some(stall))
+        .timeout_global(Some(deadline(MAX_BODY_BYTES as u64, None)));
+    config.build().new_agent()
+}
+
+/// It ends a transfer that trickles on without ever stalling.
+fn deadline(bytes: u64, pace: Option<&Pace>) -> Duration {
+    let share = pace.and_then(Pace::rate).map_or(u64::MAX, |rate| rate.div_ceil(CONNECTIONS as u64));
+    DEADLINE + Duration::from_secs(bytes / share.min(SLOWEST_BYTES_PER_SECOND))
 }
 
 impl Transport for Http {
     fn call(&self, name: &str, body: &[u8]) -> Result<Vec<u8>, ApiError> {
-        let request = self.agent.post(format!("{}/{name}", self.vault_url));
+        let request = self.calls.post(format!("{}/{name}", self.vault_url));
         let request = request.header("authorization", format!("Bearer {}", self.token.reveal()));
         let response =
             request.content_type("application/json").send(body).map_err(|cause| unreached("the vault", cause))?;
@@ -68,11 +87,13 @@ impl Transport for Http {
     }
 
     fn put(&self, to: &Signed, parts: &[&[u8]]) -> Result<(), ApiError> {
-        let mut request = with_headers(self.agent.put(&to.url), to);
+        let (length, pace) =
+            (parts.iter().map(|part| part.len() as u64).sum(), self.link.as_ref().map(|link| &link.upload));
+        let mut request = prepare(self.transfers.put(&to.url), to, deadline(length, pace));
         if !to.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-length")) {
-            request = request.header("content-length", parts.iter().map(|part| part.len()).sum::<usize>());
+            request = request.header("content-length", length);
         }
-        let mut body = Parts { current: &[], rest: parts.iter() };
+        let mut body = Paced::new(Parts { current: &[], rest: parts.iter() }, pace);
         let response = request.send(SendBody::from_reader(&mut body)).map_err(|cause| unreached("storage", cause))?;
         match response.status().as_u16() {
             // 412 follows a PUT whose reply was lost. Ingest compares the checksum.
@@ -82,25 +103,43 @@ impl Transport for Http {
     }
 
     fn get(&self, from: &Signed, range: Range<u64>) -> Result<Vec<u8>, ApiError> {
-        let request = with_headers(self.agent.get(&from.url), from);
+        let (length, pace) = (range.end - range.start, self.link.as_ref().map(|link| &link.download));
+        let request = prepare(self.transfers.get(&from.url), from, deadline(length, pace));
         let request = request.header("range", format!("bytes={}-{}", range.start, range.end.saturating_sub(1)));
         let response = request.call().map_err(|cause| unreached("storage", cause))?;
         match response.status().as_u16() {
-            206 => read("storage", response, range.end - range.start),
+            206 => read_paced("storage", response, length, pace),
             416 => Ok(Vec::new()),
             _ => Err(refusal(response)),
         }
     }
+
+    fn use_link(&mut self, link: &Arc<Link>) {
+        (self.calls, self.transfers, self.link) = (agent(link.stall), agent(link.stall), Some(Arc::clone(link)));
+        let agents = [(GRACE, self.transfers.clone()), (2 * GRACE, self.calls.clone())];
+        let hang_up = move || {
+            for (wait, agent) in agents {
+                std::thread::sleep(wait);
+                agent.shutdown();
+            }
+        };
+        link.report.on_interrupt(move || drop(std::thread::spawn(hang_up)));
+    }
 }
 
-fn with_headers<B>(request: RequestBuilder<B>, signed: &Signed) -> RequestBuilder<B> {
+fn prepare<B>(request: RequestBuilder<B>, signed: &Signed, deadline: Duration) -> RequestBuilder<B> {
+    let request = request.config().timeout_global(Some(deadline)).build();
     signed.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
 }
 
-/// Reads to the end, which frees the connection for the next request.
 fn read(peer: &str, response: Response<Body>, limit: u64) -> Result<Vec<u8>, ApiError> {
+    read_paced(peer, response, limit, None)
+}
+
+/// Reads to the end, which frees the connection for the next request.
+fn read_paced(peer: &str, response: Response<Body>, limit: u64, pace: Option<&Pace>) -> Result<Vec<u8>, ApiError> {
     let mut bytes = Vec::with_capacity(response.body().content_length().unwrap_or(0).min(limit) as usize);
-    let mut body = response.into_body().into_reader().take(limit + 1);
+    let mut body = Paced::new(response.into_body().into_reader(), pace).take(limit + 1);
     body.read_to_end(&mut bytes).map_err(|cause| unreached(peer, cause.into()))?;
     if bytes.len() as u64 > limit {
         return Err(ApiError::new(ErrorCode::Failed, format!("{peer} sent more than was asked for")));

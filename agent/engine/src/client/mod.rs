@@ -1,6 +1,7 @@
 //! Talking to a vault: typed calls and signed transfers, retried with backoff.
 
 mod http;
+mod link;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use holdfast_protocol::PackId;
 use holdfast_protocol::api::{ApiError, Call, ErrorCode, ListSnapshots, Listed, SignUploads, Signed, Upload};
 use holdfast_protocol::pack::Checksum;
 pub use http::Http;
+pub use link::{Link, Pace};
 
 use crate::{Error, Report, Result};
 
@@ -18,6 +20,9 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(8);
 /// A failure that heals within this many tries is not worth a warning.
 const QUIET_TRIES: usize = 4;
+/// However long each takes, this many tries follow a failure. A machine that slept through one has not run out of time.
+const LEAST_RETRIES: u32 = 3;
+const PAUSE_SLICE: Duration = Duration::from_millis(500);
 
 /// One try at one request. `Unavailable` means that another try may work.
 pub trait Transport: Send + Sync {
@@ -28,6 +33,9 @@ pub trait Transport: Send + Sync {
 
     /// Fails with `NotFound` when the object is gone. Past its end, the result is short.
     fn get(&self, from: &Signed, range: Range<u64>) -> std::result::Result<Vec<u8>, ApiError>;
+
+    /// Keeps to the link's limits from now on.
+    fn use_link(&mut self, _: &Arc<Link>) {}
 
     /// Waits before another try or poll.
     fn pause(&self, period: Duration) {
@@ -87,9 +95,15 @@ impl Client {
     }
 
     pub fn pause(&self, period: Duration) -> Result<()> {
-        self.report.check_interrupt()?;
-        self.transport.pause(period);
-        Ok(())
+        let mut left = period;
+        loop {
+            self.report.check_interrupt()?;
+            self.transport.pause(left.min(PAUSE_SLICE));
+            left = left.saturating_sub(PAUSE_SLICE);
+            if left.is_zero() {
+                return Ok(());
+            }
+        }
     }
 
     pub(crate) fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
@@ -97,15 +111,22 @@ impl Client {
         // Tries are counted as well as timed, since a transport's pauses need not take real time.
         let most_tries = 8 + (self.patience.as_secs() / LONGEST_DELAY.as_secs()) as usize;
         let mut delays = backoff.with_max_times(most_tries).build().enumerate();
-        let mut failing_since = None;
+        let (mut failing, mut last_failure) = (Duration::ZERO, None);
         loop {
             let error = match attempt() {
                 Err(Error::Api(error)) if error.code == ErrorCode::Unavailable => error,
+                // The interrupt may be what broke the request.
+                Err(Error::Api(_)) if self.report.is_overdue() => return Err(Error::Interrupted),
                 done => return done,
             };
-            let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
+            self.report.check_interrupt()?;
+            let since_last = last_failure.replace(Instant::now()).map_or(Duration::ZERO, |last| last.elapsed());
+            failing += since_last.min(self.patience / LEAST_RETRIES + Duration::from_nanos(1));
             let Some((tries, delay)) = delays.next().filter(|_| failing < self.patience) else {
-                let message = format!("{error}; gave up after trying for {} s", failing.as_secs());
+                let message = format!(
+                    "{error}; gave up after trying for {} s. Check the connection and run this again",
+                    failing.as_secs()
+                );
                 return Err(ApiError::new(ErrorCode::Unavailable, message).into());
             };
             if tries == QUIET_TRIES {

@@ -3,6 +3,7 @@
 
 mod attributes;
 mod owners;
+mod priority;
 mod read;
 mod write;
 
@@ -15,6 +16,7 @@ use std::path::{Component, Path};
 
 pub use attributes::{Subject, apply, xattrs};
 pub use owners::Owners;
+pub use priority::lower_priority;
 pub use read::{data_after, stat, stat_path};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use write::{close, write_at};
