@@ -1,4 +1,7 @@
 //! The `holdfast` binary as users run it, on folder vaults.
 
+mod access;
+mod errors;
+mod killed;
 mod round_trip;
 mod support;
