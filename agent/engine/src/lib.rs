@@ -9,6 +9,7 @@ mod client;
 mod error;
 pub mod frame;
 pub mod keys;
+pub mod pattern;
 pub mod platform;
 mod pool;
 mod reader;
