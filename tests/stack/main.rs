@@ -7,8 +7,13 @@
 
 mod bucket;
 mod deployed;
+mod exposure;
+mod hosts;
 #[path = "../contract/suite/mod.rs"]
 mod suite;
+#[allow(dead_code, unused_imports, reason = "the command line's tests use the rest")]
+#[path = "../cli/support/mod.rs"]
+mod support;
 
 mod contract {
     crate::contract!(crate::deployed::Deployed::new());

@@ -7,7 +7,7 @@ use holdfast_protocol::{ChunkId, PackId, Place};
 
 use super::{Backend, unique};
 
-fn places(backend: &dyn Backend, chunks: &[ChunkId]) -> BTreeMap<ChunkId, Place> {
+pub fn places(backend: &dyn Backend, chunks: &[ChunkId]) -> BTreeMap<ChunkId, Place> {
     let (index, mut found) = (backend.ports().index, BTreeMap::new());
     for mut asked in chunks.chunks(MAX_BATCH_KEYS).map(<[ChunkId]>::to_vec) {
         while !asked.is_empty() {

@@ -1,0 +1,87 @@
+//! What somebody who can read the whole bucket and table finds there.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use holdfast_control::ports::{self, Ports};
+use holdfast_protocol::VaultId;
+use holdfast_protocol::api::Signed;
+
+use crate::deployed::{Deployed, EMULATOR};
+use crate::suite::objects::{key, list};
+use crate::suite::{Backend, access};
+
+/// Every attribute in the table, and the name and bytes of every version of one vault.
+pub struct Dump(Vec<u8>);
+
+impl Dump {
+    pub fn of(vault: &Deployed) -> Self {
+        let scan = EMULATOR.aws.dynamodb().scan().table_name(&EMULATOR.table).consistent_read(true);
+        let items = EMULATOR.aws.block_on(scan.into_paginator().items().send().try_collect()).unwrap();
+        let mut bytes = Vec::new();
+        for value in items.iter().flat_map(|item| item.values()) {
+            bytes.extend(value.as_b().map_or_else(|other| format!("{other:?}").into(), |blob| blob.as_ref().to_vec()));
+        }
+        for stored in list(vault, "") {
+            bytes.extend(vault.ports().objects.get(&key(vault, &stored.path), &stored.version, None).unwrap());
+            bytes.extend(stored.path.bytes());
+        }
+        Self(bytes)
+    }
+
+    pub fn holds(&self, wanted: impl AsRef<[u8]>) -> bool {
+        memchr::memmem::find(&self.0, wanted.as_ref()).is_some()
+    }
+
+    /// Looks for a token's text, and for the bytes that it spells if it is hexadecimal.
+    pub fn holds_token(&self, token: &str) -> bool {
+        let token = token.trim_start_matches("hf_");
+        self.holds(token) || data_encoding::HEXLOWER.decode(token.as_bytes()).is_ok_and(|bytes| self.holds(bytes))
+    }
+}
+
+/// Notes each token that is sent.
+struct Watched(Deployed, RefCell<BTreeSet<String>>);
+
+impl Backend for Watched {
+    fn vault(&self) -> VaultId {
+        self.0.vault()
+    }
+
+    fn ports(&self) -> Ports {
+        self.0.ports()
+    }
+
+    fn neighbour(&self) -> Box<dyn Backend> {
+        self.0.neighbour()
+    }
+
+    fn owner_token(&self) -> String {
+        self.0.owner_token()
+    }
+
+    fn post(&self, path: &str, token: Option<&str>, body: &[u8]) -> (u16, Vec<u8>) {
+        self.1.borrow_mut().extend(token.map(str::to_owned));
+        self.0.post(path, token, body)
+    }
+
+    fn upload(&self, signed: &Signed, bytes: &[u8]) -> ports::Result<()> {
+        self.0.upload(signed, bytes)
+    }
+
+    fn download(&self, signed: &Signed, range: Range<u64>) -> ports::Result<Vec<u8>> {
+        self.0.download(signed, range)
+    }
+}
+
+#[test]
+fn no_route_stores_a_token() {
+    for calls in [access::each_route_admits_only_its_roles, access::an_invitation_works_once] {
+        let watched = Watched(Deployed::new(), RefCell::default());
+        calls(&watched);
+        let (dump, tokens) = (Dump::of(&watched.0), watched.1.take());
+        assert!(tokens.iter().any(|token| dump.holds(crate::suite::client::digest(token).0)), "hashes are stored");
+        assert!(!tokens.iter().any(|token| dump.holds_token(token)));
+    }
+}
