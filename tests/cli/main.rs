@@ -3,5 +3,6 @@
 mod access;
 mod errors;
 mod killed;
+mod networks;
 mod round_trip;
 mod support;

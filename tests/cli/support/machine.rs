@@ -1,4 +1,4 @@
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -12,6 +12,7 @@ pub const PASSPHRASE: &str = "correct horse battery staple";
 pub struct Machine {
     _folder: TempDir,
     root: PathBuf,
+    variables: Vec<(String, OsString)>,
 }
 
 impl Machine {
@@ -20,7 +21,7 @@ impl Machine {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         fs::create_dir(root.join("source")).unwrap();
-        Self { _folder: folder, root }
+        Self { _folder: folder, root, variables: Vec::new() }
     }
 
     /// With a vault of 4 KiB chunks and 64 KiB packs, so that a little data makes many of each.
@@ -28,6 +29,12 @@ impl Machine {
         let machine = Self::new();
         machine.run("init --vault vault --host first --chunk-size 4K --pack-size 64K").exits(0);
         machine
+    }
+
+    /// Sets a variable for all later commands.
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
+        self.variables.push((name.to_owned(), value.as_ref().to_owned()));
+        self
     }
 
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
@@ -43,6 +50,7 @@ impl Machine {
             .env("TZ", "UTC")
             .env("AWS_EC2_METADATA_DISABLED", "true");
         command.env("HOLDFAST_HOME", self.path("home")).env("HOLDFAST_PASSWORD", PASSPHRASE);
+        command.envs(self.variables.iter().cloned());
         command
     }
 

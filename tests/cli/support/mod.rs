@@ -1,7 +1,11 @@
 //! A scratch machine to run the binary on, and an independent comparison of trees.
 
 mod machine;
+mod running;
+mod server;
 mod tree;
 
 pub use machine::{Machine, Ran};
+pub use running::Running;
+pub use server::{Fault, Server};
 pub use tree::{assert_same, files_in, noise, write};

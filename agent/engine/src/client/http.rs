@@ -148,10 +148,14 @@ fn read_paced(peer: &str, response: Response<Body>, limit: u64, pace: Option<&Pa
 }
 
 fn unreached(peer: &str, cause: ureq::Error) -> ApiError {
-    use ureq::Error::{BadUri, Http, Io, RequireHttpsOnly, Rustls, Tls};
+    use ureq::Error::{BadUri, Http, Io, RequireHttpsOnly, Rustls, Timeout, Tls};
+    use ureq::Timeout::{PerRead, PerWrite};
     let code = match &cause {
         BadUri(_) | Http(_) | RequireHttpsOnly(_) => {
             return ApiError::new(ErrorCode::Failed, format!("the URL or token for {peer} is malformed"));
+        }
+        Timeout(PerRead | PerWrite) => {
+            return ApiError::new(ErrorCode::Unavailable, format!("cannot reach {peer}: nothing moved for too long"));
         }
         Tls(_) | Rustls(_) => ErrorCode::Failed,
         Io(io)
@@ -160,7 +164,9 @@ fn unreached(peer: &str, cause: ureq::Error) -> ApiError {
                 Some(rustls::Error::InvalidCertificate(_))
             ) =>
         {
-            ErrorCode::Failed
+            let advice =
+                "if a company's proxy signs it, add the company's CA to the system, or name it in SSL_CERT_FILE";
+            return ApiError::new(ErrorCode::Failed, format!("cannot trust {peer}: {io}; {advice}"));
         }
         _ => ErrorCode::Unavailable,
     };
