@@ -1,6 +1,7 @@
 //! Where a chunk is, and sets of frames.
 
 use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +58,10 @@ impl FrameSet {
 
     pub fn packs(&self) -> impl ExactSizeIterator<Item = PackId> + '_ {
         self.0.keys().copied()
+    }
+
+    pub fn packs_in(&self, range: impl RangeBounds<PackId>) -> impl Iterator<Item = PackId> + '_ {
+        self.0.range(range).map(|(&pack, _)| pack)
     }
 
     pub fn frames_in(&self, pack: PackId) -> impl Iterator<Item = u16> + '_ {

@@ -7,6 +7,9 @@ use crate::envelope::Record;
 use crate::policy::Policy;
 use crate::{Bytes, Digest, FrameSet, HostId, Timestamp};
 
+pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
+pub const MAX_ENTRY_PACKS: usize = 32;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// Later than that of the entry before, whatever the clocks say.
@@ -20,6 +23,14 @@ pub struct Entry {
 
 impl Record for Entry {
     const KIND: [u8; 2] = *b"lg";
+
+    fn check(&self) -> Result<(), String> {
+        let packs = if let Event::Judged { frames, .. } = &self.event { frames.packs().len() } else { 0 };
+        if self.event.snapshots().len() > MAX_ENTRY_SNAPSHOTS || packs > MAX_ENTRY_PACKS {
+            return Err("a log entry names too many snapshots or packs".to_owned());
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,13 +77,27 @@ pub enum Event {
         snapshots: Vec<SnapshotRef>,
         held: bool,
     },
-    /// A commit that may have written its record will never be listed.
-    Discarded {
-        snapshot: SnapshotRef,
+    /// They are gone for good: their time in the trash is over, or their commits never finished.
+    Expunged {
+        snapshots: Vec<SnapshotRef>,
     },
     /// A key holder found these frames damaged, or sound again.
     Judged {
         frames: FrameSet,
         damaged: bool,
     },
+}
+
+impl Event {
+    /// The snapshots that it is about.
+    pub fn snapshots(&self) -> &[SnapshotRef] {
+        match self {
+            Self::Forgotten { snapshots }
+            | Self::Expired { snapshots }
+            | Self::Held { snapshots, .. }
+            | Self::Expunged { snapshots } => snapshots,
+            Self::Undeleted { snapshot } => std::slice::from_ref(snapshot),
+            _ => &[],
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use holdfast_protocol::api::ApiError;
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::{FrameRef, FrameSet, PackId, Timestamp, paths};
 use serde::{Deserialize, Serialize};
@@ -84,6 +85,9 @@ impl Vault<'_> {
             return Ok(None);
         }
         let extended = self.extend_packs(rows.clone(), floor)?;
+        if let Some(error) = extended.error {
+            return Err(error);
+        }
         let unknown =
             |at: &FrameRef| extended.missing.contains(&at.pack) && row_of(*at).is_some_and(|row| !row.quarantined);
         let lost: FrameSet = frames.iter().filter(unknown).collect();
@@ -92,7 +96,7 @@ impl Vault<'_> {
     }
 }
 
-pub fn lacking(at: FrameRef) -> holdfast_protocol::api::ApiError {
+pub fn lacking(at: FrameRef) -> ApiError {
     let cause = format!("the snapshot needs frame {}, which the vault does not have; run `holdfast verify`", at.frame);
     damaged(paths::pack(at.pack, 0), cause)
 }

@@ -3,11 +3,12 @@
 //! A change and its entry enter the catalog in one transaction, so the log holds exactly what happened, in order.
 //! The entry then waits in an outbox. A call reports success only once the outbox is empty.
 
+use holdfast_protocol::api::ErrorCode;
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::{Bytes, Timestamp, paths};
 
-use crate::catalog::{CopyRow, LogHeadRow, OutboxRow, Tx};
+use crate::catalog::{CopyRow, LogHeadRow, Object, OutboxRow, Tx};
 use crate::error::Result;
 use crate::store::Vault;
 
@@ -36,13 +37,24 @@ impl Vault<'_> {
         Ok(decided)
     }
 
+    /// Junk over what an earlier try stored must not keep the outbox full for ever.
+    fn deliver(&self, path: &str, bytes: &[u8]) -> Result<Object> {
+        match self.put(path, bytes) {
+            Err(error) if error.code == ErrorCode::Conflict => {
+                let ours = self.oldest_sound(&self.versions(path)?, |found| Ok((found == bytes).then_some(())))?;
+                ours.map(|(object, ())| object).ok_or(error)
+            }
+            other => other,
+        }
+    }
+
     /// Empties the outbox. The config goes last, since it is what makes a vault.
     pub fn flush(&self) -> Result<()> {
         let mut waiting = self.all::<OutboxRow>(&[])?;
         waiting.sort_by_key(|(path, _)| path == paths::CONFIG);
         for (path, _) in waiting {
             let copy = self.get::<CopyRow>(&path)?.filter(|copy| copy.object.is_none());
-            let object = copy.map(|copy| self.put(&path, &copy.bytes.0)).transpose()?;
+            let object = copy.map(|copy| self.deliver(&path, &copy.bytes.0)).transpose()?;
             self.update(|tx| {
                 tx.delete::<OutboxRow>(&path);
                 tx.edit(&path, |copy: &mut CopyRow| copy.object = copy.object.take().or(object.clone()))

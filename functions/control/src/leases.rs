@@ -27,6 +27,7 @@ impl Vault<'_> {
             parent: self.kept(parent)?,
             first: self.get::<FilledRow>(&())?.is_none(),
             ended: None,
+            committed: false,
         };
         self.update(|tx| {
             if tx.get::<LeaseRow>(&id)?.is_none() {

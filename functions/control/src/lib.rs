@@ -1,5 +1,5 @@
 //! The control plane's rules and routes, over small ports. Nothing here holds a key that decrypts.
-#![allow(dead_code, unused_imports)]
+
 //!
 //! Any call or step may be killed, repeated or late. `docs/maintenance.md` gives the rules that make that safe.
 
@@ -15,6 +15,9 @@ mod options;
 mod packs;
 pub mod ports;
 mod quarantine;
+mod retention;
+mod runs;
+mod snapshots;
 mod steps;
 mod store;
 

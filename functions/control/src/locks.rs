@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use holdfast_protocol::api::{ApiError, ErrorCode};
 use holdfast_protocol::{PackId, Seconds, Timestamp, paths};
 
 use crate::catalog::{CopyRow, Object, PackRow};
-use crate::error::{About, Result, unless_damaged};
+use crate::error::{About, Result, conflict, damaged, is_transient, unless_damaged};
 use crate::ports::{Head, Lock, PortError, Version};
 use crate::store::Vault;
 
@@ -20,6 +21,8 @@ pub struct Extended {
     /// Those that the bucket no longer has.
     pub missing: BTreeSet<PackId>,
     pub count: u64,
+    /// Why a lock could not be extended. The other packs were seen to all the same.
+    pub error: Option<ApiError>,
 }
 
 pub fn whole_second_after(time: Timestamp) -> Timestamp {
@@ -69,25 +72,25 @@ impl Vault<'_> {
         Object { version, locked_until: if self.locks() { lock.until } else { Timestamp::default() } }
     }
 
-    /// Stores an object under a full lock. If the path is taken, `adopt` judges each version there, oldest first.
+    /// Stores an object under a full lock. If the path is taken, `adopt` says whether that is an earlier try's work.
     pub fn put_or_adopt<T>(
         &self,
         path: &str,
         bytes: &[u8],
-        mut adopt: impl FnMut(&Version) -> Result<Option<T>>,
+        adopt: impl FnOnce(&Version) -> Result<Option<T>>,
     ) -> Result<(Object, Option<T>)> {
         let lock = self.full_lock();
         match self.retry(|| self.ports.objects.put(&self.key(path), bytes, lock)) {
             Err(PortError::Conflict) => {}
             other => return Ok((self.locked(other.about(path)?, lock), None)),
         }
-        for stored in self.versions(path)?.iter().filter(|stored| stored.length.is_some()) {
-            if let Ok(Some(found)) = unless_damaged(adopt(&stored.version))? {
-                let object = Object { version: stored.version.clone(), locked_until: Timestamp::default() };
-                return Ok((self.extend(path, &object, lock.until)?, Some(found)));
-            }
+        let current = self.head(path, None)?;
+        if let Some(head) = current
+            && let Ok(Some(found)) = unless_damaged(adopt(&head.version))?
+        {
+            return Ok((self.extend(path, &head.into(), self.commit_floor())?, Some(found)));
         }
-        Err(crate::error::conflict(format!("{path} exists already, with other contents")))
+        Err(conflict(format!("{path} exists already, with other contents")))
     }
 
     /// Stores an object, unless an earlier try has.
@@ -127,7 +130,7 @@ impl Vault<'_> {
         let config = self.get::<CopyRow>(&config)?.map(|row| (config, row));
         let mut until = Timestamp(i64::MAX);
         for (path, row) in config.into_iter().chain(self.all::<CopyRow>(paths::KEYS.as_bytes())?.pop()) {
-            let object = row.object.ok_or_else(|| crate::error::damaged(&path, "it has not been stored"))?;
+            let object = row.object.ok_or_else(|| damaged(&path, "it has not been stored"))?;
             until = until.min(self.extend_copy(&path, &object, floor)?);
         }
         Ok(until)
@@ -139,9 +142,9 @@ impl Vault<'_> {
         let manifests = self.get_many::<PackRow>(short.filter_map(|row| Some(row.manifest?.pack)))?;
         let lock = self.lock_until(self.full_lock().until.max(floor));
         // Recovery can do without a manifest, so a missing one is left for `verify` to report.
-        let count = self.extend_rows(manifests, lock.until, lock)?.count;
-        let extended = self.extend_rows(rows, floor, lock)?;
-        Ok(Extended { count: extended.count + count, ..extended })
+        let first = self.extend_rows(manifests, lock.until, lock)?;
+        let then = self.extend_rows(rows, floor, lock)?;
+        Ok(Extended { count: first.count + then.count, error: then.error.or(first.error), ..then })
     }
 
     fn extend_rows(&self, mut rows: BTreeMap<PackId, PackRow>, floor: Timestamp, lock: Lock) -> Result<Extended> {
@@ -150,9 +153,18 @@ impl Vault<'_> {
             let (short, long): (Vec<_>, Vec<_>) =
                 rows.into_iter().partition(|(_, row)| row.object.locked_until < floor);
             done.until.extend(long.iter().map(|(id, row)| (*id, row.object.locked_until)));
-            let longer = self
-                .each(&short, |(id, row)| unless_damaged(self.extend_to(&row.path(*id), &row.object.version, lock)))?;
-            let tried: Vec<_> = short.iter().zip(longer).map(|((id, row), longer)| (*id, row, longer.ok())).collect();
+            let results =
+                self.each(&short, |(id, row)| match self.extend_to(&row.path(*id), &row.object.version, lock) {
+                    Err(error) if is_transient(&error) => Err(error),
+                    other => Ok(other),
+                })?;
+            let mut tried = Vec::new();
+            for ((id, row), result) in short.iter().zip(results) {
+                match result {
+                    Err(error) if error.code != ErrorCode::Damaged => done.error = Some(error),
+                    longer => tried.push((*id, row, longer.ok())),
+                }
+            }
             rows = BTreeMap::new();
             for batch in tried.chunks(PACKS_PER_WRITE) {
                 for ((id, old, longer), now) in batch.iter().zip(self.record_locks(batch)?) {
@@ -193,11 +205,5 @@ impl Object {
         if self.version == longer.version {
             self.locked_until = self.locked_until.max(longer.locked_until);
         }
-    }
-}
-
-impl PackRow {
-    pub fn is_same_version(&self, other: &Self) -> bool {
-        self.generation == other.generation && self.object.version == other.object.version
     }
 }

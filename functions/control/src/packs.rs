@@ -14,8 +14,10 @@ use crate::store::{Store, Vault};
 
 /// Enough for most footers, so that one request reads them.
 const TAIL_BYTES: u64 = 64 << 10;
-/// Above the longest segment that the format allows.
-const MAX_PLAIN_FRAME_BYTES: u32 = 1 << 20;
+/// A footer is the longest plain frame: the longest segment is shorter.
+const MAX_PLAIN_FRAME_BYTES: u32 = MAX_FOOTER_BYTES as u32;
+/// Frames that start within one stretch of this many bytes are read together.
+const WINDOW: u32 = 4 << 20;
 
 /// Rule 1: a backup is offered only frames that a consistent read showed live, never a condemned one.
 fn hide_condemned(frame: &FrameRow) -> bool {
@@ -35,23 +37,42 @@ impl Store<'_> {
     pub fn read_footer(&self, id: PackId, generation: u32, version: &Version, length: u64) -> Result<Footer> {
         let path = paths::pack(id, generation);
         let mut tail = self.read(&path, version, length.saturating_sub(TAIL_BYTES)..length)?;
-        let needed = Footer::tail_len(&tail).about(&path)? as u64;
+        let needed = Footer::tail_len(&tail).map_err(|error| damaged(&path, error))? as u64;
         if needed > tail.len() as u64 {
             tail = self.read(&path, version, length.saturating_sub(needed)..length)?;
         }
-        let footer = Footer::from_tail(&tail).about(&path)?;
+        let footer = Footer::from_tail(&tail).map_err(|error| damaged(&path, error))?;
         if (footer.pack, footer.generation) != (id, generation) || footer.frames_end() + needed != length {
             return Err(damaged(path, "its footer is that of another object"));
         }
         Ok(footer)
     }
 
-    /// The chunk ids of an accepted pack: from its footer or, if that is damaged, from the manifest's copy.
+    /// The chunk ids of an accepted pack: from the manifest, which is never in cold storage, or else from the pack.
     pub fn footer_of(&self, id: PackId, row: &PackRow) -> Result<Footer> {
-        let own = unless_damaged(self.read_footer(id, row.generation, &row.object.version, row.length))?;
-        let (Err(_), Some(at)) = (&own, row.manifest) else { return own };
-        let copy = Footer::from_bytes(&self.read_frame(at)?).about(paths::pack(at.pack, 0))?;
-        if copy.pack == id { Ok(copy) } else { own }
+        let copy = row.manifest.map(|at| unless_damaged(self.read_frame(at))).transpose()?;
+        match copy.and_then(|bytes| Footer::from_bytes(&bytes.ok()?).ok()) {
+            Some(footer) if footer.pack == id => Ok(footer),
+            _ => self.read_footer(id, row.generation, &row.object.version, row.length),
+        }
+    }
+
+    /// Reads a pack's unswept frames, a few at a time, and shows `visit` each with its bytes if they check out.
+    pub fn read_frames(&self, id: PackId, row: &PackRow, mut visit: impl FnMut(Frame, Option<&[u8]>)) -> Result<()> {
+        let frames: Vec<_> = row.unswept().map(|row| row.frame).collect();
+        let together =
+            |a: &Frame, b: &Frame| a.range().end == b.range().start && a.offset / WINDOW == b.offset / WINDOW;
+        for run in frames.chunk_by(together) {
+            let range = run[0].range().start..run[run.len() - 1].range().end;
+            let bytes = unless_damaged(self.read(&row.path(id), &row.object.version, range))?.unwrap_or_default();
+            for frame in run {
+                let stored = bytes
+                    .get((frame.offset - run[0].offset) as usize..)
+                    .and_then(|rest| rest.get(..frame.length as usize));
+                visit(*frame, stored.filter(|stored| Checksum::of(stored) == frame.checksum));
+            }
+        }
+        Ok(())
     }
 
     /// Reads and checks a frame of a list pack or a manifest.
@@ -75,7 +96,6 @@ impl Store<'_> {
     }
 
     fn read_plain(&self, id: PackId, row: &PackRow, frame: Frame) -> Result<Vec<u8>> {
-        const _: () = assert!(MAX_FOOTER_BYTES <= MAX_PLAIN_FRAME_BYTES as usize);
         if frame.length > MAX_PLAIN_FRAME_BYTES {
             return Err(damaged(row.path(id), format_args!("frame {} is too long", frame.number)));
         }

@@ -21,6 +21,17 @@ impl Tx<'_> {
         self.edit(&pack, |pack: &mut PackRow| row.apply_to(pack))?;
         Ok(row != before)
     }
+
+    /// Records what a key holder says of some frames. Returns whether that is news.
+    pub fn judge(&mut self, frames: &FrameSet, damaged: bool) -> Result<bool> {
+        frames.packs().try_fold(false, |news, pack| {
+            let change = |row: &mut QuarantineRow| match damaged {
+                true => row.reported.extend(frames.frames_in(pack)),
+                false => row.reported.retain(|&frame| !frames.contains(FrameRef { pack, frame })),
+            };
+            Ok(self.quarantine(pack, change)? || news)
+        })
+    }
 }
 
 impl QuarantineRow {

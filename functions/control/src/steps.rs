@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use holdfast_protocol::api::ApiError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -36,7 +37,8 @@ impl Control {
     pub fn step(&self, step: &str, state: Value) -> std::result::Result<Value, StepError> {
         Ok(match step.split_once('.') {
             Some(("ingest", name)) => self.ingest_step(name, state),
-            _ => Err(no_step(step)),
+            Some((workflow, name)) => self.run_step(workflow, name, state),
+            None => Err(no_step(step)),
         }?)
     }
 
@@ -64,6 +66,6 @@ impl Control {
     }
 }
 
-pub fn no_step(step: &str) -> holdfast_protocol::api::ApiError {
+pub fn no_step(step: &str) -> ApiError {
     failed(format!("there is no step {step:?}; the state machines and the functions must be of one release"))
 }

@@ -8,8 +8,8 @@ use holdfast_protocol::api::{ApiError, ErrorCode};
 use holdfast_protocol::records::Settings;
 use holdfast_protocol::{Seconds, Timestamp, VaultId};
 
-use crate::catalog::VaultRow;
-use crate::error::{About, Result};
+use crate::catalog::{Object, VaultRow};
+use crate::error::{About, Result, unless_damaged};
 use crate::ports::{self, Head, ObjectKey, Page, PortError, Ports, Stored, Version};
 use crate::{Control, Options};
 
@@ -136,6 +136,22 @@ impl<'a> Store<'a> {
 
     pub fn read_record(&self, path: &str, version: &Version) -> Result<Vec<u8>> {
         self.read(path, version, 0..MAX_RECORD_BYTES)
+    }
+
+    /// The first of a record's `versions` of whose bytes `accept` makes something. Its lock is not looked up.
+    pub fn oldest_sound<T>(
+        &self,
+        versions: &[Stored],
+        accept: impl Fn(&[u8]) -> Result<Option<T>>,
+    ) -> Result<Option<(Object, T)>> {
+        for Stored { path, version, .. } in versions.iter().filter(|stored| stored.length.is_some()) {
+            if let Ok(bytes) = unless_damaged(self.read_record(path, version))?
+                && let Some(found) = accept(&bytes)?
+            {
+                return Ok(Some((Object { version: version.clone(), locked_until: Timestamp::default() }, found)));
+            }
+        }
+        Ok(None)
     }
 
     pub fn list(&self, prefix: &str, after: Option<&str>) -> Result<Page<Stored, String>> {

@@ -1,6 +1,6 @@
 //! Tokens, hosts and invitations.
 
-use holdfast_protocol::api::{AddHost, AddToken, Done, Enroll, Enrolled, Host, Invite, Invited, Role};
+use holdfast_protocol::api::{AddHost, AddToken, ApiError, Done, Enroll, Enrolled, Host, Invite, Invited, Role};
 use holdfast_protocol::log::Event;
 use holdfast_protocol::records::{MAX_NAME_BYTES, check_name};
 use holdfast_protocol::{Digest, HostId, Seconds};
@@ -15,7 +15,7 @@ const MAX_LIFETIME: Seconds = Seconds::days(366);
 /// After so many machines of one name, the next gets a random number, so that enrolling stays quick.
 const MAX_COUNTED: u64 = 20;
 
-fn token_taken() -> holdfast_protocol::api::ApiError {
+fn token_taken() -> ApiError {
     conflict("this token is in use for something else; make a new one")
 }
 

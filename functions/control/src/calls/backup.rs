@@ -83,7 +83,7 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
     }
     vault.check_open(host.id, lease)?;
     vault.update(|tx| {
-        tx.load::<UploadRow>(packs.iter().map(|upload| &upload.pack))?;
+        tx.load::<UploadRow>(&Vec::from_iter(packs.iter().map(|upload| (upload.pack,))))?;
         tx.load::<PackRow>(packs.iter().map(|upload| &upload.pack))?;
         packs.iter().try_for_each(|upload| record_upload(tx, host, lease, upload))
     })?;
@@ -96,11 +96,11 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
 }
 
 fn record_upload(tx: &mut Tx, host: &Host, lease: LeaseId, &Upload { pack, length, checksum }: &Upload) -> Result<()> {
-    let signed = tx.get::<UploadRow>(&pack)?.map(|row| (row.length, Some(row.checksum)));
+    let signed = tx.get::<UploadRow>(&(pack,))?.map(|row| (row.length, Some(row.checksum)));
     match tx.get::<PackRow>(&pack)?.map(|row| (row.length, row.checksum)).or(signed) {
         Some(before) if before == (length, Some(checksum)) => return Ok(()),
         Some(_) => return Err(conflict(format!("pack {pack} was signed before with other contents"))),
-        None => tx.put(&pack, &UploadRow { lease, host: host.id, length, checksum }),
+        None => tx.put(&(pack,), &UploadRow { lease, host: host.id, length, checksum }),
     }
     let usage = tx.get::<UsageRow>(&host.id)?.unwrap_or_default();
     let day = tx.store.now().0 / Seconds::days(1).millis();

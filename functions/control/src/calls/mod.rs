@@ -3,7 +3,10 @@
 mod access;
 mod backup;
 mod create;
+mod damage;
+mod keep;
 mod read;
+mod runs;
 
 use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
 use holdfast_protocol::{Bytes, Digest, VaultId};
@@ -27,6 +30,8 @@ enum Gate<C: Call> {
     Owner(fn(Store, C) -> Result<C::Reply>),
     /// The owner, and tokens with one of these roles.
     Roles(&'static [Role], fn(&Vault, &TokenRow, C) -> Result<C::Reply>),
+    /// As `Roles`, but the owner gets through even where the catalog has no such vault.
+    Rescue(&'static [Role], fn(Store, C) -> Result<C::Reply>),
     /// Backup tokens.
     Host(fn(&Vault, &Host, C) -> Result<C::Reply>),
     /// Any bearer: the handler looks for an invitation with this proof.
@@ -47,7 +52,7 @@ struct Request<'a> {
 
 impl Request<'_> {
     fn route(&self) -> Option<Result<Vec<u8>>> {
-        use Gate::{Host, Invited, Owner, Roles};
+        use Gate::{Host, Invited, Owner, Rescue, Roles};
         None.or_else(|| self.serve(Owner(create::create)))
             .or_else(|| self.serve(Roles(ADMIN, create::set_keyring)))
             .or_else(|| self.serve(Roles(ADMIN, access::add_token)))
@@ -69,6 +74,18 @@ impl Request<'_> {
             .or_else(|| self.serve(Roles(READERS, read::locate)))
             .or_else(|| self.serve(Roles(READERS, read::segment)))
             .or_else(|| self.serve(Roles(ADMIN, read::log)))
+            .or_else(|| self.serve(Roles(WATCHERS, keep::policy)))
+            .or_else(|| self.serve(Roles(WATCHERS, keep::preview_policy)))
+            .or_else(|| self.serve(Roles(ADMIN, keep::set_policy)))
+            .or_else(|| self.serve(Roles(ADMIN, keep::forget)))
+            .or_else(|| self.serve(Roles(ADMIN, keep::undelete)))
+            .or_else(|| self.serve(Roles(ADMIN, keep::hold)))
+            .or_else(|| self.serve(Rescue(ADMIN, runs::start)))
+            .or_else(|| self.serve(Rescue(WATCHERS, runs::get)))
+            .or_else(|| self.serve(Roles(WATCHERS, runs::list)))
+            .or_else(|| self.serve(Roles(READERS, damage::report)))
+            .or_else(|| self.serve(Roles(ADMIN, damage::clear)))
+            .or_else(|| self.serve(Roles(WATCHERS, damage::list)))
     }
 
     fn serve<C: Call>(&self, gate: Gate<C>) -> Option<Result<Vec<u8>>> {
@@ -91,6 +108,11 @@ impl Request<'_> {
             (Gate::Invited(_), Caller::Owner) => Err(self.forbidden()),
             (Gate::Roles(roles, handle), _) => match self.identify()? {
                 (vault, who) if roles.contains(&who.role) => handle(&vault, &who, self.parse()?),
+                _ => Err(self.forbidden()),
+            },
+            (Gate::Rescue(_, handle), Caller::Owner) => handle(self.store, self.parse()?),
+            (Gate::Rescue(roles, handle), _) => match self.identify()? {
+                (_, who) if roles.contains(&who.role) => handle(self.store, self.parse()?),
                 _ => Err(self.forbidden()),
             },
             (Gate::Host(handle), _) => match self.identify()? {

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::keys::{JobKey, Key, PACK_PARTITIONS, partition_of};
-pub use self::pack::{FrameRow, Life, PackRow, UploadRow};
+pub use self::pack::{FrameRow, HintRow, Life, PackRow, UploadRow};
 pub use self::rows::*;
 pub use self::transaction::Tx;
 use crate::error::{About, Result, failed};

@@ -2,14 +2,14 @@
 
 use holdfast_protocol::pack::{Checksum, Footer, Frame};
 use holdfast_protocol::records::Sealed;
-use holdfast_protocol::{FrameRef, HostId, LeaseId, PackId, paths};
+use holdfast_protocol::{FrameRef, HostId, LeaseId, PackId, Timestamp, paths};
 use serde::{Deserialize, Serialize};
 
 use super::rows::tables;
 use super::{Object, Table};
 
 tables! {
-    UploadRow[b'a', PackId] {
+    UploadRow[b'a', (PackId,)] {
         pub lease: LeaseId,
         pub host: HostId,
         pub length: u64,
@@ -36,6 +36,17 @@ tables! {
         pub manifest: Option<FrameRef>,
         /// For a manifest, the packs whose footers it holds.
         pub describes: Vec<PackId>,
+        /// How many chunks it was stored with, which tells how much work its index rows are.
+        #[serde(default)]
+        pub chunks: usize,
+    }
+
+    /// What recovery has read in a manifest about a pack. It lasts only until the recovery ends.
+    HintRow[b'x', PackId] {
+        /// All but the version.
+        pub row: PackRow,
+        /// When the manifest was stored.
+        pub written: Timestamp,
     }
 }
 
@@ -96,6 +107,7 @@ impl PackRow {
             frames: footer.frames.iter().map(live).collect(),
             manifest: None,
             describes: Vec::new(),
+            chunks: footer.chunks.iter().map(|slots| slots.0.len()).sum(),
         }
     }
 
@@ -113,8 +125,7 @@ impl PackRow {
         self.frames.iter().filter(|row| !row.is_swept())
     }
 
-    /// Where the footer starts.
-    pub fn frames_end(&self) -> u64 {
-        self.frames.last().map_or(0, |last| last.frame.range().end)
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.generation == other.generation && self.object.version == other.object.version
     }
 }

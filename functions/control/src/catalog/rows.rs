@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_protocol::api::{Host, Listed, Progress, Role, Run, SnapshotRef};
+use holdfast_protocol::api::{Host, Progress, Role, Run, SnapshotRef};
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::policy::Policy;
 use holdfast_protocol::records::{Config, Contents, Snapshot};
-use holdfast_protocol::{Bytes, Digest, HostId, LeaseId, PackId, RunId, Seconds, SnapshotId, Timestamp, VaultId};
+use holdfast_protocol::{Bytes, Digest, HostId, LeaseId, PackId, RunId, SnapshotId, Timestamp, VaultId};
 use serde::{Deserialize, Serialize};
 
 use super::{JobKey, Table};
 use crate::cover::Cover;
 use crate::ports::Version;
+use crate::snapshots::Fate;
 
 macro_rules! tables {
     ($($(#[$doc:meta])* $name:ident[$tag:literal, $key:ty] $fields:tt)*) => {$(
@@ -39,6 +40,8 @@ tables! {
         pub epoch: u64,
         /// A recovery has begun and not finished, so nothing may be collected.
         pub recovering: bool,
+        /// The run that took the epoch, and whether it has begun to read what is in use.
+        pub maintainer: Option<(RunId, bool)>,
     }
 
     /// There once the vault has taken in a pack.
@@ -77,7 +80,10 @@ tables! {
 
     /// The vault's own is filed under the host whose id is all zeros.
     PolicyRow[b'y', HostId] {
-        pub policy: Policy,
+        /// `None` once it inherits again.
+        pub policy: Option<Policy>,
+        /// The time of the log entry that set it.
+        pub changed: Timestamp,
     }
 
     /// A copy of the config, a keyring or a log entry, by path.
@@ -103,6 +109,8 @@ tables! {
         pub first: bool,
         /// When it was committed, abandoned or expired. That is final.
         pub ended: Option<Timestamp>,
+        #[serde(default)]
+        pub committed: bool,
     }
 
     JobRow[b'j', JobKey] {
@@ -117,15 +125,19 @@ tables! {
     SnapshotRow[b's', SnapshotRef] {
         pub snapshot: Snapshot,
         pub incarnation: u64,
-        /// `None` if recovery found the row and no sound record.
-        pub record: Option<Object>,
+        pub record: Object,
         /// All that it needs is locked at least until then.
         pub locked_until: Timestamp,
-        pub trashed: Option<Timestamp>,
-        pub held: bool,
-        pub undeleted: Option<Timestamp>,
+        #[serde(default)]
+        pub fate: Fate,
         /// How far an `undelete` has got with the locks.
         pub undeleting: Option<Cover>,
+    }
+
+    /// What recovery has read in the log about a snapshot. It lasts only until the recovery ends.
+    #[derive(Default)]
+    FateRow[b'z', SnapshotId] {
+        pub fate: Fate,
     }
 
     /// Written before a snapshot's record is, so a record without one shows that the catalog is behind the bucket.
@@ -176,29 +188,4 @@ pub struct Object {
 pub struct Parent {
     pub segments: Vec<SegmentRef>,
     pub locked_until: Timestamp,
-}
-
-impl SnapshotRow {
-    pub fn new(snapshot: Snapshot, incarnation: u64, record: Option<Object>, locked_until: Timestamp) -> Self {
-        Self {
-            snapshot,
-            incarnation,
-            record,
-            locked_until,
-            trashed: None,
-            held: false,
-            undeleted: None,
-            undeleting: None,
-        }
-    }
-
-    /// A snapshot stays in the trash until its lock ends, and for a lock period even if the lock had lapsed.
-    pub fn trash_ends(&self, lock: Seconds) -> Option<Timestamp> {
-        self.trashed.map(|trashed| self.locked_until.max(trashed + lock))
-    }
-
-    pub fn into_listed(self, lock: Seconds) -> Listed {
-        let (trash_ends, Self { snapshot, locked_until, trashed, held, .. }) = (self.trash_ends(lock), self);
-        Listed { snapshot, locked_until, trashed, trash_ends, held }
-    }
 }

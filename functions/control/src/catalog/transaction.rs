@@ -6,7 +6,9 @@ use holdfast_protocol::api::{ApiError, ErrorCode};
 
 use super::{CATALOG, Table, decode, encode};
 use crate::error::{About, Result};
-use crate::ports::{Change, Condition, PortError, Row, RowKey, Write};
+use crate::ports::{
+    Change, Condition, MAX_ROW_BYTES, MAX_TRANSACTION_BYTES, MAX_TRANSACTION_WRITES, PortError, Row, RowKey, Write,
+};
 use crate::store::Store;
 
 const TRIES: u32 = 16;
@@ -89,6 +91,13 @@ impl Tx<'_> {
             self.put(key, &row);
         }
         Ok(Some(result))
+    }
+
+    /// Whether a few more rows of any size would still fit.
+    pub fn has_room(&self) -> bool {
+        let size = |change: &Change| if let Change::Put(row) = change { row.body.len() } else { 0 };
+        self.changes.len() + 8 <= MAX_TRANSACTION_WRITES
+            && self.changes.values().map(size).sum::<usize>() + 2 * MAX_ROW_BYTES <= MAX_TRANSACTION_BYTES
     }
 
     fn into_writes(self) -> Vec<Write> {

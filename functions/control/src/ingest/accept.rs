@@ -16,9 +16,10 @@ impl Vault<'_> {
         }
         self.update(|tx| self.while_open(tx, key.lease))?;
         // An accepted pack's upload row gives way to its pack row, so reading in this order misses neither.
-        let uploads = self.get_many::<UploadRow>(job.packs.iter().copied())?;
-        let accepted = self.get_many::<PackRow>(job.packs.iter().copied().filter(|id| !uploads.contains_key(id)))?;
-        let checked = self.each(&job.packs, |id| match (uploads.get(id), accepted.get(id)) {
+        let uploads = self.get_many::<UploadRow>(job.packs.iter().map(|&id| (id,)))?;
+        let accepted =
+            self.get_many::<PackRow>(job.packs.iter().copied().filter(|&id| !uploads.contains_key(&(id,))))?;
+        let checked = self.each(&job.packs, |id| match (uploads.get(&(*id,)), accepted.get(id)) {
             (Some(upload), _) if upload.lease == key.lease => self.check_upload(*id, upload),
             (_, Some(row)) => Ok((row.clone(), self.footer_of(*id, row)?.to_bytes())),
             _ => Err(bad_request(format!("pack {id} was not signed for this lease"))),
@@ -74,7 +75,7 @@ impl Vault<'_> {
                 for (id, row) in batch {
                     if tx.get::<PackRow>(id)?.is_none() {
                         tx.put(id, row);
-                        tx.delete::<UploadRow>(id);
+                        tx.delete::<UploadRow>(&(*id,));
                     }
                 }
                 tx.edit(&key, |job: &mut JobRow| {

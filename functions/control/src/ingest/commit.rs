@@ -75,13 +75,14 @@ impl Vault<'_> {
 
     fn list_snapshot(&self, key: JobKey, snapshot: Snapshot, record: Object, until: Timestamp) -> Result<()> {
         let (reference, time) = (SnapshotRef { host: snapshot.host, id: snapshot.id }, snapshot.time);
-        let row = SnapshotRow::new(snapshot, self.row.incarnation, Some(record), until);
+        let row = SnapshotRow::new(snapshot, self.row.incarnation, record, until);
         self.update(|tx| {
             let Some(job) = tx.get::<JobRow>(&key)?.filter(|job| job.progress == Progress::Running) else {
                 return Ok(());
             };
             self.fence_commit(tx, key.lease)?;
             tx.end_lease(key.lease)?;
+            tx.edit(&key.lease, |lease: &mut LeaseRow| lease.committed = true)?;
             tx.put(&key, &JobRow { commit: None, progress: Progress::Committed { time }, ..job });
             // A recovery under way may have come upon the record first.
             if tx.get::<SnapshotRow>(&reference)?.is_none() {

@@ -1,0 +1,41 @@
+//! What key holders tell of damage, and what they are told.
+
+use holdfast_protocol::api::{ClearDamage, DamagePage, Done, ListDamage, MAX_REPORTED_PACKS, ReportDamage};
+use holdfast_protocol::log::{Event, MAX_ENTRY_PACKS};
+use holdfast_protocol::{Bytes, FrameRef, FrameSet};
+
+use super::page;
+use crate::catalog::{QuarantineRow, TokenRow};
+use crate::error::{Result, at_most};
+use crate::store::Vault;
+
+fn judge(vault: &Vault, who: &TokenRow, frames: &FrameSet, damaged: bool) -> Result<Done> {
+    at_most(MAX_REPORTED_PACKS, frames.packs().len(), "packs in a report")?;
+    for frames in frames.split(|_, packs| packs == MAX_ENTRY_PACKS) {
+        vault.update(|tx| {
+            if tx.judge(&frames, damaged)? {
+                tx.log(&who.name, Event::Judged { frames: frames.clone(), damaged })?;
+            }
+            Ok(())
+        })?;
+    }
+    vault.flush().map(|()| Done {})
+}
+
+pub fn report(vault: &Vault, who: &TokenRow, ReportDamage { frames }: ReportDamage) -> Result<Done> {
+    judge(vault, who, &frames, true)
+}
+
+pub fn clear(vault: &Vault, who: &TokenRow, ClearDamage { frames }: ClearDamage) -> Result<Done> {
+    judge(vault, who, &frames, false)
+}
+
+pub fn list(vault: &Vault, _: &TokenRow, ListDamage { after }: ListDamage) -> Result<DamagePage> {
+    let page = page::<QuarantineRow>(vault, &[], after)?;
+    let (mut found, mut reported) = (FrameSet::default(), FrameSet::default());
+    for ((pack,), row) in page.items {
+        found.extend(row.found.into_iter().map(|frame| FrameRef { pack, frame }));
+        reported.extend(row.reported.into_iter().map(|frame| FrameRef { pack, frame }));
+    }
+    Ok(DamagePage { found, reported, next: page.next.map(Bytes) })
+}

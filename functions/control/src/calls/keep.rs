@@ -1,0 +1,128 @@
+//! Policies, the trash and holds.
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::api::{
+    Done, Forget, GetPolicy, Hold, MAX_NAMED_SNAPSHOTS, PolicyInForce, Preview, PreviewPolicy, SetPolicy, SnapshotRef,
+    Undelete, Undeleted,
+};
+use holdfast_protocol::log::Event;
+use holdfast_protocol::policy::Policy;
+use holdfast_protocol::{HostId, paths};
+
+use crate::catalog::{HostRow, PolicyRow, SnapshotRow, TokenRow};
+use crate::cover::Covered;
+use crate::error::{Result, at_most, bad_request, conflict, not_found};
+use crate::retention::zone;
+use crate::store::Vault;
+
+const VERDICTS_PER_PAGE: usize = 4000;
+/// Few enough that their locks are extended well before an API request times out.
+const PACKS_PER_UNDELETE: usize = 1000;
+
+fn check(vault: &Vault, host: Option<HostId>, policy: Option<&Policy>) -> Result<()> {
+    if let Some(policy) = policy {
+        policy.check().map_err(bad_request)?;
+        zone(&policy.zone)?;
+    }
+    match host {
+        Some(host) if vault.get::<HostRow>(&host)?.is_none() => Err(not_found(format_args!("host {host}"))),
+        _ => Ok(()),
+    }
+}
+
+pub fn policy(vault: &Vault, _: &TokenRow, GetPolicy { host }: GetPolicy) -> Result<PolicyInForce> {
+    check(vault, host, None)?;
+    vault.policy(host)
+}
+
+pub fn set_policy(vault: &Vault, who: &TokenRow, SetPolicy { host, policy }: SetPolicy) -> Result<Done> {
+    check(vault, host, policy.as_ref())?;
+    let key = host.unwrap_or_default();
+    vault.update_logged(|tx| {
+        if tx.get::<PolicyRow>(&key)?.and_then(|row| row.policy) != policy {
+            let changed = tx.log(&who.name, Event::PolicySet { host, policy: policy.clone() })?;
+            tx.put(&key, &PolicyRow { policy: policy.clone(), changed });
+        }
+        Ok(Done {})
+    })
+}
+
+pub fn preview_policy(
+    vault: &Vault,
+    _: &TokenRow,
+    PreviewPolicy { host, policy, after }: PreviewPolicy,
+) -> Result<Preview> {
+    check(vault, Some(host), policy.as_ref())?;
+    let policy = policy.map_or_else(|| vault.policy(Some(host)).map(|found| found.policy), Ok)?;
+    let mut verdicts = vault.judge(host, &policy)?.verdicts;
+    verdicts.retain(|verdict| after < Some((verdict.time, verdict.id)));
+    let more = verdicts.len() > VERDICTS_PER_PAGE;
+    verdicts.truncate(VERDICTS_PER_PAGE);
+    Ok(Preview { next: verdicts.last().filter(|_| more).map(|last| (last.time, last.id)), verdicts })
+}
+
+/// Checks every named snapshot before any is changed, and returns each once.
+fn named(
+    vault: &Vault,
+    snapshots: Vec<SnapshotRef>,
+    check: impl Fn(&SnapshotRow) -> Result<bool>,
+) -> Result<Vec<SnapshotRef>> {
+    at_most(MAX_NAMED_SNAPSHOTS, snapshots.len(), "snapshots in a call")?;
+    let snapshots = Vec::from_iter(BTreeSet::from_iter(snapshots));
+    for batch in snapshots.chunks(100) {
+        let rows = vault.get_many::<SnapshotRow>(batch.iter().copied())?;
+        for key in batch {
+            check(rows.get(key).ok_or_else(|| not_found(format_args!("snapshot {}", key.id)))?)?;
+        }
+    }
+    Ok(snapshots)
+}
+
+pub fn forget(vault: &Vault, who: &TokenRow, Forget { snapshots }: Forget) -> Result<Done> {
+    let qualifies = |row: &SnapshotRow| match row.fate.held {
+        true => Err(conflict(format!("snapshot {} is held; release it first", row.snapshot.id))),
+        false => Ok(row.is_listed()),
+    };
+    let snapshots = named(vault, snapshots, qualifies)?;
+    vault.befall_each(&who.name, &snapshots, |_, row| qualifies(row), |snapshots| Event::Forgotten { snapshots })?;
+    Ok(Done {})
+}
+
+pub fn hold(vault: &Vault, who: &TokenRow, Hold { snapshots, held }: Hold) -> Result<Done> {
+    let qualifies = |row: &SnapshotRow| match held && !row.is_listed() {
+        true => Err(conflict(format!("snapshot {} is in the trash; undelete it first", row.snapshot.id))),
+        false => Ok(row.fate.held != held),
+    };
+    let snapshots = named(vault, snapshots, qualifies)?;
+    vault.befall_each(&who.name, &snapshots, |_, row| qualifies(row), |snapshots| Event::Held { snapshots, held })?;
+    Ok(Done {})
+}
+
+/// The trash is marked like the list, so all that the snapshot needs is still there. Only its locks have run down.
+pub fn undelete(vault: &Vault, who: &TokenRow, Undelete { snapshot }: Undelete) -> Result<Undeleted> {
+    let gone = || not_found(format_args!("snapshot {}, in the trash or out of it", snapshot.id));
+    let row = vault.get::<SnapshotRow>(&snapshot)?.ok_or_else(gone)?;
+    if row.is_listed() {
+        return vault.flush().map(|()| Undeleted { done: true });
+    }
+    let (segments, budget) = (&row.snapshot.contents.segments, vault.rows_per_step().min(PACKS_PER_UNDELETE));
+    let until = match vault.cover(segments, None, row.undeleting.unwrap_or_default(), budget)? {
+        Covered::Until(until) => until,
+        Covered::Partly(cover) => {
+            vault.update(|tx| tx.edit(&snapshot, |row: &mut SnapshotRow| row.undeleting = Some(cover)))?;
+            return Ok(Undeleted { done: false });
+        }
+    };
+    let record = vault.extend(&paths::snapshot(snapshot.id), &row.record, vault.commit_floor())?;
+    vault.update_logged(|tx| {
+        let mut row = tx.get::<SnapshotRow>(&snapshot)?.ok_or_else(gone)?;
+        if !row.is_listed() {
+            row.record.raise(&record);
+            row.locked_until = row.locked_until.max(until.min(record.locked_until));
+            tx.put(&snapshot, &SnapshotRow { undeleting: None, ..row });
+            tx.befall(&who.name, Event::Undeleted { snapshot })?;
+        }
+        Ok(Undeleted { done: true })
+    })
+}

@@ -1,0 +1,32 @@
+//! Starting workflows, and reading their reports.
+
+use holdfast_protocol::Bytes;
+use holdfast_protocol::api::{GetRun, ListRuns, Run, RunPage, RunStatus, StartRun, Task};
+
+use super::page;
+use crate::catalog::{RunRow, TokenRow};
+use crate::error::{Result, conflict, not_found};
+use crate::store::{Store, Vault};
+
+pub fn start(store: Store, StartRun { id, task }: StartRun) -> Result<Run> {
+    if !matches!(task, Task::Recover { .. }) {
+        store.open()?;
+    }
+    let run = store.begin_run(id, task)?;
+    if run.task != task {
+        return Err(conflict(format!("run {id} is another kind of run")));
+    }
+    if run.status == RunStatus::Running {
+        store.start_run(id, task)?;
+    }
+    get(store, GetRun { id })
+}
+
+pub fn get(store: Store, GetRun { id }: GetRun) -> Result<Run> {
+    store.get::<RunRow>(&id)?.map(|row| row.run).ok_or_else(|| not_found(format_args!("run {id}")))
+}
+
+pub fn list(vault: &Vault, _: &TokenRow, ListRuns { after }: ListRuns) -> Result<RunPage> {
+    let page = page::<RunRow>(vault, &[], after)?;
+    Ok(RunPage { runs: page.items.into_iter().map(|(_, row)| row.run).collect(), next: page.next.map(Bytes) })
+}

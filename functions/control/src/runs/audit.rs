@@ -1,0 +1,45 @@
+//! Finding out whether the catalog is behind the bucket, before anything is expunged or collected.
+//!
+//! A record's row is always written first. So a sound record with no row means that the catalog was rolled back.
+
+use holdfast_protocol::paths;
+
+use super::report::Notes;
+use super::shard::{Cursor, Outcome, Pass};
+use crate::catalog::{ClaimRow, CopyRow};
+use crate::error::Result;
+
+fn behind(out: &mut Outcome, path: &str) {
+    out.report.fail(format_args!("the catalog does not know {path}, so nothing was collected; run `holdfast recover`"));
+    out.failed = true;
+}
+
+impl Pass<'_> {
+    pub(super) fn audit_log(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let more = self.listed(paths::LOG, at, |page| {
+            let known = self.get_many::<CopyRow>(page.iter().map(|versions| versions.name.clone()))?;
+            for versions in page.iter().filter(|versions| !known.contains_key(&versions.name)) {
+                if !out.failed && self.oldest_entry(versions)?.is_some() {
+                    behind(out, &versions.name);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(more && !out.failed)
+    }
+
+    pub(super) fn audit_snapshots(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let more = self.listed(paths::SNAPSHOTS, at, |page| {
+            let named: Vec<_> =
+                page.iter().filter_map(|versions| Some((paths::parse_snapshot(&versions.name)?, versions))).collect();
+            let known = self.get_many::<ClaimRow>(named.iter().map(|(id, _)| *id))?;
+            for (_, versions) in named.iter().filter(|(id, _)| !known.contains_key(id)) {
+                if !out.failed && self.oldest_snapshot(versions)?.is_some() {
+                    behind(out, &versions.name);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(more && !out.failed)
+    }
+}

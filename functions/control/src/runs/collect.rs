@@ -1,0 +1,183 @@
+//! Condemning and sweeping frames, and retiring the packs that have none left.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_protocol::api::Totals;
+use holdfast_protocol::{PackId, PackKind};
+
+use super::report::Notes;
+use super::scan::{InUse, PackShard};
+use super::shard::{Cursor, Outcome, Pass};
+use crate::catalog::{Life, PackRow, QuarantineRow, partition_of};
+use crate::error::{Result, is_transient, unless_damaged};
+use crate::ingest::places;
+use crate::locks::PACKS_PER_WRITE;
+
+/// Rule 6: a lease from the epoch in which a frame was condemned, or before, may have been offered the frame.
+fn wait_for_leases(condemned_in: u64, oldest_lease: Option<u64>) -> bool {
+    oldest_lease.is_some_and(|oldest| oldest <= condemned_in)
+}
+
+/// What a run in `epoch` makes of a frame.
+fn next_life(life: Life, marked: bool, epoch: u64, oldest_lease: Option<u64>) -> Life {
+    match life {
+        Life::Swept | Life::Unindexed => life,
+        _ if marked => Life::Live,
+        Life::Live => Life::Condemned(epoch),
+        Life::Condemned(then) if then < epoch && !wait_for_leases(then, oldest_lease) => Life::Swept,
+        Life::Condemned(_) => life,
+    }
+}
+
+impl Pass<'_> {
+    pub(super) fn collect(&self, shard: &PackShard, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let in_use = self.in_use(shard, at)?;
+        if at.marks.is_none() {
+            self.forget_lost_packs(shard, &in_use)?;
+        }
+        let cost = |_, row: &PackRow| match row
+            .frames
+            .iter()
+            .any(|frame| matches!(frame.life, Life::Condemned(_) | Life::Swept))
+        {
+            true => self.chunks_cost(row) + self.bytes_cost(row),
+            false if self.is_worth_compacting(row) => self.bytes_cost(row),
+            false => 0.0,
+        };
+        self.scan_packs((shard, &in_use), (at, out), cost, |page, out| {
+            self.quarantine_found(&page.lost)?;
+            let (manifests, mut rows): (BTreeMap<_, _>, _) =
+                page.rows.into_iter().partition(|(id, _)| id.kind() == Some(PackKind::Manifest));
+            self.judge_frames(&mut rows, shard, &in_use, &mut out.report.totals)?;
+            self.clear_swept(&mut rows)?;
+            self.retire_manifests(manifests, &in_use)?;
+            for (id, row) in rows.iter().filter(|(_, row)| self.is_worth_compacting(row)) {
+                // A full disk must not keep the run from getting to its deletions.
+                match self.compact(*id, row, out) {
+                    Err(error) if !is_transient(&error) => out.report.fail(error),
+                    other => other?,
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn judge_frames(
+        &self,
+        rows: &mut BTreeMap<PackId, PackRow>,
+        shard: &PackShard,
+        in_use: &InUse,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let judged = |id: PackId, row: &PackRow| {
+            let mut judged = row.clone();
+            for frame in &mut judged.frames {
+                let marked = in_use.is_marked(id, row, frame.frame.number);
+                frame.life = next_life(frame.life, marked, self.context.epoch, shard.oldest_lease);
+            }
+            judged
+        };
+        let changing: Vec<_> = rows.iter().filter(|(id, row)| judged(**id, row) != **row).map(|(id, _)| *id).collect();
+        for batch in changing.chunks(PACKS_PER_WRITE) {
+            let changed = self.fenced(|tx| {
+                tx.load::<PackRow>(batch)?;
+                let change = |id: &PackId| tx.edit(id, |row: &mut PackRow| (*row = judged(*id, row), row.clone()).1);
+                batch.iter().map(change).collect::<Result<Vec<_>>>()
+            })?;
+            for (id, after) in batch.iter().zip(changed) {
+                let (Some(before), Some(after)) = (rows.remove(id), after) else { continue };
+                for (_, after) in
+                    before.frames.iter().zip(&after.frames).filter(|(before, after)| before.life != after.life)
+                {
+                    totals.frames_condemned += u64::from(matches!(after.life, Life::Condemned(_)));
+                    totals.frames_swept += u64::from(after.is_swept());
+                }
+                rows.insert(*id, after);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes swept frames out of the index and of quarantine, and retires the packs that are left with nothing.
+    fn clear_swept(&self, rows: &mut BTreeMap<PackId, PackRow>) -> Result<()> {
+        let swept = |row: &PackRow| {
+            BTreeSet::from_iter(row.frames.iter().filter(|row| row.life == Life::Swept).map(|row| row.frame.number))
+        };
+        let work: Vec<_> = rows
+            .iter()
+            .map(|(id, row)| (*id, row.clone(), swept(row)))
+            .filter(|(.., swept)| !swept.is_empty())
+            .collect();
+        for batch in work.chunks(PACKS_PER_WRITE) {
+            let chunks = self.each(batch, |(id, row, swept)| {
+                // With no readable footer its index rows stay. They are harmless, since a lookup reads the pack's row.
+                let footer = (row.chunks > 0)
+                    .then(|| unless_damaged(self.footer_of(*id, row)))
+                    .transpose()?
+                    .and_then(Result::ok);
+                Ok(Vec::from_iter(footer.iter().flat_map(places).filter(|(_, place)| swept.contains(&place.frame))))
+            })?;
+            self.unindex(chunks.concat())?;
+            let after = self.fenced(|tx| {
+                tx.load::<PackRow>(batch.iter().map(|(id, ..)| id))?;
+                let mut after = Vec::new();
+                for (id, _, swept) in batch {
+                    let Some(mut row) = tx.get::<PackRow>(id)? else { continue };
+                    if row.frames.iter().any(|frame| frame.quarantined) {
+                        tx.quarantine(*id, |row| {
+                            [&mut row.found, &mut row.reported]
+                                .into_iter()
+                                .for_each(|set| set.retain(|frame| !swept.contains(frame)))
+                        })?;
+                    }
+                    for frame in row.frames.iter_mut().filter(|frame| swept.contains(&frame.frame.number)) {
+                        (frame.life, frame.quarantined) = (Life::Unindexed, false);
+                    }
+                    if row.frames.iter().all(|frame| frame.life == Life::Unindexed) {
+                        tx.retire_pack(*id, &row);
+                    } else {
+                        tx.put(id, &row);
+                        after.push((*id, row));
+                    }
+                }
+                Ok(after)
+            })?;
+            batch.iter().for_each(|(id, ..)| drop(rows.remove(id)));
+            rows.extend(after);
+        }
+        Ok(())
+    }
+
+    /// A manifest goes when all its packs have. Nothing else refers to it, so it needs no waiting.
+    fn retire_manifests(&self, mut manifests: BTreeMap<PackId, PackRow>, in_use: &InUse) -> Result<()> {
+        manifests.retain(|_, row| !in_use.leases.contains(&row.lease));
+        // The first pack usually settles it.
+        for count in [1, usize::MAX] {
+            for batch in Vec::from_iter(manifests.keys().copied()).chunks(PACKS_PER_WRITE) {
+                let described = |id: &PackId| Vec::from_iter(manifests[id].describes.iter().copied().take(count));
+                let left = self.get_many::<PackRow>(batch.iter().flat_map(described))?;
+                let needed: Vec<_> =
+                    batch.iter().filter(|id| described(id).iter().any(|pack| left.contains_key(pack))).collect();
+                needed.into_iter().for_each(|id| drop(manifests.remove(id)));
+            }
+        }
+        for batch in Vec::from_iter(manifests.into_keys()).chunks(PACKS_PER_WRITE) {
+            self.fenced(|tx| {
+                tx.load::<PackRow>(batch)?;
+                batch.iter().try_for_each(|id| {
+                    tx.get::<PackRow>(id).map(|row| row.iter().for_each(|row| tx.retire_pack(*id, row)))
+                })
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Ends the quarantine of packs that the catalog lacks, once nothing needs them.
+    fn forget_lost_packs(&self, shard: &PackShard, in_use: &InUse) -> Result<()> {
+        let mut packs = Vec::new();
+        self.scan::<QuarantineRow>(&[], &[], |(pack,), _| packs.push(pack))?;
+        packs.retain(|&pack| shard.partitions.contains(&partition_of(pack)) && !in_use.needs_pack(pack));
+        let rows = self.get_many::<PackRow>(packs.iter().copied())?;
+        self.remove::<QuarantineRow>(packs.into_iter().filter(|pack| !rows.contains_key(pack)).map(|pack| (pack,)))
+    }
+}

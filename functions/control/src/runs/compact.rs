@@ -1,0 +1,143 @@
+//! Rewriting a mostly dead pack without its swept frames.
+
+use std::collections::BTreeMap;
+
+use holdfast_protocol::pack::{self, Checksum, Footer};
+use holdfast_protocol::{FrameRef, FrameSet, PackId, paths};
+
+use super::report::Notes;
+use super::shard::{Outcome, Pass};
+use crate::catalog::{FrameRow, Life, Object, PackRow};
+use crate::error::{About, Result, unless_damaged};
+use crate::ports::PortError;
+
+impl Pass<'_> {
+    /// Whether dropping `dead` bytes saves more than storing the rest twice for a while, and the requests, cost.
+    pub fn pays_to_drop(&self, row: &PackRow, dead: u64) -> bool {
+        let all: u64 = row.frames.iter().map(|row| u64::from(row.frame.length)).sum();
+        dead >= self.options.min_compaction_bytes.max(1) && dead * 2 >= all
+    }
+
+    /// A pack with condemned frames waits until they are swept or live, and a damaged one is left as it is.
+    pub fn is_worth_compacting(&self, row: &PackRow) -> bool {
+        let dead = row.frames.iter().filter(|row| row.is_swept()).map(|row| u64::from(row.frame.length)).sum();
+        let settled = |frame: &FrameRow| matches!(frame.life, Life::Live | Life::Unindexed) && !frame.quarantined;
+        self.pays_to_drop(row, dead) && row.frames.iter().all(settled)
+    }
+
+    /// Whatever it writes and does not switch to is a stray, which a later round retires.
+    pub(super) fn compact(&self, id: PackId, old: &PackRow, out: &mut Outcome) -> Result<()> {
+        let Some(generation) = old.claimed.checked_add(1) else { return Ok(()) };
+        let Some((footer, bytes)) = self.rewrite(id, old, generation, out)? else { return Ok(()) };
+        // Only the one try that claims a generation writes it, so no version is ever both retired and switched to.
+        let claim = |row: &mut PackRow| {
+            let free = row.is_same_version(old) && row.claimed == old.claimed;
+            row.claimed += u32::from(free);
+            free
+        };
+        if self.fenced(|tx| tx.edit(&id, claim))? != Some(true) {
+            return Ok(());
+        }
+        let (path, lock) =
+            (paths::pack(id, generation), self.lock_until(old.object.locked_until.max(self.now() + self.grace())));
+        let mut object = match self.retry(|| self.ports.objects.put(&self.key(&path), &bytes, lock)) {
+            Err(PortError::Conflict) => return Ok(()),
+            stored => self.locked(stored.about(&path)?, lock),
+        };
+        while let Some(longer) = self.switch(old, &footer, &bytes, &object, out)? {
+            object = self.extend_to(
+                &path,
+                &object.version,
+                self.lock_until(longer.locked_until.max(self.now() + self.grace())),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The next generation, unless what it would keep turns out to be damaged.
+    fn rewrite(
+        &self,
+        id: PackId,
+        row: &PackRow,
+        generation: u32,
+        out: &mut Outcome,
+    ) -> Result<Option<(Footer, Vec<u8>)>> {
+        let old = match unless_damaged(self.footer_of(id, row))? {
+            Ok(footer) => footer,
+            Err(error) => {
+                out.report.damaged_object(error);
+                return Ok(None);
+            }
+        };
+        let mut slots: BTreeMap<_, _> = old.frames.iter().map(|frame| frame.number).zip(old.chunks).collect();
+        let (mut footer, mut bytes) = (Footer::new(id, generation, Vec::new()), pack::HEADER.to_vec());
+        let (mut keys, mut damaged) = (BTreeMap::new(), FrameSet::default());
+        self.read_frames(id, row, |frame, stored| {
+            let Some(stored) = stored else { return damaged.insert(FrameRef { pack: id, frame: frame.number }) };
+            let key = frame.key.map(|key| {
+                *keys.entry(key).or_insert_with(|| {
+                    footer.keys.extend(row.keys.get(usize::from(key)).cloned());
+                    footer.keys.len().saturating_sub(1) as u16
+                })
+            });
+            footer.push(frame.number, key, stored, slots.remove(&frame.number).unwrap_or_default().0);
+            bytes.extend(stored);
+        })?;
+        if damaged.is_empty() {
+            bytes.extend(footer.to_tail());
+            return Ok(Some((footer, bytes)));
+        }
+        if self.get::<PackRow>(&id)?.is_some_and(|now| now.is_same_version(row)) {
+            self.quarantine_found(&damaged)?;
+            out.report.totals.damaged_frames += damaged.iter().count() as u64;
+        }
+        Ok(None)
+    }
+
+    /// Points the row to the new version and retires the old. If the old is locked for longer by now, returns it instead.
+    fn switch(
+        &self,
+        old: &PackRow,
+        footer: &Footer,
+        bytes: &[u8],
+        object: &Object,
+        out: &mut Outcome,
+    ) -> Result<Option<Object>> {
+        let id = footer.pack;
+        let (switched, longer) = self.fenced(|tx| {
+            let Some(row) = tx.get::<PackRow>(&id)? else { return Ok((false, None)) };
+            if !row.is_same_version(old) || row.claimed != footer.generation {
+                return Ok((row.generation == footer.generation, None));
+            }
+            if row.object.locked_until > object.locked_until {
+                return Ok((false, Some(row.object)));
+            }
+            tx.retire(
+                &row.path(id),
+                &row.object.version,
+                row.length,
+                row.object.locked_until.max(self.now() + self.grace()),
+            );
+            let moved = |&frame: &pack::Frame| {
+                Some(FrameRow { frame, ..*row.frames.iter().find(|old| old.frame.number == frame.number)? })
+            };
+            let frames = footer.frames.iter().filter_map(moved).collect();
+            let (length, checksum, keys) = (bytes.len() as u64, Some(Checksum::of(bytes)), footer.keys.clone());
+            tx.put(
+                &id,
+                &PackRow {
+                    generation: footer.generation,
+                    object: object.clone(),
+                    length,
+                    checksum,
+                    keys,
+                    frames,
+                    ..row
+                },
+            );
+            Ok((true, None))
+        })?;
+        out.report.totals.packs_compacted += u64::from(switched);
+        Ok(longer)
+    }
+}

@@ -1,0 +1,151 @@
+//! Deleting what is recorded as retired. Nothing else in the control plane deletes an object.
+
+use holdfast_protocol::envelope::to_cbor;
+use holdfast_protocol::{Digest, PackId, Seconds, SnapshotId, Timestamp, paths};
+
+use super::shard::{Cursor, Outcome, Pass};
+use crate::catalog::{ClaimRow, CopyRow, InvitationRow, PackRow, RetiredRow, RunRow, Tx};
+use crate::error::{About, Result};
+use crate::ports::{PortError, Version};
+
+const RUNS_KEPT: Seconds = Seconds::days(30);
+/// Far longer than any worker lives.
+const CLAIMS_KEPT: Seconds = Seconds::days(7);
+/// A used invitation stays so long after its end, for a machine that lost the reply.
+const INVITATIONS_KEPT: Seconds = Seconds::days(1);
+
+pub fn retired_key(path: &str, version: &Version) -> Digest {
+    Digest::of(&to_cbor(&(path, version)))
+}
+
+impl Tx<'_> {
+    pub(super) fn retire(&mut self, path: &str, version: &Version, length: u64, not_before: Timestamp) {
+        self.put(
+            &retired_key(path, version),
+            &RetiredRow { path: path.to_owned(), version: version.clone(), length, not_before },
+        );
+    }
+
+    pub(super) fn retire_pack(&mut self, id: PackId, row: &PackRow) {
+        self.delete::<PackRow>(&id);
+        self.retire(&row.path(id), &row.object.version, row.length, row.object.locked_until);
+    }
+}
+
+impl Pass<'_> {
+    /// Retires each keyring whose lock has ended, once a later one is in the bucket.
+    pub(super) fn retire_keyrings(&self) -> Result<()> {
+        let mut keyrings = self.all::<CopyRow>(paths::KEYS.as_bytes())?;
+        keyrings.retain(|(_, copy)| copy.object.is_some());
+        keyrings.pop();
+        for (path, copy) in keyrings {
+            let Some(object) = copy.object.filter(|object| object.locked_until <= self.now()) else { continue };
+            self.fenced(|tx| {
+                tx.delete::<CopyRow>(&path);
+                tx.retire(&path, &object.version, copy.bytes.0.len() as u64, object.locked_until);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether the version is gone. Otherwise it is locked.
+    fn delete(&self, path: &str, version: &Version) -> Result<bool> {
+        match self.retry(|| self.ports.objects.delete(&self.key(path), version)) {
+            Err(PortError::Locked) => Ok(false),
+            other => other.about(path).map(|()| true),
+        }
+    }
+
+    pub(super) fn delete_retired(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        self.rows::<RetiredRow>(&[], at, |page| {
+            if self.is_dry() {
+                page.iter().for_each(|(_, row)| self.would_free(row.length, row.not_before, out));
+                return Ok(());
+            }
+            let (due, waiting): (Vec<_>, Vec<_>) = page.into_iter().partition(|(_, row)| row.not_before <= self.now());
+            let totals = &mut out.report.totals;
+            totals.bytes_waiting += waiting.iter().map(|(_, row)| row.length).sum::<u64>();
+            for batch in due.chunks(90) {
+                // A deletion cannot be part of a transaction, so the fence is checked just before.
+                self.fenced(|_| Ok(()))?;
+                let locks = self.each(batch, |(_, row)| match self.delete(&row.path, &row.version)? {
+                    true => Ok(None),
+                    false => Ok(Some(
+                        self.head(&row.path, Some(&row.version))?
+                            .and_then(|head| head.locked_until)
+                            .unwrap_or_default(),
+                    )),
+                })?;
+                self.fenced(|tx| {
+                    for ((key, row), lock) in batch.iter().zip(&locks) {
+                        match *lock {
+                            None => tx.delete::<RetiredRow>(key),
+                            Some(not_before) => tx.put(key, &RetiredRow { not_before, ..row.clone() }),
+                        }
+                    }
+                    Ok(())
+                })?;
+                for ((_, row), lock) in batch.iter().zip(locks) {
+                    totals.versions_deleted += u64::from(lock.is_none());
+                    *if lock.is_none() { &mut totals.bytes_deleted } else { &mut totals.bytes_waiting } += row.length;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Deletes the records of expunged snapshots, and in the end their claims.
+    pub(super) fn delete_records(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        self.rows::<ClaimRow>(&[], at, |mut page| {
+            let now = self.now();
+            let is_old = |claim: &ClaimRow| claim.retired.is_some_and(|retired| retired + CLAIMS_KEPT <= now);
+            page.retain(|(_, claim)| claim.retired.is_some() && (!claim.deleted || is_old(claim)));
+            for batch in page.chunks(90) {
+                self.fenced(|_| Ok(()))?;
+                let gone = self.each(batch, |(id, _)| self.delete_record(*id))?;
+                self.fenced(|tx| {
+                    for ((id, claim), _) in batch.iter().zip(&gone).filter(|(_, gone)| gone.is_some()) {
+                        match is_old(claim) {
+                            true => tx.delete::<ClaimRow>(id),
+                            false => tx.put(id, &ClaimRow { deleted: true, ..*claim }),
+                        }
+                    }
+                    Ok(())
+                })?;
+                let lengths = gone.into_iter().flatten().flatten();
+                lengths.for_each(|length| {
+                    out.report.totals.versions_deleted += 1;
+                    out.report.totals.bytes_deleted += length;
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// Returns the lengths of the versions that it deleted, unless one is still locked.
+    fn delete_record(&self, id: SnapshotId) -> Result<Option<Vec<u64>>> {
+        let versions = self.versions(&paths::snapshot(id))?;
+        let deleted = versions
+            .iter()
+            .map(|stored| Ok(self.delete(&stored.path, &stored.version)?.then_some(stored.length.unwrap_or_default())));
+        deleted.collect()
+    }
+
+    /// Removes invitations that have expired, and old reports.
+    pub(super) fn tidy(&self, at: &mut Cursor) -> Result<bool> {
+        let now = self.now();
+        let more = match at.index {
+            0 => self.rows::<InvitationRow>(&[], at, |page| {
+                self.remove::<InvitationRow>(
+                    page.into_iter().filter(|(_, row)| row.expires + INVITATIONS_KEPT <= now).map(|(key, _)| key),
+                )
+            })?,
+            _ => self.rows::<RunRow>(&[], at, |page| {
+                let is_old = |(id, row): &(_, RunRow)| *id != self.context.run && row.run.started + RUNS_KEPT <= now;
+                self.remove::<RunRow>(page.into_iter().filter(is_old).map(|(key, _)| key))
+            })?,
+        };
+        Ok(at.stage(more, 2))
+    }
+}

@@ -1,0 +1,236 @@
+//! The rounds of each task, and how one vault's part of a round is cut into shards.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use holdfast_protocol::api::{Report, Task};
+use holdfast_protocol::{Digest, RunId, Seconds, Timestamp, VaultId, paths};
+use serde::{Deserialize, Serialize};
+
+use super::report::Notes;
+use super::roots::Roots;
+use super::scan::{PackShard, partitions_of};
+use super::shard::{Context, Pass, Shard, Work};
+use crate::Control;
+use crate::catalog::{HostRow, VerifiedRow};
+use crate::error::{Result, is_transient};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Round {
+    Begin,
+    /// Does the catalog know all that the bucket's records say?
+    Audit,
+    /// Retention, and expunging.
+    Retain,
+    /// Which frames are in use?
+    Mark,
+    /// What the task does to each pack.
+    Packs,
+    /// What the task does to each snapshot.
+    Snapshots,
+    Strays,
+    Delete,
+    ReadLog,
+    ReadManifests,
+    ReadPacks,
+    ReadSnapshots,
+    /// Rows that recovery found no object for, and its own notes.
+    Prune,
+    End,
+}
+
+pub fn rounds_of(task: Task) -> &'static [Round] {
+    use Round::*;
+    match task {
+        Task::Renew | Task::Verify { .. } => &[Begin, Mark, Packs, Snapshots, End],
+        Task::Maintain { dry_run: false } => &[Begin, Audit, Retain, Mark, Packs, Strays, Delete, End],
+        Task::Maintain { dry_run: true } => &[Begin, Audit, Retain, Mark, Packs, Delete, End],
+        Task::Recover { read_only: true } => &[Begin, ReadLog, ReadManifests, ReadPacks, ReadSnapshots, End],
+        Task::Recover { read_only: false } => {
+            &[Begin, ReadLog, ReadManifests, ReadPacks, ReadSnapshots, Prune, Mark, Packs, Snapshots, End]
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct VaultRun {
+    pub context: Context,
+    pub lock: Seconds,
+    pub report: Report,
+    stopped: bool,
+    /// The shards of the last round, whose outcomes are yet to be gathered.
+    pending: Vec<u64>,
+    roots: Roots,
+    /// The scratch objects of marks, for each shard of packs.
+    marks: BTreeMap<usize, Vec<Digest>>,
+    /// Something in the last round could not be read or done.
+    doubt: bool,
+    /// The scratch objects of frames whose locks could not be extended.
+    unlocked: Vec<Digest>,
+}
+
+impl VaultRun {
+    pub fn new(vault: VaultId, run: RunId, task: Task, started: Timestamp) -> Self {
+        Self {
+            context: Context { vault, run, task, started, incarnation: 0, epoch: 0, pack_shards: 1 },
+            lock: Seconds(0),
+            report: Report::default(),
+            stopped: false,
+            pending: Vec::new(),
+            roots: Roots::default(),
+            marks: BTreeMap::new(),
+            doubt: false,
+            unlocked: Vec::new(),
+        }
+    }
+
+    pub fn stop(&mut self, cause: impl Display) {
+        self.report.fail(cause);
+        self.stopped = true;
+    }
+
+    /// Adds this vault's shards for `round`, and returns whether there are more to add.
+    pub fn plan(&mut self, control: &Control, round: Round, shards: &mut Vec<Shard>) -> Result<bool> {
+        if round == Round::Begin {
+            return self.begin(control).map(|()| false);
+        }
+        if self.stopped {
+            return Ok(false);
+        }
+        let pass = Pass::open(control, self.context)?;
+        self.gather(&pass)?;
+        let mut works = Vec::new();
+        let more = !self.stopped && self.cut(&pass, round, &mut works)?;
+        for work in works {
+            let shard = Shard::new(self.context, pass.random(), work);
+            self.pending.push(shard.id);
+            shards.push(shard);
+        }
+        self.roots.listing = more;
+        Ok(more)
+    }
+
+    fn begin(&mut self, control: &Control) -> Result<()> {
+        let Context { vault, run, task, .. } = self.context;
+        let store = control.store(vault);
+        store.begin_run(run, task)?;
+        let vault = match task {
+            Task::Maintain { dry_run: false } => store.take_epoch(run)?,
+            Task::Recover { read_only } => store.reincarnate(run, read_only)?,
+            _ => store.open()?,
+        };
+        (self.context.incarnation, self.context.epoch) = (vault.row.incarnation, vault.row.epoch);
+        self.context.pack_shards = vault.count_pack_shards()?;
+        self.lock = vault.settings().lock;
+        self.stopped = task == Task::Renew && !vault.locks();
+        Ok(())
+    }
+
+    fn gather(&mut self, pass: &Pass) -> Result<()> {
+        if self.roots.listing {
+            return Ok(());
+        }
+        // `renew` and `verify` destroy nothing, so they go on with what they have.
+        let careful = matches!(self.context.task, Task::Maintain { .. } | Task::Recover { .. });
+        for outcome in pass.each(&std::mem::take(&mut self.pending), |&id| pass.outcome_of(id))? {
+            self.report.add(outcome.report);
+            self.stopped |= careful && outcome.failed;
+            self.doubt |= outcome.doubt || outcome.failed;
+            outcome.marks.into_iter().for_each(|(shard, name)| self.marks.entry(shard).or_default().push(name));
+            self.roots.expiring.extend(outcome.expiring);
+            self.unlocked.extend(outcome.unlocked);
+        }
+        Ok(())
+    }
+
+    fn cut(&mut self, pass: &Pass, round: Round, works: &mut Vec<Work>) -> Result<bool> {
+        let listed = |work: fn(String) -> Work| self.context.pack_prefixes().into_iter().map(work);
+        match round {
+            Round::Begin => {}
+            Round::Audit => works.extend([Work::AuditLog, Work::AuditSnapshots]),
+            Round::Retain => {
+                let hosts: Vec<_> = pass.all::<HostRow>(&[])?.into_iter().map(|(id, _)| id).collect();
+                works.extend(
+                    hosts.chunks(pass.options.hosts_per_shard.max(1)).map(|hosts| Work::Retain(hosts.to_vec())),
+                );
+            }
+            Round::Mark => return self.cut_marking(pass, works),
+            Round::Packs => self.cut_packs(pass, works)?,
+            Round::Snapshots => {
+                let (unlocked, doubt) = (pass.stash().put(&self.unlocked)?, self.doubt);
+                works.extend(self.roots.snapshots.iter().map(|&batch| Work::Snapshots { batch, unlocked, doubt }));
+            }
+            Round::Strays => works.extend(listed(Work::Strays)),
+            Round::Delete if pass.is_dry() => works.push(Work::DeleteRetired),
+            Round::Delete => {
+                pass.retire_keyrings()?;
+                works.extend([Work::DeleteRetired, Work::DeleteRecords, Work::Tidy]);
+            }
+            Round::ReadLog => works.extend([Work::Void, Work::ReadKeyrings, Work::ReadLog]),
+            Round::ReadManifests => works.extend(listed(Work::ReadManifests)),
+            Round::ReadPacks => works.extend(listed(Work::ReadPacks)),
+            Round::ReadSnapshots => {
+                works.extend(self.context.prefixes(paths::SNAPSHOTS).into_iter().map(Work::ReadSnapshots))
+            }
+            Round::Prune => works.extend([Work::PruneSnapshots, Work::PrunePacks]),
+            Round::End => self.end(pass)?,
+        }
+        Ok(false)
+    }
+
+    fn cut_marking(&mut self, pass: &Pass, works: &mut Vec<Work>) -> Result<bool> {
+        match self.roots.read(pass, &mut self.report, works) {
+            Err(error) if self.context.task == Task::Renew && !is_transient(&error) => {
+                self.report.fail(error);
+                self.doubt = true;
+                Ok(false)
+            }
+            other => other,
+        }
+    }
+
+    /// Rule 5, last part: any failed or partial read stops the run before it changes a frame.
+    fn marks_are_whole(&self) -> bool {
+        !self.doubt
+    }
+
+    fn cut_packs(&mut self, pass: &Pass, works: &mut Vec<Work>) -> Result<()> {
+        if pass.maintains() && !self.marks_are_whole() {
+            self.stop("nothing was collected, since a snapshot's frame list is damaged; run `holdfast verify`");
+            return Ok(());
+        }
+        let (leases, doubt) = (pass.stash().put(&self.roots.open_leases)?, std::mem::take(&mut self.doubt));
+        let verified = pass.get::<VerifiedRow>(&())?.map_or(pass.row.config.created, |row| row.until);
+        for shard in 0..self.context.pack_shards {
+            works.push(Work::Packs(PackShard {
+                partitions: partitions_of(shard, self.context.pack_shards),
+                marks: pass.stash().put(&self.marks.remove(&shard).unwrap_or_default())?,
+                leases,
+                oldest_lease: self.roots.oldest_lease,
+                doubt,
+                trash_ends: self.roots.trash_ends,
+                verified,
+            }));
+        }
+        works.push(if pass.maintains() { Work::Uploads } else { Work::Copies });
+        Ok(())
+    }
+
+    fn end(&mut self, pass: &Pass) -> Result<()> {
+        let started = self.context.started;
+        match self.context.task {
+            Task::Recover { read_only: false } => pass.end_recovery(),
+            Task::Verify { .. } => {
+                if self.report.failures.is_empty() {
+                    pass.note_verified()?;
+                }
+                if self.report.shortest_lock.is_some_and(|until| until < started + self.lock) {
+                    self.report
+                        .fail("something that a snapshot needs is locked for less than the lock period; run `renew`");
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Going through one shard of the packs beside their marks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use holdfast_protocol::{Bytes, Digest, FrameRef, FrameSet, LeaseId, PackId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::mark::Marks;
+use super::shard::{Cursor, Outcome, Pass};
+use crate::catalog::{PACK_PARTITIONS, PackRow, partition_of};
+use crate::error::Result;
+use crate::store::Store;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PackShard {
+    pub partitions: Vec<u8>,
+    /// A scratch object that names those with the shard's marks.
+    pub marks: Digest,
+    /// A scratch object with the leases that were open, and the earliest of their epochs.
+    pub leases: Digest,
+    pub oldest_lease: Option<u64>,
+    /// The marks may lack something.
+    pub doubt: bool,
+    pub trash_ends: Timestamp,
+    /// Up to when `verify` has read the packs whose turn had come.
+    pub verified: Timestamp,
+}
+
+pub fn shard_of(pack: PackId, shards: usize) -> usize {
+    usize::from(partition_of(pack)) % shards
+}
+
+pub fn partitions_of(shard: usize, shards: usize) -> Vec<u8> {
+    (0..PACK_PARTITIONS).filter(|&partition| usize::from(partition) % shards == shard).collect()
+}
+
+/// What is in use in one shard.
+pub struct InUse {
+    pub marks: Marks,
+    pub leases: BTreeSet<LeaseId>,
+}
+
+impl InUse {
+    pub fn is_needed(&self, pack: PackId, frame: u16) -> bool {
+        self.marks.needed.contains(FrameRef { pack, frame })
+    }
+
+    pub fn needs_pack(&self, pack: PackId) -> bool {
+        self.marks.needed.frames_in(pack).next().is_some()
+    }
+
+    /// Marked from a snapshot or a pinned parent, or in an open lease's pack.
+    pub fn is_marked(&self, pack: PackId, row: &PackRow, frame: u16) -> bool {
+        self.is_needed(pack, frame) || self.leases.contains(&row.lease)
+    }
+}
+
+/// Some packs, and the frames that are needed among them or between them but that the catalog lacks.
+#[derive(Default)]
+pub struct PackPage {
+    pub rows: BTreeMap<PackId, PackRow>,
+    pub lost: FrameSet,
+}
+
+impl Store<'_> {
+    /// Estimates from a sample of the partitions how many shards the packs call for.
+    pub(super) fn count_pack_shards(&self) -> Result<usize> {
+        let (per_shard, mut packs, mut sampled) = (self.options.packs_per_shard.max(1), 0, 0);
+        while sampled < 4 && packs < per_shard.min(100) {
+            let mut after = None;
+            loop {
+                let page = self.page::<PackRow>(&[sampled], &[], after.as_deref(), 1000)?;
+                (packs, after) = (packs + page.items.len(), page.next);
+                if after.is_none() || packs >= per_shard {
+                    break;
+                }
+            }
+            sampled += 1;
+        }
+        let all = usize::from(PACK_PARTITIONS);
+        Ok((packs * all / usize::from(sampled)).div_ceil(per_shard).clamp(1, all))
+    }
+}
+
+impl Pass<'_> {
+    /// The first step merges the marks, and leaves them for the later ones.
+    pub fn in_use(&self, shard: &PackShard, at: &mut Cursor) -> Result<InUse> {
+        let marks = at.marks.map_or_else(|| self.merge_marks(shard.marks), |name| self.stash().get(name))?;
+        Ok(InUse { marks, leases: self.stash().get(shard.leases)? })
+    }
+
+    pub fn bytes_cost(&self, row: &PackRow) -> f64 {
+        row.length as f64 / self.options.bytes_per_step.max(1) as f64
+    }
+
+    pub fn chunks_cost(&self, row: &PackRow) -> f64 {
+        row.chunks as f64 / self.options.chunks_per_step.max(1) as f64
+    }
+
+    /// Shows `visit` a step's share of the shard, and returns whether any is left. `cost` says what part of a step a
+    /// pack will take, beyond being read.
+    pub fn scan_packs(
+        &self,
+        (shard, in_use): (&PackShard, &InUse),
+        (at, out): (&mut Cursor, &mut Outcome),
+        cost: impl Fn(PackId, &PackRow) -> f64,
+        mut visit: impl FnMut(PackPage, &mut Outcome) -> Result<()>,
+    ) -> Result<bool> {
+        let (mut left, mut page) = (1.0, PackPage::default());
+        while let Some(&partition) = shard.partitions.get(at.index).filter(|_| left > 0.0) {
+            let after = at.row.take().map(|row| row.0);
+            let mut found =
+                self.page::<PackRow>(&[partition], &[], after.as_deref(), self.rows_per_step().min(1000))?;
+            let mut last = None;
+            for (id, row) in found.items {
+                if left <= 0.0 {
+                    found.next = last;
+                    break;
+                }
+                left -= 1.0 / self.rows_per_step() as f64 + cost(id, &row);
+                last = Some(id.0.to_vec());
+                page.rows.insert(id, row);
+            }
+            page.note_lost(in_use, partition, after.as_deref(), found.next.as_deref());
+            at.index += usize::from(found.next.is_none());
+            at.row = found.next.map(Bytes);
+            // Small partitions are put together, so that a small vault takes few transactions.
+            if page.rows.len() >= 200 || left <= 0.0 || at.index == shard.partitions.len() {
+                if !self.recovers() {
+                    out.report.totals.packs += page.rows.len() as u64;
+                    out.report.totals.pack_bytes += page.rows.values().map(|row| row.length).sum::<u64>();
+                }
+                visit(std::mem::take(&mut page), out)?;
+            }
+        }
+        let more = at.index < shard.partitions.len();
+        if more && at.marks.is_none() {
+            at.marks = Some(self.stash().put(&in_use.marks)?);
+        }
+        Ok(more)
+    }
+}
+
+impl PackPage {
+    fn note_lost(&mut self, in_use: &InUse, partition: u8, after: Option<&[u8]>, through: Option<&[u8]>) {
+        let (after, through) = (after.and_then(PackId::from_slice), through.and_then(PackId::from_slice));
+        let needed = &in_use.marks.needed;
+        let range = (after.map_or(Unbounded, Excluded), through.map_or(Unbounded, Included));
+        for pack in needed.packs_in(range).filter(|&pack| partition_of(pack) == partition) {
+            let lacks = |&frame: &u16| self.rows.get(&pack).is_none_or(|row| row.frame(frame).is_none());
+            self.lost.extend(needed.frames_in(pack).filter(lacks).map(|frame| FrameRef { pack, frame }));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Retiring the versions of packs that no row points to: what abandoned backups, late uploads and broken-off
+//! compactions left, and whatever was written over a pack.
+
+use holdfast_protocol::{PackId, paths};
+
+use super::delete::retired_key;
+use super::report::Notes;
+use super::shard::{Cursor, Outcome, Pass};
+use crate::catalog::{LeaseRow, PackRow, QuarantineRow, RetiredRow, Tx, UploadRow};
+use crate::error::Result;
+use crate::ports::Stored;
+
+/// Each takes up to three writes.
+const STRAYS_PER_WRITE: usize = 30;
+
+fn is_current(row: &PackRow, generation: u32, stored: &Stored) -> bool {
+    row.generation == generation && row.object.version == stored.version
+}
+
+impl Pass<'_> {
+    /// Forgets the uploads that were signed and can no longer be accepted. Their objects become strays.
+    pub(super) fn drop_uploads(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        self.rows::<UploadRow>(&[], at, |mut page| {
+            let leases = self.get_many::<LeaseRow>(page.iter().map(|(_, upload)| upload.lease))?;
+            page.retain(|(_, upload)| leases.get(&upload.lease).is_none_or(|lease| lease.ended.is_some()));
+            if !self.is_dry() {
+                return self.remove::<UploadRow>(page.into_iter().map(|(key, _)| key));
+            }
+            for head in self.each(&page, |((pack,), _)| self.head(&paths::pack(*pack, 0), None))?.into_iter().flatten()
+            {
+                self.would_free(head.length, head.locked_until.unwrap_or_default(), out);
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn retire_strays(&self, prefix: &str, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let more = self.listed(prefix, at, |page| {
+            let stored = page.iter().flat_map(|versions| &versions.stored);
+            let mut found: Vec<_> =
+                stored.filter_map(|stored| Some((paths::parse_pack(&stored.path)?, stored))).collect();
+            let rows = self.get_many::<PackRow>(found.iter().map(|((id, _), _)| *id))?;
+            found.retain(|((id, generation), stored)| {
+                rows.get(id).is_none_or(|row| !is_current(row, *generation, stored))
+            });
+            let retired = self
+                .get_many::<RetiredRow>(found.iter().map(|(_, stored)| retired_key(&stored.path, &stored.version)))?;
+            found.retain(|(_, stored)| !retired.contains_key(&retired_key(&stored.path, &stored.version)));
+            for batch in found.chunks(STRAYS_PER_WRITE) {
+                let unsure = self.fenced(|tx| {
+                    batch
+                        .iter()
+                        .map(|&((id, generation), stored)| self.retire_stray(tx, id, generation, stored))
+                        .collect::<Result<Vec<_>>>()
+                })?;
+                for path in unsure.into_iter().flatten() {
+                    out.report.fail(format_args!(
+                        "the catalog names a version of {path} that the bucket lacks; run `holdfast recover`"
+                    ));
+                    out.failed = true;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(more && !out.failed)
+    }
+
+    /// Returns the path of the pack's current version if that is gone, since the stray may then be the only copy.
+    fn retire_stray(&self, tx: &mut Tx, id: PackId, generation: u32, stored: &Stored) -> Result<Option<String>> {
+        let uploading = tx.get::<LeaseRow>(&id.lease())?.is_some_and(|lease| lease.ended.is_none());
+        if tx.guard::<UploadRow>(&(id,))?.is_some() {
+            return Ok(None);
+        }
+        match tx.guard::<PackRow>(&id)? {
+            // A pack in quarantine with no row is one that a snapshot needs and that recovery could not read.
+            None if uploading || tx.get::<QuarantineRow>(&(id,))?.is_some() => return Ok(None),
+            None => {}
+            Some(row) if is_current(&row, generation, stored) => return Ok(None),
+            Some(row) if self.head(&row.path(id), Some(&row.object.version))?.is_none() => {
+                return Ok(Some(row.path(id)));
+            }
+            // Claiming a generation past it fails any compaction that would still switch to it.
+            Some(row) if generation > row.generation && generation >= row.claimed => {
+                tx.put(&id, &PackRow { claimed: generation.saturating_add(1), ..row });
+            }
+            Some(_) => {}
+        }
+        tx.retire(&stored.path, &stored.version, stored.length.unwrap_or_default(), self.now());
+        Ok(None)
+    }
+}

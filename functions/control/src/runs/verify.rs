@@ -1,0 +1,176 @@
+//! Checking that all that listed snapshots need is there and locked, and reading a rolling share of it.
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::api::{Damage, Task};
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::{Digest, PackId, PackKind, Timestamp, pack, paths};
+
+use super::renew::Affected;
+use super::report::{Notes, extend};
+use super::scan::{InUse, PackShard};
+use super::shard::{Cursor, Outcome, Pass};
+use crate::catalog::{CopyRow, Object, PackRow, QuarantineRow, VerifiedRow};
+use crate::error::{Result, unless_damaged};
+
+/// What a look at one object showed.
+#[derive(Default)]
+struct Finding {
+    locked_until: Option<Timestamp>,
+    /// What is wrong with it, frames aside.
+    flaw: Option<String>,
+    /// The frames that are damaged, if that is known for all of them.
+    frames: Option<BTreeSet<u16>>,
+    read: bool,
+}
+
+impl Pass<'_> {
+    /// Each pack has its own moment in the period, drawn from its id, so no row need say when it was last read.
+    fn is_due(&self, shard: &PackShard, id: PackId) -> bool {
+        let period = self.options.verify_period.millis().max(1);
+        let [a, b, c, d, e, f, g, ..] = Digest::of(&id.0).0;
+        let turns = |time: Timestamp| (time.0 - i64::from_be_bytes([0, a, b, c, d, e, f, g])).div_euclid(period);
+        self.context.task == Task::Verify { read_all: true } || turns(self.context.started) > turns(shard.verified)
+    }
+
+    /// A pack with frames in quarantine is read every time, so that they get out once they check out.
+    fn must_read(&self, shard: &PackShard, id: PackId, row: &PackRow) -> bool {
+        self.is_due(shard, id) || row.unswept().any(|frame| frame.quarantined)
+    }
+
+    pub(super) fn note_verified(&self) -> Result<()> {
+        self.update(|tx| {
+            let until =
+                tx.get::<VerifiedRow>(&())?.map_or(self.context.started, |row| row.until.max(self.context.started));
+            tx.put(&(), &VerifiedRow { until });
+            Ok(())
+        })
+    }
+
+    pub(super) fn verify_packs(&self, shard: &PackShard, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let in_use = self.in_use(shard, at)?;
+        let wanted = |id: PackId| shard.doubt || in_use.needs_pack(id) || id.kind() == Some(PackKind::Manifest);
+        let cost =
+            |id, row: &PackRow| if wanted(id) && self.must_read(shard, id, row) { self.bytes_cost(row) } else { 0.0 };
+        self.scan_packs((shard, &in_use), (at, out), cost, |page, out| {
+            self.quarantine_found(&page.lost)?;
+            out.report.totals.damaged_frames += page.lost.iter().count() as u64;
+            let rows: Vec<_> = page.rows.into_iter().filter(|(id, _)| wanted(*id)).collect();
+            let findings = self.each(&rows, |(id, row)| self.examine(*id, row, self.must_read(shard, *id, row)))?;
+            rows.iter().zip(findings).try_for_each(|((id, row), finding)| self.record(*id, row, finding, &in_use, out))
+        })
+    }
+
+    fn examine(&self, id: PackId, row: &PackRow, due: bool) -> Result<Finding> {
+        let (path, version) = (row.path(id), &row.object.version);
+        let Some(head) = self.head(&path, Some(version))? else {
+            let frames = Some(row.unswept().map(|row| row.frame.number).collect());
+            return Ok(Finding { flaw: Some(format!("{path}: it is missing")), frames, ..Finding::default() });
+        };
+        let changed =
+            head.length != row.length || head.checksum.zip(row.checksum).is_some_and(|(found, kept)| found != kept);
+        let mut finding = Finding {
+            locked_until: self.locks().then(|| head.locked_until.unwrap_or_default()),
+            flaw: changed.then(|| format!("{path}: its length or checksum has changed")),
+            frames: None,
+            read: due || changed,
+        };
+        if finding.read {
+            let mut damaged = BTreeSet::new();
+            self.read_frames(id, row, |frame, stored| damaged.extend(stored.is_none().then_some(frame.number)))?;
+            let header = unless_damaged(self.read(&path, version, 0..pack::HEADER.len() as u64))?;
+            let footer = unless_damaged(self.read_footer(id, row.generation, version, row.length))?;
+            let flaws = [
+                footer.err().map(|error| error.message),
+                (header.unwrap_or_default() != pack::HEADER).then(|| format!("{path}: its header is wrong")),
+                (!damaged.is_empty())
+                    .then(|| format!("{path}: {} of its frames do not match their checksums", damaged.len())),
+            ];
+            finding.flaw = finding.flaw.or(flaws.into_iter().flatten().next());
+            finding.frames = Some(damaged);
+        }
+        Ok(finding)
+    }
+
+    fn record(&self, id: PackId, row: &PackRow, finding: Finding, in_use: &InUse, out: &mut Outcome) -> Result<()> {
+        let shorter = finding.locked_until.filter(|&until| until < row.object.locked_until);
+        let mut now = row.clone();
+        if finding.flaw.is_some() || shorter.is_some() || row.unswept().any(|frame| frame.quarantined) {
+            let noted = self.update(|tx| {
+                // A version that was compacted or collected meanwhile is not damaged for being gone.
+                if tx.guard::<PackRow>(&id)?.is_none_or(|now| !now.is_same_version(row)) {
+                    return Ok(None);
+                }
+                if let Some(frames) = finding.frames.as_ref().filter(|_| id.kind() != Some(PackKind::Manifest)) {
+                    tx.quarantine(id, |quarantine: &mut QuarantineRow| quarantine.found.clone_from(frames))?;
+                }
+                // Someone shortened a governance lock. With the truth in the row, the next renewal mends that.
+                tx.edit(&id, |row: &mut PackRow| {
+                    row.object.locked_until = shorter.unwrap_or(row.object.locked_until);
+                    row.clone()
+                })
+            })?;
+            let Some(noted) = noted else { return Ok(()) };
+            now = noted;
+        }
+        let quarantined = |row: &PackRow| {
+            BTreeSet::from_iter(row.unswept().filter(|row| row.quarantined).map(|row| row.frame.number))
+        };
+        let totals = &mut out.report.totals;
+        totals.damaged_frames += quarantined(&now).iter().filter(|&&frame| in_use.is_needed(id, frame)).count() as u64;
+        totals.frames_cleared += quarantined(row).difference(&quarantined(&now)).count() as u64;
+        totals.packs_read += u64::from(finding.read);
+        totals.bytes_read += if finding.read { row.length } else { 0 };
+        self.tell(finding, in_use.needs_pack(id), out);
+        Ok(())
+    }
+
+    fn tell(&self, finding: Finding, must_be_locked: bool, out: &mut Outcome) {
+        finding.flaw.into_iter().for_each(|flaw| out.report.damaged_object(flaw));
+        finding.locked_until.filter(|_| must_be_locked).into_iter().for_each(|until| out.report.lock_ends(until));
+    }
+
+    fn examine_record(&self, path: &str, object: &Object, is_sound: impl Fn(&[u8]) -> bool) -> Result<Finding> {
+        let flaw = match unless_damaged(self.read_record(path, &object.version))? {
+            Ok(bytes) => (!is_sound(&bytes)).then(|| format!("{path}: it is not what was stored")),
+            Err(error) => Some(error.message),
+        };
+        let head = self.locks().then(|| self.head(path, Some(&object.version))).transpose()?.flatten();
+        Ok(Finding { locked_until: head.map(|head| head.locked_until.unwrap_or_default()), flaw, ..Finding::default() })
+    }
+
+    pub(super) fn verify_copies(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let keyring = self.all::<CopyRow>(paths::KEYS.as_bytes())?.pop().map(|(path, _)| path);
+        self.rows::<CopyRow>(&[], at, |page| {
+            let is_essential = |path: &String| path == paths::CONFIG || Some(path) == keyring.as_ref();
+            let stored = page.into_iter().filter_map(|(path, copy)| Some((path, copy.object?, copy.bytes.0)));
+            let stored: Vec<_> =
+                stored.filter(|(path, ..)| path.starts_with(paths::LOG) || is_essential(path)).collect();
+            let findings =
+                self.each(&stored, |(path, object, bytes)| self.examine_record(path, object, |found| found == bytes))?;
+            stored.iter().zip(findings).for_each(|((path, ..), finding)| self.tell(finding, is_essential(path), out));
+            Ok(())
+        })
+    }
+
+    pub(super) fn verify_snapshots(&self, batch: Digest, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let mut affected = Affected::new(self.quarantined(usize::MAX)?.unwrap_or_default());
+        self.each_listed(batch, at, &mut affected, |rows, affected| {
+            let findings = self.each(rows, |(key, row)| {
+                self.examine_record(&paths::snapshot(key.id), &row.record, |found| {
+                    Record::from_bytes(found).as_ref() == Ok(&row.snapshot)
+                })
+            })?;
+            for ((snapshot, row), finding) in rows.iter().zip(findings) {
+                self.tell(finding, true, out);
+                let frames = affected.count(self, row)?;
+                out.report.totals.damaged_snapshots += u64::from(frames > 0);
+                extend(
+                    &mut out.report.damaged_snapshots,
+                    (frames > 0).then_some(Damage { snapshot: *snapshot, frames }),
+                );
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! The control plane's ports in memory, for tests and simulations.
+//!
+//! They keep to the limits and locks of S3 and DynamoDB, and panic when the control plane breaks a port's contract.
+//! Time moves only when it is told to, and all chance comes from one seed.
+
+mod bucket;
+mod table;
+mod world;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use holdfast_control::ports::Ports;
+
+pub use crate::bucket::Bucket;
+pub use crate::table::{Contents, Table};
+pub use crate::world::{Faults, Scheduler, Shelf, World};
+
+#[derive(Clone)]
+pub struct Memory {
+    pub world: Arc<World>,
+    pub bucket: Arc<Bucket>,
+    pub table: Arc<Table>,
+    pub scratch: Arc<Shelf>,
+    pub scheduler: Arc<Scheduler>,
+}
+
+impl Memory {
+    /// Like S3: versioned, with locks enforced.
+    pub fn new(seed: u64) -> Self {
+        Self::with(seed, true)
+    }
+
+    /// Like a folder: no versions and no locks.
+    pub fn without_locks(seed: u64) -> Self {
+        Self::with(seed, false)
+    }
+
+    fn with(seed: u64, locks: bool) -> Self {
+        let world = Arc::new(World::new(seed));
+        Self {
+            bucket: Arc::new(Bucket::new(world.clone(), locks)),
+            table: Arc::new(Table::new(world.clone())),
+            scratch: Arc::new(Shelf::new(world.clone())),
+            scheduler: Arc::default(),
+            world,
+        }
+    }
+
+    pub fn ports(&self) -> Ports {
+        Ports {
+            objects: self.bucket.clone(),
+            catalog: self.table.clone(),
+            index: self.table.clone(),
+            scratch: self.scratch.clone(),
+            workflows: self.scheduler.clone(),
+            clock: self.world.clone(),
+            concurrency: 1,
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,135 @@
+//! The catalog and the chunk index.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::sync::{Arc, Mutex};
+
+use holdfast_control::ports::{
+    Batch, Catalog, Change, ChunkIndex, Condition, MAX_BATCH_KEYS, MAX_ROW_BYTES, MAX_TRANSACTION_BYTES,
+    MAX_TRANSACTION_WRITES, Page, PortError, Result, Row, RowKey, RowPage, Swap, Write,
+};
+use holdfast_protocol::{ChunkId, Place, VaultId};
+
+use crate::{World, lock};
+
+const PAGE_BYTES: usize = 1 << 20;
+
+/// All that a table holds. The default is a table that was dropped.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Contents {
+    pub rows: BTreeMap<RowKey, Row>,
+    pub chunks: BTreeMap<(VaultId, ChunkId), Place>,
+}
+
+pub struct Table {
+    world: Arc<World>,
+    contents: Mutex<Contents>,
+}
+
+impl Table {
+    pub(crate) fn new(world: Arc<World>) -> Self {
+        Self { world, contents: Mutex::default() }
+    }
+
+    pub fn contents(&self) -> Contents {
+        lock(&self.contents).clone()
+    }
+
+    /// Drops the table, or rolls it back.
+    pub fn replace(&self, contents: Contents) {
+        *lock(&self.contents) = contents;
+    }
+
+    fn batch<K: Ord + Clone, V>(&self, keys: &[K], get: impl Fn(&Contents, &K) -> Option<V>) -> Result<Batch<K, V>> {
+        assert!((1..=MAX_BATCH_KEYS).contains(&keys.len()) && BTreeSet::from_iter(keys).len() == keys.len());
+        let (now, later) = keys.split_at(self.world.shorten(0, keys.len()));
+        let contents = lock(&self.contents);
+        let found = now.iter().filter_map(|key| Some((key.clone(), get(&contents, key)?))).collect();
+        Ok(Batch { found, unprocessed: later.to_vec() })
+    }
+}
+
+fn check_limits(writes: &[Write]) {
+    let sizes = || writes.iter().map(|write| if let Change::Put(row) = &write.change { row.body.len() } else { 0 });
+    assert!((1..=MAX_TRANSACTION_WRITES).contains(&writes.len()), "{} writes", writes.len());
+    assert!(sizes().all(|size| size <= MAX_ROW_BYTES) && sizes().sum::<usize>() <= MAX_TRANSACTION_BYTES);
+    assert_eq!(BTreeSet::from_iter(writes.iter().map(|write| &write.key)).len(), writes.len());
+    for Write { key, condition, change } in writes {
+        assert!(!key.sort.is_empty() && key.partition.first().is_some_and(|&first| first != b'c'));
+        assert!(*change != Change::Check || *condition != Condition::Always);
+    }
+}
+
+impl Catalog for Table {
+    fn get(&self, key: &RowKey) -> Result<Option<Row>> {
+        self.world.call("catalog.get", || Ok(lock(&self.contents).rows.get(key).cloned()))
+    }
+
+    fn get_many(&self, keys: &[RowKey]) -> Result<Batch<RowKey, Row>> {
+        self.world.call("catalog.get_many", || self.batch(keys, |contents, key| contents.rows.get(key).cloned()))
+    }
+
+    fn query(&self, partition: &[u8], prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<RowPage> {
+        assert!(limit > 0 && after.is_none_or(|after| after.starts_with(prefix)));
+        self.world.call("catalog.query", || {
+            let key = |sort: &[u8]| RowKey { partition: partition.to_vec(), sort: sort.to_vec() };
+            let start = after.map_or_else(|| Included(key(prefix)), |after| Excluded(key(after)));
+            let (limit, contents) = (self.world.shorten(1, limit), lock(&self.contents));
+            let rows = contents.rows.range((start, Unbounded));
+            let (mut items, mut bytes) = (Vec::new(), 0);
+            for (key, row) in rows.take_while(|(key, _)| key.partition == partition && key.sort.starts_with(prefix)) {
+                items.push((key.sort.clone(), row.clone()));
+                bytes += row.body.len();
+                // Like DynamoDB, it does not look ahead, so the last page may be empty.
+                if items.len() == limit || bytes >= PAGE_BYTES {
+                    return Ok(Page { items, next: Some(key.sort.clone()) });
+                }
+            }
+            Ok(Page { items, next: None })
+        })
+    }
+
+    fn transact(&self, writes: &[Write]) -> Result<()> {
+        check_limits(writes);
+        self.world.call("catalog.transact", || {
+            let rows = &mut lock(&self.contents).rows;
+            let holds = |write: &Write| match write.condition {
+                Condition::Always => true,
+                Condition::Absent => !rows.contains_key(&write.key),
+                Condition::Stamp(stamp) => rows.get(&write.key).is_some_and(|row| row.stamp == stamp),
+            };
+            if !writes.iter().all(holds) {
+                return Err(PortError::Conflict);
+            }
+            for write in writes {
+                match &write.change {
+                    Change::Put(row) => drop(rows.insert(write.key.clone(), row.clone())),
+                    Change::Delete => drop(rows.remove(&write.key)),
+                    Change::Check => {}
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl ChunkIndex for Table {
+    fn get_many(&self, vault: VaultId, chunks: &[ChunkId]) -> Result<Batch<ChunkId, Place>> {
+        self.world.call("index.get_many", || self.batch(chunks, |all, &chunk| all.chunks.get(&(vault, chunk)).copied()))
+    }
+
+    fn swap(&self, vault: VaultId, swaps: &[Swap]) -> Result<Vec<(ChunkId, Option<Place>)>> {
+        assert_eq!(BTreeSet::from_iter(swaps.iter().map(|swap| swap.chunk)).len(), swaps.len());
+        self.world.call("index.swap", || {
+            let (chunks, mut refused) = (&mut lock(&self.contents).chunks, Vec::new());
+            for &Swap { chunk, from, to } in swaps {
+                match (chunks.get(&(vault, chunk)).copied(), to) {
+                    (held, _) if held != from => refused.push((chunk, held)),
+                    (_, Some(place)) => drop(chunks.insert((vault, chunk), place)),
+                    (_, None) => drop(chunks.remove(&(vault, chunk))),
+                }
+            }
+            Ok(refused)
+        })
+    }
+}
