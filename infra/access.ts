@@ -14,7 +14,8 @@ interface Access {
 
 const ACCESS: Record<FunctionName, Access> = {
   // A presigned URL acts with the role that signed it, so the API's rights are also the most that a host can get.
-  api: { create: ["config", "keys/*", "log/*", "packs/*"] },
+  // It extends locks for `undelete`.
+  api: { create: ["config", "keys/*", "log/*", "packs/*"], extendLocks: true },
   ingest: { create: ["packs/*", "snapshots/*"], extendLocks: true },
   renew: { extendLocks: true },
   maintain: { create: ["log/*", "packs/*"], extendLocks: true, deleteVersions: true },

@@ -82,10 +82,10 @@ test("a write to a vault must say that it overwrites nothing", () => {
   for (const write of writes) assert.deepEqual(write.if, { Null: { "s3:if-none-match": "false" } });
 });
 
-test("the workflows that extend locks can, and verify cannot", () => {
-  const extenders = ["ingest", "renew", "maintain", "recover"];
+test("the functions that extend locks can, and verify cannot", () => {
+  const extenders = ["api", "ingest", "renew", "maintain", "recover"];
   assert.deepEqual(whoMay("s3:PutObjectRetention", "vaults/v/snapshots/s"), extenders);
-  assert.deepEqual(whoMay("s3:PutObjectRetention", "vaults/v/packs/p"), ["api", ...extenders]);
+  assert.deepEqual(whoMay("s3:PutObjectRetention", "vaults/v/packs/p"), extenders);
 });
 
 test("every function can list and read versions, see locks, and tell a missing key from a refusal", () => {

@@ -50,7 +50,16 @@ impl Vault<'_> {
 
     /// Empties the outbox. The config goes last, since it is what makes a vault.
     pub fn flush(&self) -> Result<()> {
-        let mut waiting = self.all::<OutboxRow>(&[])?;
+        self.flush_under("")
+    }
+
+    /// Sends on the log entries alone, which is all that `maintain` may write.
+    pub fn flush_log(&self) -> Result<()> {
+        self.flush_under(paths::LOG)
+    }
+
+    fn flush_under(&self, prefix: &str) -> Result<()> {
+        let mut waiting = self.all::<OutboxRow>(prefix.as_bytes())?;
         waiting.sort_by_key(|(path, _)| path == paths::CONFIG);
         for (path, _) in waiting {
             let copy = self.get::<CopyRow>(&path)?.filter(|copy| copy.object.is_none());

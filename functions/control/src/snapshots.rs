@@ -111,7 +111,7 @@ impl Vault<'_> {
             done.extend(picked);
             left = &left[seen..];
         }
-        self.flush()?;
+        self.flush_log()?;
         Ok(done)
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Store<'a> {
             Ok(row)
         })?;
         let vault = self.with(row);
-        vault.flush()?;
+        vault.flush_log()?;
         Ok(vault)
     }
 }

@@ -99,7 +99,7 @@ impl Roots {
         })?;
         // A recovery must learn that a snapshot is gone before any of its frames can be.
         if !pass.is_dry() {
-            pass.flush()?;
+            pass.flush_log()?;
         }
         Ok(more)
     }
