@@ -54,6 +54,10 @@ impl Home {
         writable.map(drop).with_context(|| format!("cannot write in {}; set HOLDFAST_HOME", self.config.display()))
     }
 
+    pub fn jobs_file(&self) -> PathBuf {
+        self.config.join("jobs.toml")
+    }
+
     pub fn cache_of(&self, vault: VaultId) -> PathBuf {
         self.cache.join(vault.to_string())
     }

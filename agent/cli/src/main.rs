@@ -5,6 +5,7 @@ mod context;
 mod direct;
 mod exit;
 mod home;
+mod job;
 mod limits;
 mod parse;
 mod passphrase;

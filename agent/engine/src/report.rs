@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use holdfast_protocol::records::Stats;
 
 use crate::reader::lock;
-use crate::tree::TreePath;
+use crate::tree::{Kind, TreePath};
 use crate::{Error, Result};
 
 /// How long the transfers under way may go on after an interrupt.
@@ -61,6 +61,10 @@ pub struct Tally {
     pub vanished: Counter,
     /// Left out on purpose. A folder counts once.
     pub excluded: Counter,
+    /// Of those, the folders, the sizes of the rest, and the paths that an ignore file or a cache tag left out.
+    pub excluded_folders: Counter,
+    pub excluded_bytes: Counter,
+    pub excluded_by_markers: Counter,
     pub fetched_bytes: Counter,
     /// Restored paths whose owner could not be set.
     pub unset_owners: Counter,
@@ -83,11 +87,29 @@ impl Tally {
         }
     }
 
+    pub(crate) fn count(&self, kind: &Kind) {
+        match kind {
+            Kind::File => self.files.add(1),
+            Kind::Folder => self.folders.add(1),
+            _ => self.others.add(1),
+        }
+    }
+
+    pub(crate) fn forget_entries(&self) {
+        [&self.files, &self.folders, &self.others, &self.bytes].into_iter().for_each(Counter::reset);
+    }
+
     /// Forgets what was found, before the sources are walked again. Work done stays counted.
     pub(crate) fn rewind(&self) {
-        let found =
-            [&self.files, &self.folders, &self.others, &self.bytes, &self.missed, &self.vanished, &self.excluded];
-        found.into_iter().for_each(Counter::reset);
+        self.forget_entries();
+        let excluded = [&self.excluded, &self.excluded_folders, &self.excluded_bytes, &self.excluded_by_markers];
+        [&self.missed, &self.vanished].into_iter().chain(excluded).for_each(Counter::reset);
+    }
+
+    /// Forgets one backup, before the next.
+    pub fn forget_backup(&self) {
+        self.rewind();
+        [&self.read_files, &self.read_bytes, &self.new_bytes, &self.stored_bytes].into_iter().for_each(Counter::reset);
     }
 }
 

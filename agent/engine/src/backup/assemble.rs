@@ -1,6 +1,6 @@
 //! Turns the items of batches into tree entries, storing the chunks that the vault lacks on the way.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use holdfast_protocol::list::{self, MAX_SEGMENTS, SegmentRef};
@@ -13,10 +13,11 @@ use super::feed::DISCARD_EXTENTS;
 use super::journal::Journal;
 use super::lookup::{Answered, Recent};
 use super::packer::{Packer, pack_id};
+use super::sorter::Sorter;
 use super::uploader::Uploader;
 use crate::cache::{Cached, Parent};
 use crate::platform::Stamp;
-use crate::tree::{ChunkRef, Entry, Extent, Kind, Root, TreePath, TreeWriter};
+use crate::tree::{ChunkRef, Entry, Extent, Root, TreePath, TreeWriter};
 use crate::{Error, Result};
 
 /// A long file's parts end where a chunk's id says so, and so stay the same around an edit.
@@ -57,12 +58,14 @@ pub(super) struct Assembler {
     /// The part that extents are being added to.
     open: Option<(Box<Entry>, Option<Stamp>)>,
     /// The current file's finished parts, kept out of the tree while it could still be discarded.
-    held: Vec<Entry>,
+    held: VecDeque<Entry>,
     file_extents: usize,
+    /// Where entries wait until the end, if they come out of order.
+    sorter: Option<Sorter>,
 }
 
 impl Assembler {
-    pub fn new(run: &Arc<Run>, parent: &Parent, trusted: &FrameSet, journal: &Journal) -> Self {
+    pub fn new(run: &Arc<Run>, parent: &Parent, trusted: &FrameSet, journal: &Journal, sorter: Option<Sorter>) -> Self {
         let nodes = parent.nodes.iter().filter(|node| trusted.contains(node.place.frame_ref()));
         let segments = parent.segments.iter().filter(|segment| trusted.contains(segment.at));
         let flushed = journal.clone();
@@ -81,8 +84,9 @@ impl Assembler {
             inherited_segments: segments.map(|segment| (segment.hash, *segment)).collect(),
             frames: FrameSet::default(),
             open: None,
-            held: Vec::new(),
+            held: VecDeque::new(),
             file_extents: 0,
+            sorter,
         }
     }
 
@@ -107,8 +111,12 @@ impl Assembler {
                 let (entry, stamp) = self.open.take().expect("a source begins a file before it ends it");
                 self.finish_part(*entry, stamp.filter(|_| matches!(item, Item::End)))?;
             }
+            Item::Link(link) => {
+                let sorter = self.sorter.as_mut().expect("only a source that is not sorted gives links");
+                sorter.link(&link.0, &link.1, self.run.report())?;
+            }
             Item::Discard => {
-                self.run.report().tally.bytes.subtract(self.held.last().map_or(0, Entry::end));
+                self.run.report().tally.bytes.subtract(self.held.back().map_or(0, Entry::end));
                 (self.open, self.file_extents) = (None, 0);
                 self.held.clear();
             }
@@ -151,27 +159,39 @@ impl Assembler {
         }
         self.file_extents = if entry.more { self.file_extents + entry.extents.len() } else { 0 };
         let hold = entry.more && self.file_extents <= DISCARD_EXTENTS;
-        self.held.push(entry);
+        self.held.push_back(entry);
         if hold { Ok(()) } else { self.release() }
     }
 
     fn release(&mut self) -> Result<()> {
-        let tally = &self.run.report().tally;
-        for entry in self.held.drain(..) {
-            match entry.head.as_ref().map(|head| &head.kind) {
-                Some(Kind::File) => tally.files.add(1),
-                Some(Kind::Folder) => tally.folders.add(1),
-                Some(_) => tally.others.add(1),
-                None => {}
-            }
-            self.frames.extend(entry.frames());
-            self.tree.push(entry, &mut |node| self.nodes.store(&self.run, node, &mut self.uploader))?;
+        while let Some(entry) = self.held.pop_front() {
+            self.place(entry)?;
         }
         Ok(())
     }
 
+    fn place(&mut self, entry: Entry) -> Result<()> {
+        entry.head.iter().for_each(|head| self.run.report().tally.count(&head.kind));
+        if let Some(sorter) = &mut self.sorter {
+            return sorter.push(&entry);
+        }
+        self.frames.extend(entry.frames());
+        self.tree.push(entry, &mut |node| self.nodes.store(&self.run, node, &mut self.uploader))
+    }
+
+    /// Repeated names and hard links change the totals, so they are counted anew.
+    fn place_sorted(&mut self, sorter: Sorter) -> Result<()> {
+        let run = Arc::clone(&self.run);
+        run.report().tally.forget_entries();
+        sorter.finish(run.report(), |entry| {
+            run.report().tally.bytes.add(entry.end() - entry.key.offset);
+            self.place(entry)
+        })
+    }
+
     /// Uploads the rest and commits. Returns the snapshot's time, and what the next backup can inherit.
-    pub fn commit(self, paths: &[TreePath]) -> Result<(Timestamp, Parent)> {
+    pub fn commit(mut self, paths: &[TreePath]) -> Result<(Timestamp, Parent)> {
+        self.sorter.take().map_or(Ok(()), |sorter| self.place_sorted(sorter))?;
         let Self { run, mut uploader, mut data, mut nodes, tree, mut frames, inherited_segments, open, held, .. } =
             self;
         assert!(open.is_none() && held.is_empty(), "a source ends each file that it begins");

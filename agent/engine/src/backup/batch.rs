@@ -5,7 +5,7 @@ use std::ops::Range;
 use holdfast_protocol::ChunkId;
 
 use crate::platform::Stamp;
-use crate::tree::Entry;
+use crate::tree::{Entry, TreePath};
 
 /// A stamp says that the entry may be cached under it.
 pub(super) enum Item {
@@ -20,6 +20,8 @@ pub(super) enum Item {
     EndEarly,
     /// Takes back all parts of the current file.
     Discard,
+    /// A path, and the earlier one that it is another name for.
+    Link(Box<(TreePath, TreePath)>),
 }
 
 #[derive(Default)]

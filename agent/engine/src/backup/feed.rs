@@ -73,6 +73,11 @@ impl<'a> Feed<'a> {
         self.item(Item::Ready(Box::new(Entry::new(path, head)), None))
     }
 
+    /// Adds a hard link to an earlier path, for a source that is not sorted.
+    pub fn link(&mut self, path: TreePath, target: TreePath) -> Result<()> {
+        self.item(Item::Link(Box::new((path, target))))
+    }
+
     /// Adds as much of a file as the cache holds under this stamp. The cache also supplies its extended attributes.
     pub fn reuse(&mut self, path: &TreePath, head: impl Fn() -> Head, stamp: Stamp) -> Result<Reused> {
         self.extents = 0;

@@ -3,14 +3,13 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::read::{self, SMALL_FILE_BYTES, SmallFile, full_head, head, report_failure};
-use super::walk::{Found, STACK_BYTES, Walk};
-use super::{Feed, Reused, Source};
+use super::walk::{Found, Walk};
+use super::{Feed, Reused, Rules, Source};
 use crate::platform::{self, Dir, Stat, Subject};
 use crate::tree::{Head, Kind, Meta, TreePath};
-use crate::{Error, Listener, Report, Result};
+use crate::{Error, Result};
 
 /// A path that was asked for.
 #[derive(Clone, Debug)]
@@ -18,8 +17,8 @@ pub struct Origin {
     /// Its name in the snapshot.
     pub path: TreePath,
     /// The folder that holds it, and its name there.
-    folder: PathBuf,
-    name: Vec<u8>,
+    pub(super) folder: PathBuf,
+    pub(super) name: Vec<u8>,
 }
 
 impl Origin {
@@ -41,24 +40,18 @@ impl Origin {
         Ok(Self { path: platform::tree_path(&absolute), folder, name })
     }
 
-    pub(super) fn open(&self) -> io::Result<(Dir, Vec<u8>, Stat)> {
-        let dir = Dir::open_to_search(&self.folder)?;
-        let stat = dir.stat(&self.name)?;
-        Ok((dir, self.name.clone(), stat))
-    }
-
     pub fn stat(&self) -> io::Result<Stat> {
-        self.open().map(|(.., stat)| stat)
+        Dir::open_to_search(&self.folder)?.stat(&self.name)
     }
 }
 
 #[derive(Clone)]
 pub struct Files {
     /// Sorted and distinct.
-    pub(super) origins: Vec<Origin>,
+    pub(super) origins: Arc<Vec<Origin>>,
+    pub rules: Rules,
     /// The identities of folders that are never backed up.
     own_folders: Vec<(u64, u64)>,
-    created: Instant,
 }
 
 impl Files {
@@ -72,7 +65,7 @@ impl Files {
         {
             return Err(Error::io(format!("back up {}", first.path), cause));
         }
-        Ok(Self { origins, own_folders: Vec::new(), created: Instant::now() })
+        Ok(Self { origins: Arc::new(origins), rules: Rules::default(), own_folders: Vec::new() })
     }
 
     /// Leaves out an existing folder, such as the vault or the cache, by whatever path it is reached.
@@ -80,31 +73,8 @@ impl Files {
         self.own_folders.extend(platform::stat_path(folder).map(|stat| stat.identity()));
     }
 
-    pub(super) fn excludes(&self, stat: &Stat) -> bool {
+    pub(super) fn is_own(&self, stat: &Stat) -> bool {
         stat.kind == Kind::Folder && self.own_folders.contains(&stat.identity())
-    }
-
-    /// Adds up the sizes of the files on a thread of its own, for a progress bar.
-    pub fn measure(&self, done: impl FnOnce(u64) + Send + 'static) -> io::Result<()> {
-        struct Deaf;
-        impl Listener for Deaf {
-            fn missed(&self, _: &TreePath, _: &str) {}
-            fn warning(&self, _: &str) {}
-        }
-        let files = self.clone();
-        let measure = move || {
-            let mut total = 0;
-            let visit = &mut |_: &TreePath, found: Found| {
-                if let Found::Other { stat: Stat { kind: Kind::File, stamp, .. }, .. } = found {
-                    total += stamp.size;
-                }
-                Ok(())
-            };
-            if (Walk { files: &files, report: &Report::new(Arc::new(Deaf)), visit }).run().is_ok() {
-                done(total);
-            }
-        };
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(measure).map(drop)
     }
 }
 
@@ -114,9 +84,8 @@ impl Source for Files {
     }
 
     fn feed(&mut self, feed: &mut Feed) -> Result<()> {
-        read::wait_one_tick(self.created);
         let report = Arc::clone(&feed.run.client.report);
-        Walk { files: self, report: &report, visit: &mut |path, found| add(feed, path, found) }.run()
+        Walk::run(self, &report, &mut |path, found| add(feed, path, found))
     }
 
     fn can_repeat(&self) -> bool {
@@ -126,6 +95,7 @@ impl Source for Files {
 
 fn add(feed: &mut Feed, path: &TreePath, found: Found) -> Result<()> {
     let head = match found {
+        Found::LeftOut(_) => return Ok(()),
         Found::Above(None) => Head { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } },
         Found::Above(Some(stat)) | Found::Folder(stat, None) => head(&feed.run, &stat),
         Found::Folder(stat, Some(dir)) => full_head(&feed.run, path, &stat, Subject::Open(dir.as_file())).0,

@@ -13,22 +13,34 @@ mod batch;
 mod feed;
 mod files;
 mod inherit;
+mod input;
 mod journal;
 mod lookup;
 mod packer;
 mod pipeline;
 mod read;
+mod rules;
+mod sorter;
+mod stream;
+mod survey;
+mod tar;
 mod uploader;
 mod walk;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use self::tar::Tar;
 pub use feed::{Feed, Reused};
 pub use files::{Files, Origin};
 use holdfast_protocol::api::{Abandon, ErrorCode, Host, Lease, OpenLease};
 use holdfast_protocol::records::{Stats, check_tags};
 use holdfast_protocol::{Array, SnapshotId, Timestamp};
+pub use input::Input;
+pub use rules::{Expressions, Reason, Rules};
+pub use stream::Stream;
+pub use survey::{Fate, Measuring};
 
 use crate::cache::Cache;
 use crate::chunker::Chunker;
@@ -51,6 +63,11 @@ pub trait Source: Send {
 
     /// Whether `feed` may be called again, should the lease end first.
     fn can_repeat(&self) -> bool;
+
+    /// If not, entries may come in any order, twice, or without their folders, and may be [`Feed::link`]s.
+    fn is_sorted(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -95,11 +112,18 @@ struct Run {
     lease: Lease,
     source: Array<16>,
     options: Options,
+    /// Set once nothing takes what the source gives.
+    failed: AtomicBool,
 }
 
 impl Run {
     fn report(&self) -> &Report {
         &self.client.report
+    }
+
+    /// Whether a source that is waiting for input should give up.
+    fn is_stopping(&self) -> bool {
+        self.failed.load(Ordering::Relaxed) || self.report().check_interrupt().is_err()
     }
 }
 
@@ -155,6 +179,7 @@ fn attempt(
         lease,
         source: id,
         options: options.clone(),
+        failed: AtomicBool::new(false),
     });
     let saved = pipeline::run(&run, source, cache)?;
     for lease in earlier_leases {

@@ -1,6 +1,7 @@
 //! Joins the stages for one lease.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
@@ -10,6 +11,7 @@ use super::assemble::Assembler;
 use super::batch::Batch;
 use super::journal::Journal;
 use super::lookup::Lookups;
+use super::sorter::Sorter;
 use super::walk::STACK_BYTES;
 use super::{Feed, Run, Saved, Source, inherit};
 use crate::cache::{Cache, Parent};
@@ -55,7 +57,8 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, mut cache: Option<Cac
     let trusted =
         Arc::new(cache.as_ref().map(|cache| inherit::trusted_frames(run, cache)).transpose()?.unwrap_or_default());
     let parent = cache.as_mut().map(|cache| std::mem::take(&mut cache.parent)).unwrap_or_default();
-    let assembler = Assembler::new(run, &parent, &trusted, &journal);
+    let sorter = (!source.is_sorted()).then(Sorter::new).transpose()?;
+    let assembler = Assembler::new(run, &parent, &trusted, &journal, sorter);
     let Parent { snapshot: parent, .. } = { parent };
     let mut tail = Tail { run: Arc::clone(run), lookups: Lookups::new(run), assembler, renew_at };
 
@@ -103,7 +106,7 @@ fn pump(
             loop {
                 match batches.recv_timeout(TICK) {
                     Err(RecvTimeoutError::Disconnected) => return producer.join().expect("the source did not panic"),
-                    batch => tail.push(batch.ok())?,
+                    batch => tail.push(batch.ok()).inspect_err(|_| tail.run.failed.store(true, Relaxed))?,
                 }
             }
         })?;

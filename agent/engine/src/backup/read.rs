@@ -53,15 +53,17 @@ pub(super) fn report_failure(report: &Report, path: &TreePath, error: &io::Error
     if error.kind() == ErrorKind::NotFound { report.tally.vanished.add(1) } else { report.miss(path, error) }
 }
 
-/// The stamp, if a write from now on is sure to change it. One in the same clock tick as the last would not.
+/// The stamp, if a write from now on is sure to change it. One in the same clock tick as the last would not, so a
+/// short tick is waited out. Both times must have settled, since `ignore_inode` goes by mtime alone.
 fn settled(stamp: Stamp) -> Option<Stamp> {
-    let tick = if stamp.ctime.nanos.is_multiple_of(10_000_000) { COARSE_TICK } else { FINE_TICK };
-    (Time::now().total_nanos() - stamp.ctime.total_nanos() > tick.as_nanos() as i128).then_some(stamp)
-}
-
-/// Lets files that were written just before the backup settle, so that they need not be read twice.
-pub(super) fn wait_one_tick(since: std::time::Instant) {
-    std::thread::sleep(FINE_TICK.saturating_sub(since.elapsed()));
+    let age = |time: Time| Time::now().total_nanos() - time.total_nanos();
+    let tick =
+        |time: Time| if time.nanos.is_multiple_of(10_000_000) { COARSE_TICK } else { FINE_TICK }.as_nanos() as i128;
+    let (changed, fine) = (age(stamp.ctime), FINE_TICK.as_nanos() as i128);
+    if (0..=fine).contains(&changed) {
+        std::thread::sleep(Duration::from_nanos((fine - changed + 1) as u64));
+    }
+    (age(stamp.ctime) > tick(stamp.ctime) && age(stamp.mtime).abs() > tick(stamp.mtime)).then_some(stamp)
 }
 
 /// Appends up to `length` bytes, fewer only at the end, and returns how many.
@@ -140,7 +142,7 @@ pub(super) fn large_file(
             Ok(after) if attempt < ATTEMPTS && feed.discard()? => stat = after,
             Ok(_) => {
                 feed.report().miss(path, CHANGING);
-                break;
+                return feed.end_early();
             }
             Err(error) => return give_up(feed, path, &error),
         }

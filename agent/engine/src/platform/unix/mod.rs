@@ -50,6 +50,11 @@ pub fn local_path(path: &TreePath) -> std::path::PathBuf {
     OsStr::from_bytes(&path.to_slashes()).into()
 }
 
+/// The user and group that this process acts as.
+pub fn own_ids() -> (u32, u32) {
+    (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
+}
+
 /// Creates a folder, and any above it, for its owner alone.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -22,6 +22,27 @@ const SEARCH_ONLY: OFlags = OFlags::PATH;
 #[cfg(not(target_os = "linux"))]
 const SEARCH_ONLY: OFlags = OFlags::RDONLY;
 
+/// Linux's magic numbers for file systems that store nothing.
+const VIRTUAL: [u32; 17] = [
+    0x9fa0,      // proc
+    0x6265_6572, // sysfs
+    0x1cd1,      // devpts
+    0x0027_e0eb, // cgroup
+    0x6367_7270, // cgroup2
+    0x6462_6720, // debugfs
+    0x7472_6163, // tracefs
+    0x7363_6673, // securityfs
+    0xf97c_ff8c, // selinuxfs
+    0xcafe_4a11, // bpf
+    0x6265_6570, // configfs
+    0x1980_0202, // mqueue
+    0x4249_4e4d, // binfmt_misc
+    0x6573_5543, // fusectl
+    0x6759_6969, // rpc_pipefs
+    0x6e66_7364, // nfsd
+    0x9584_58f6, // hugetlbfs
+];
+
 // The fields' types differ between platforms.
 #[allow(clippy::unnecessary_cast)]
 fn convert(stat: fs::Stat) -> Stat {
@@ -107,15 +128,32 @@ impl Dir {
 
     /// Calls `each` with every name but `.` and `..`, in no order.
     pub fn list(&self, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+        self.list_kinds(|name, _| each(name))
+    }
+
+    /// Like [`Self::list`], with whether each is a folder. Some file systems say that none is.
+    pub fn list_kinds(&self, mut each: impl FnMut(&[u8], bool)) -> io::Result<()> {
         let mut entries = fs::Dir::new(self.0.try_clone()?)?;
         entries.rewind();
         for entry in entries {
-            match entry?.file_name().to_bytes() {
+            let entry = entry?;
+            match entry.file_name().to_bytes() {
                 b"." | b".." => {}
-                name => each(name),
+                name => each(name, entry.file_type() == FileType::Directory),
             }
         }
         Ok(())
+    }
+
+    /// Whether this is on a file system such as /proc, which only shows the kernel's state.
+    pub fn is_virtual(&self) -> bool {
+        cfg!(target_os = "linux") && fs::fstatfs(&self.0).is_ok_and(|info| VIRTUAL.contains(&(info.f_type as u32)))
+    }
+
+    /// Whether a folder in this one [`Self::is_virtual`], even if it may not be read.
+    pub fn holds_virtual(&self, name: &[u8]) -> bool {
+        let flags = SEARCH_ONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        fs::openat(&self.0, name, flags, Mode::empty()).is_ok_and(|folder| Self(folder.into()).is_virtual())
     }
 
     /// Describes a symlink itself.

@@ -1,0 +1,78 @@
+//! The jobs file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Job, is_stdin, lists};
+use crate::exit::Exit;
+use crate::home::Home;
+use crate::vault;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Jobs {
+    #[serde(default)]
+    jobs: BTreeMap<String, Spanned<Job>>,
+}
+
+pub(super) struct Filed {
+    pub name: String,
+    pub folder: PathBuf,
+    /// The jobs file, unless it is the usual one.
+    pub other_file: Option<PathBuf>,
+}
+
+/// Reads a job from `file`, or else from the usual place, and makes its paths absolute.
+pub fn load(home: &Home, file: Option<&Path>, name: &str) -> Result<Job> {
+    let usual = std::path::absolute(home.jobs_file())?;
+    let path = std::path::absolute(file.unwrap_or(&usual))?;
+    let text = lists::read_text(&path)?;
+    let mistake = |at: usize, cause: &str| {
+        let line = text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
+        Exit::Usage.with(format!("{}, line {line}: {cause}", path.display()))
+    };
+    // The parser's own display would quote the line, which may hold a secret.
+    let parsed = toml::from_str(&text).map_err(|error| mistake(error.span().map_or(0, |at| at.start), error.message()));
+    let Jobs { mut jobs } = parsed?;
+    let job = jobs.remove(name).ok_or_else(|| {
+        let names = jobs.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let choices = if jobs.is_empty() { format!("start one with [jobs.{name}]") } else { format!("it has {names}") };
+        Exit::Usage.with(format!("{} has no job {name}; {choices}", path.display()))
+    })?;
+    let (at, mut job) = (job.span().start, job.into_inner());
+    check(&job).map_err(|cause| mistake(at, &format!("in job {name}, {cause}")))?;
+
+    let folder = path.parent().unwrap_or(&path).to_owned();
+    let files = [&mut job.sources, &mut job.exclude_file, &mut job.files_from].into_iter().flatten();
+    let vaults = job.vaults.iter_mut().filter(|location| vault::as_url(location).is_none());
+    for given in files.chain(vaults).chain(job.from_tar.iter_mut().filter(|file| !is_stdin(file))) {
+        *given = resolve(&folder, given)?;
+    }
+    job.filed = Some(Filed { name: name.to_owned(), folder, other_file: (path != usual).then_some(path) });
+    Ok(job)
+}
+
+fn check(job: &Job) -> Result<(), String> {
+    let mut paths = [&job.sources, &job.exclude_file, &job.files_from, &job.vaults].into_iter().flatten();
+    if paths.any(|path| path.as_os_str().is_empty()) {
+        return Err("a path is empty".to_owned());
+    }
+    let archive_from_stdin = job.from_tar.as_deref().is_some_and(is_stdin) && job.command.is_empty();
+    if archive_from_stdin || job.files_from.iter().any(|list| is_stdin(list)) {
+        return Err("- would be standard input, which a job does not have".to_owned());
+    }
+    job.check("")
+}
+
+/// A path as a shell in `folder` would take it.
+pub(super) fn resolve(folder: &Path, given: &Path) -> Result<PathBuf> {
+    // Text is cut, not components, to keep a slash at the end.
+    match given.to_str().and_then(|text| text.strip_prefix("~/").or((text == "~").then_some(""))) {
+        Some(rest) => Ok(dirs::home_dir().context("there is no home folder for ~")?.join(rest.trim_start_matches('/'))),
+        None => Ok(folder.join(given)),
+    }
+}

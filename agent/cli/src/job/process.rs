@@ -1,0 +1,95 @@
+//! A command of the user's, which never outlives a backup that gave up on it.
+
+use std::io::{self, Read};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::platform::{self, Ending};
+
+const POLL: Duration = Duration::from_millis(10);
+/// Between asking a command to end and killing it.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Empty once the command has been waited for, since its id may then be another's.
+#[derive(Clone)]
+struct Shared(Arc<Mutex<Option<Child>>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Option<Child>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait_while(&self, mut patient: impl FnMut() -> bool) -> io::Result<Option<ExitStatus>> {
+        loop {
+            let mut child = self.lock();
+            if let Some(status) = child.as_mut().ok_or_else(|| io::Error::other("it was stopped"))?.try_wait()? {
+                *child = None;
+                return Ok(Some(status));
+            }
+            drop(child);
+            if !patient() {
+                return Ok(None);
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}
+
+/// Stopped when dropped, unless it has ended.
+pub(super) struct Process {
+    child: Shared,
+    own_group: bool,
+}
+
+impl Process {
+    /// In a group of its own, all that it starts is stopped with it, but it cannot ask questions on the terminal.
+    pub fn start(command: &mut Command, own_group: bool) -> io::Result<Self> {
+        if own_group {
+            platform::lead_group(command);
+        }
+        Ok(Self { child: Shared(Arc::new(Mutex::new(Some(command.stdin(Stdio::null()).spawn()?)))), own_group })
+    }
+
+    /// `None` if patience ran out first.
+    pub fn wait_while(&self, patient: impl FnMut() -> bool) -> io::Result<Option<ExitStatus>> {
+        self.child.wait_while(patient)
+    }
+
+    /// What it prints, if that was piped.
+    pub fn output(&self) -> Option<Output> {
+        Some(Output { pipe: self.child.lock().as_mut()?.stdout.take()?, child: self.child.clone() })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let Some(mut child) = self.child.lock().take() else { return };
+        platform::end(&child, self.own_group, Ending::Ask);
+        let asked = Instant::now();
+        while !platform::has_ended(&child) && asked.elapsed() < GRACE {
+            std::thread::sleep(POLL);
+        }
+        platform::end(&child, self.own_group, Ending::Force);
+        // One that cannot be killed, such as under sudo, is not waited for.
+        let _ = child.try_wait();
+    }
+}
+
+/// It ends in an error unless the command succeeded.
+pub(super) struct Output {
+    pipe: ChildStdout,
+    child: Shared,
+}
+
+impl Read for Output {
+    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
+        match self.pipe.read(to)? {
+            0 => match self.child.wait_while(|| true)?.filter(|status| !status.success()) {
+                Some(status) => Err(io::Error::other(format!("it ended with {status}"))),
+                None => Ok(0),
+            },
+            read => Ok(read),
+        }
+    }
+}

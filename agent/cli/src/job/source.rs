@@ -1,0 +1,153 @@
+//! From a job's options to what the engine reads.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context as _, Result, ensure};
+use holdfast_engine::Report;
+use holdfast_engine::backup::{Expressions, Files, Input, Origin, Rules, Source, Stream, Tar};
+use holdfast_engine::pattern::Patterns;
+use holdfast_engine::tree::{Kind, TreePath};
+
+use super::process::Process;
+use super::{Job, is_stdin, lists};
+use crate::exit::Exit;
+use crate::{platform, terminal};
+
+/// What is worked out once, however many vaults it goes to.
+pub(super) enum Plan {
+    Files(Files),
+    Stream(TreePath),
+    Tar(TreePath, Rules),
+}
+
+impl Job {
+    pub(super) fn plan(&self, report: &Report) -> Result<Plan> {
+        let saved_as = self.saved_as.as_ref().map(|place| place.0.clone());
+        if self.from_tar.is_some() {
+            return Ok(Plan::Tar(saved_as.unwrap_or_default(), self.rules()?));
+        }
+        if self.stdin || !self.command.is_empty() {
+            let name = self.stdin_filename.as_ref().map(|name| name.0.clone());
+            return Ok(Plan::Stream(name.unwrap_or_else(|| TreePath::from_slashes(b"stdin"))));
+        }
+        let (rules, mut origins) = (self.rules()?, self.origins()?);
+        if let (Some(path), [origin]) = (saved_as, &mut origins[..]) {
+            let stat = origin.stat().with_context(|| format!("cannot back up {}", origin.path))?;
+            ensure!(stat.kind == Kind::Folder || !path.is_root(), "only a folder can be saved as /");
+            origin.path = path;
+        }
+        self.warn_of_idle_patterns(&origins, report)?;
+        let mut files = Files::new(origins)?;
+        files.rules = rules;
+        Ok(Plan::Files(files))
+    }
+
+    fn origins(&self) -> Result<Vec<Origin>> {
+        let origin = |path: &Path| Origin::new(path).with_context(|| format!("cannot back up {}", path.display()));
+        let mut origins = self.sources.iter().map(|path| origin(path)).collect::<Result<Vec<_>>>()?;
+        let folder = if self.files_from.is_empty() { PathBuf::new() } else { std::path::absolute(self.folder())? };
+        for list in &self.files_from {
+            for path in lists::read_paths(list, self.null, &folder)? {
+                origins.push(origin(&path)?);
+            }
+        }
+        Ok(origins)
+    }
+
+    /// Patterns that are given directly come last, and so overrule those in files.
+    fn rules(&self) -> Result<Rules> {
+        let filed = self.exclude_file.iter().map(|file| lists::read_patterns(file)).collect::<Result<Vec<_>>>()?;
+        let patterns = filed.iter().flatten().chain(&self.exclude).map(|given| lists::anchored(given, self.folder()));
+        Ok(Rules {
+            patterns: Patterns::new(patterns.collect::<Result<Vec<_>>>()?)?,
+            expressions: Expressions::new(&self.exclude_regex.iter().map(|given| &given.0).collect::<Vec<_>>())?,
+            larger_than: self.exclude_larger_than.as_ref().map(|size| size.0),
+            caches: self.exclude_caches,
+            one_file_system: self.one_file_system,
+            ignore_files: self.ignore_file.iter().map(|name| name.0.clone()).collect(),
+        })
+    }
+
+    /// Those who know rsync write `/build` for a folder at the top of the source. Files of patterns are often shared
+    /// between backups, so theirs may well lie elsewhere.
+    fn warn_of_idle_patterns(&self, origins: &[Origin], report: &Report) -> Result<()> {
+        for given in &self.exclude {
+            let pattern = lists::anchored(given, self.folder())?;
+            let plain = pattern.split('/').take_while(|name| !name.contains(['*', '?', '[', '\\']));
+            let start = TreePath::from_slashes(plain.collect::<Vec<_>>().join("/").as_bytes());
+            let related = |origin: &Origin| start.starts_with(&origin.path) || origin.path.starts_with(&start);
+            if pattern.starts_with('/') && !origins.iter().any(related) {
+                report.warn(format!("the pattern '{}' leaves nothing out: {start} is in none of the sources", given.0));
+            }
+        }
+        Ok(())
+    }
+
+    /// What the cache and retention know the backup by, where its paths would vary or would say too little.
+    pub(super) fn identity(&self, plan: &Plan) -> Result<Option<Vec<u8>>> {
+        let bytes = |path: &Path| path.as_os_str().as_encoded_bytes().to_vec();
+        let absolute = |path: &PathBuf| std::path::absolute(path).map(|path| bytes(&path));
+        let command = self.command.iter().map(|word| bytes(word));
+        let (kind, parts): (_, Vec<_>) = match (&self.name, &self.filed, plan) {
+            (Some(name), ..) => ("name", vec![name.clone().into()]),
+            (_, Some(filed), _) => {
+                ("job", filed.other_file.as_deref().map(bytes).into_iter().chain([filed.name.clone().into()]).collect())
+            }
+            (.., Plan::Files(_)) if !self.files_from.is_empty() => {
+                ("lists", self.sources.iter().chain(&self.files_from).map(absolute).collect::<io::Result<_>>()?)
+            }
+            (.., Plan::Stream(_)) if self.stdin_filename.is_none() => ("command", command.collect()),
+            (.., Plan::Tar(path, _)) => {
+                let file = self.from_tar.as_ref().filter(|file| !is_stdin(file)).map(absolute).transpose()?;
+                ("tar", [path.to_slashes()].into_iter().chain(file).chain(command).collect())
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some([kind.into(), parts.join(&0)].join(&0)))
+    }
+
+    /// A source for one backup, and the command that feeds it.
+    pub(super) fn open(&self, plan: &Plan) -> Result<(Box<dyn Source>, Option<Process>)> {
+        Ok(match plan {
+            Plan::Files(files) => (Box::new(files.clone()), None),
+            Plan::Stream(path) => {
+                let (input, process) = self.input()?;
+                (Box::new(Stream { path: path.clone(), input }), process)
+            }
+            Plan::Tar(path, rules) => {
+                let (input, process) = self.input()?;
+                (Box::new(Tar { path: path.clone(), input, rules: rules.clone() }), process)
+            }
+        })
+    }
+
+    /// Arguments may hold secrets, so only the program is named.
+    pub(super) fn input_name(&self) -> String {
+        match (self.command.first(), self.from_tar.as_ref().filter(|file| !is_stdin(file))) {
+            (Some(program), _) => format!("the output of {}", program.display()),
+            (_, Some(file)) => file.display().to_string(),
+            _ => "standard input".to_owned(),
+        }
+    }
+
+    fn input(&self) -> Result<(Input, Option<Process>)> {
+        let name = self.input_name();
+        if let Some((program, arguments)) = self.command.split_first() {
+            let mut command = platform::program(program.as_os_str());
+            command.args(arguments).current_dir(self.folder()).stdout(Stdio::piped());
+            // On a terminal, ssh or pg_dump may have to ask for a password.
+            let process = Process::start(&mut command, !terminal::is_attended());
+            let process = process.with_context(|| format!("cannot run {}", program.display()))?;
+            return Ok((Input::new(name, process.output().expect("it is piped")), Some(process)));
+        }
+        let input = match self.from_tar.as_ref().filter(|file| !is_stdin(file)) {
+            Some(file) => Input::new(&name, File::open(file).with_context(|| format!("cannot read {name}"))?),
+            None if io::stdin().is_terminal() => return Err(Exit::Usage.with("pipe in what is to be saved")),
+            None => Input::new(name, io::stdin()),
+        };
+        Ok((input, None))
+    }
+}

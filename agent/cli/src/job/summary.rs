@@ -1,0 +1,102 @@
+//! What a backup, or a dry run, says that it did.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use holdfast_engine::backup::{Fate, Files, Saved};
+use holdfast_engine::tree::{Kind, TreePath};
+use holdfast_engine::{Error, Tally};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::terminal::{Terminal, count, json_time, path_json, size};
+
+pub(super) fn saved(context: &Context, saved: &Saved, vault: &Path, one_of_many: bool, took: Duration) -> Result<()> {
+    let (Saved { snapshot, parent, host, time, stats }, seconds) = (saved, took.as_secs_f64());
+    let mut lines = Vec::from_iter(one_of_many.then(|| format!("Vault   {}", vault.display())));
+    lines.extend([
+        format!("Found   {}, {}, {}", count(stats.files, "file"), count(stats.folders, "folder"), size(stats.bytes)),
+        format!("Read    {}, {}", count(stats.read_files, "file"), size(stats.read_bytes)),
+        format!("New     {}", size(stats.new_bytes)),
+        format!("Stored  {}", size(stats.stored_bytes)),
+    ]);
+    let mut json = json!({
+        "type": "summary", "snapshot": snapshot, "parent": parent, "host": host.name, "time": json_time(*time),
+        "vault": vault.to_string_lossy(), "complete": stats.missed == 0, "seconds": seconds, "files": stats.files,
+        "folders": stats.folders, "others": stats.others, "bytes": stats.bytes, "read_files": stats.read_files,
+        "read_bytes": stats.read_bytes, "new_bytes": stats.new_bytes, "stored_bytes": stats.stored_bytes,
+        "missed": stats.missed,
+    });
+    add_left_out(&context.report.tally, &mut json, &mut lines);
+    lines.push(match stats.missed {
+        0 => format!("Saved snapshot {snapshot:.8} in {seconds:.1} s"),
+        missed => {
+            format!("Saved an INCOMPLETE snapshot {snapshot:.8} in {seconds:.1} s: {} missed", count(missed, "path"))
+        }
+    });
+    context.terminal.summary(json, lines)
+}
+
+fn add_left_out(tally: &Tally, json: &mut Value, lines: &mut Vec<String>) {
+    let counters = [
+        ("excluded", &tally.excluded),
+        ("excluded_folders", &tally.excluded_folders),
+        ("excluded_bytes", &tally.excluded_bytes),
+        ("excluded_by_markers", &tally.excluded_by_markers),
+        ("vanished", &tally.vanished),
+    ];
+    counters.iter().for_each(|(name, counter)| json[name] = counter.get().into());
+    let [all, folders, bytes, by_markers, vanished] = counters.map(|(_, counter)| counter.get());
+    if all > 0 {
+        let files = (all > folders).then(|| format!("{} ({})", count(all - folders, "file"), size(bytes)));
+        let both = Vec::from_iter(files.into_iter().chain((folders > 0).then(|| count(folders, "folder"))));
+        let why = (by_markers > 0).then(|| format!("; {} by ignore files or cache tags", count(by_markers, "path")));
+        lines.push(format!("Left out {}{}", both.join(" and "), why.unwrap_or_default()));
+    }
+    lines.extend((vanished > 0).then(|| format!("Skipped {} deleted during the backup", count(vanished, "path"))));
+}
+
+pub(super) fn dry_run(context: &Context, files: &Files) -> Result<Exit> {
+    let (terminal, tally) = (&*context.terminal, &context.report.tally);
+    let list = !context.globals.quiet;
+    files.survey(&context.report, |path, fate| {
+        let printed = if list { print_fate(terminal, path, fate) } else { Ok(()) };
+        printed.map_err(|error| Error::Refused(error.to_string()))
+    })?;
+    let stats = tally.stats();
+    let (files, folders) = (count(stats.files, "file"), count(stats.folders, "folder"));
+    let mut lines = vec![format!("Would save {files}, {folders}, {}", size(stats.bytes))];
+    let mut json = json!({
+        "type": "summary", "dry_run": true, "snapshot": null, "complete": stats.missed == 0, "files": stats.files,
+        "folders": stats.folders, "others": stats.others, "bytes": stats.bytes, "missed": stats.missed,
+    });
+    add_left_out(tally, &mut json, &mut lines);
+    lines.extend((stats.missed > 0).then(|| format!("Would miss {}", count(stats.missed, "path"))));
+    terminal.result(json, lines)?;
+    Ok(Exit::complete_if(stats.missed == 0))
+}
+
+fn print_fate(terminal: &Terminal, path: &TreePath, fate: Fate) -> Result<()> {
+    let mut json = path_json(&path.to_slashes());
+    let line = match fate {
+        Fate::Saved { kind, bytes } => {
+            let is_folder = kind == Kind::Folder;
+            (json["type"], json["folder"], json["bytes"]) = ("included".into(), is_folder.into(), bytes.into());
+            format!("+ {path}{}", if is_folder && !path.is_root() { "/" } else { "" })
+        }
+        Fate::LeftOut(reason) => {
+            (json["type"], json["reason"]) = ("excluded".into(), reason.to_string().into());
+            format!("- {path} ({reason})")
+        }
+    };
+    terminal.result(json, [line])
+}
+
+pub(super) fn dry_stream(context: &Context, input: &str, path: &TreePath) -> Result<Exit> {
+    let mut json = path_json(&path.to_slashes());
+    (json["type"], json["dry_run"], json["snapshot"]) = ("summary".into(), true.into(), Value::Null);
+    context.terminal.result(json, [format!("Would save {input} as {path}; a dry run does not read it")])?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,38 @@
+//! A stream, such as a database dump, saved as one file.
+
+use super::{Feed, Input, Source};
+use crate::tree::{Head, Kind, Meta, Time, TreePath};
+use crate::{Result, platform};
+
+pub struct Stream {
+    /// Not the root.
+    pub path: TreePath,
+    pub input: Input,
+}
+
+impl Source for Stream {
+    fn paths(&self) -> Vec<TreePath> {
+        vec![self.path.clone()]
+    }
+
+    fn feed(&mut self, feed: &mut Feed) -> Result<()> {
+        let ((uid, gid), owners) = (platform::own_ids(), &feed.run.owners);
+        let meta = Meta { uid, gid, user: owners.user(uid), group: owners.group(gid), ..Meta::default() };
+        let head = |kind, mode| Head { kind, meta: Meta { mode, mtime: Time::now(), ..meta.clone() } };
+        let mut folder = TreePath::root();
+        for name in self.path.parent().names() {
+            folder = folder.join(name);
+            feed.entry(folder.clone(), head(Kind::Folder, 0o755))?;
+        }
+        feed.begin(self.path.clone(), head(Kind::File, 0o600), None)?;
+        let reading = self.input.open(&feed.run).map_err(|cause| self.input.failure(&feed.run, cause))?;
+        match feed.contents(reading)?.map_err(|cause| self.input.failure(&feed.run, cause))? {
+            0 => self.input.refuse_empty(),
+            _ => feed.end(),
+        }
+    }
+
+    fn can_repeat(&self) -> bool {
+        false
+    }
+}

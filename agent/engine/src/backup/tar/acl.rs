@@ -1,0 +1,65 @@
+//! POSIX ACLs, from the text in an archive to the extended attribute that Linux keeps them in.
+
+use crate::platform::Owners;
+use crate::tree::Meta;
+
+const VERSION: [u8; 4] = 2u32.to_le_bytes();
+const ENTRY_BYTES: usize = 8;
+const NO_ID: u32 = u32::MAX;
+/// As many as fit in one attribute.
+const MAX_ENTRIES: usize = 8191;
+
+/// Entries such as `user:ann:rw-`, between commas or on lines. A fourth field, if any, has the number for the name.
+pub(super) fn to_xattr(text: &[u8], owners: &Owners) -> Result<Vec<u8>, String> {
+    let text = String::from_utf8_lossy(text);
+    let lines = text.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split(','));
+    let entries = lines.map(str::trim).filter(|line| !line.is_empty()).map(|line| entry(line, owners));
+    let mut entries = entries.take(MAX_ENTRIES + 1).collect::<Result<Vec<_>, _>>()?;
+    if entries.len() > MAX_ENTRIES {
+        return Err(format!("it has more than {MAX_ENTRIES} entries"));
+    }
+    entries.sort_unstable();
+    let mut value = VERSION.to_vec();
+    for (tag, id, permissions) in entries {
+        value.extend([&tag.to_le_bytes()[..], &permissions.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    Ok(value)
+}
+
+pub(super) fn only_repeats_the_mode(xattr: &[u8]) -> bool {
+    xattr.len() <= VERSION.len() + 3 * ENTRY_BYTES
+}
+
+/// The kernel's tag, id and permissions.
+fn entry(line: &str, owners: &Owners) -> Result<(u16, u32, u16), String> {
+    let malformed = || format!("'{line}' is malformed");
+    let (kind, name, letters, number) = match line.split(':').collect::<Vec<_>>()[..] {
+        [kind, letters] => (kind, "", letters, ""),
+        [kind, name, letters] => (kind, name, letters, name),
+        [kind, name, letters, number] => (kind, name, letters, number),
+        _ => return Err(malformed()),
+    };
+    let local = || {
+        owners.ids(&Meta {
+            uid: NO_ID,
+            gid: NO_ID,
+            user: Some(name.into()),
+            group: Some(name.into()),
+            ..Meta::default()
+        })
+    };
+    let (tag, id) = match (kind, name) {
+        ("user" | "u", "") => (0x01, NO_ID),
+        ("user" | "u", _) => (0x02, number.parse().unwrap_or_else(|_| local().0)),
+        ("group" | "g", "") => (0x04, NO_ID),
+        ("group" | "g", _) => (0x08, number.parse().unwrap_or_else(|_| local().1)),
+        ("mask" | "m", "") => (0x10, NO_ID),
+        ("other" | "o", "") => (0x20, NO_ID),
+        _ => return Err(malformed()),
+    };
+    if id == NO_ID && !name.is_empty() {
+        return Err(format!("this machine has no {kind} {name}; make the archive with --xattrs too"));
+    }
+    let bits = [('r', 4), ('w', 2), ('x', 1)].into_iter().filter(|(letter, _)| letters.contains(*letter));
+    Ok((tag, id, bits.map(|(_, bit)| bit).sum()))
+}

@@ -1,0 +1,96 @@
+//! Where a member's data belongs, in each of the four forms that GNU tar has had for sparse files.
+
+use std::io::{self, Read};
+use std::ops::Range;
+
+use tar::{GnuExtSparseHeader, GnuSparseHeader, Header};
+
+use super::archive::{Archive, BLOCK};
+use super::damaged;
+use super::pax::{Records, number};
+
+const MAX_REGIONS: usize = 4 << 20;
+const MAX_DIGITS: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Layout {
+    pub size: u64,
+    /// In order, and not empty. The rest of the file is holes.
+    pub regions: Vec<Range<u64>>,
+}
+
+/// A file's size, and an offset and a length for each region.
+type Map = (u64, Vec<u64>);
+
+fn malformed() -> io::Error {
+    damaged("the map of a sparse file is malformed, or has over 4 million regions")
+}
+
+/// The map in the header, and in the blocks that follow it.
+pub(super) fn old_gnu_map(header: &Header, mut block: impl FnMut() -> io::Result<[u8; BLOCK]>) -> io::Result<Map> {
+    let (header, mut numbers) = (header.as_gnu().ok_or_else(malformed)?, Vec::new());
+    let mut add = |regions: &[GnuSparseHeader]| {
+        for region in regions.iter().filter(|region| !region.is_empty()) {
+            numbers.extend([region.offset()?, region.length()?]);
+        }
+        if numbers.len() > 2 * MAX_REGIONS { Err(malformed()) } else { Ok(()) }
+    };
+    add(&header.sparse)?;
+    let (mut more, mut extension) = (header.is_extended(), GnuExtSparseHeader::new());
+    while more {
+        *extension.as_mut_bytes() = block()?;
+        add(extension.sparse())?;
+        more = extension.is_extended();
+    }
+    Ok((header.real_size()?, numbers))
+}
+
+/// Leaves the archive at the start of the first region's data.
+pub(super) fn layout(old: Option<Map>, records: &Records, archive: &mut Archive<impl Read>) -> io::Result<Layout> {
+    let size = records.number("GNU.sparse.realsize")?.or(records.number("GNU.sparse.size")?);
+    let (size, numbers) = match (old, size, records.number("GNU.sparse.major")?) {
+        (Some(map), ..) => map,
+        (_, Some(size), Some(1)) => (size, map_in_data(archive)?),
+        (_, Some(size), None | Some(0)) => (size, map_in_records(records)?),
+        (_, None, None) => (archive.unread(), vec![0, archive.unread()]),
+        _ => return Err(malformed()),
+    };
+    let (mut regions, mut end, mut stored) = (Vec::new(), 0, 0);
+    for pair in numbers.chunks(2) {
+        let &[start, length] = pair else { return Err(malformed()) };
+        end = start.checked_add(length).filter(|&next| start >= end && next <= size).ok_or_else(malformed)?;
+        stored += length;
+        regions.extend((length > 0).then_some(start..end));
+    }
+    if stored == archive.unread() && size <= i64::MAX as u64 { Ok(Layout { size, regions }) } else { Err(malformed()) }
+}
+
+fn map_in_records(records: &Records) -> io::Result<Vec<u64>> {
+    if let Some(map) = records.get("GNU.sparse.map") {
+        return map.split(|&byte| byte == b',').map(number).collect();
+    }
+    let repeated = records.iter().filter(|(key, _)| matches!(*key, b"GNU.sparse.offset" | b"GNU.sparse.numbytes"));
+    repeated.map(|(_, value)| number(value)).collect()
+}
+
+/// A count of regions and then their numbers, one to a line, padded to a block.
+fn map_in_data(data: &mut impl Read) -> io::Result<Vec<u64>> {
+    let (mut numbers, mut digits, mut block) = (Vec::new(), Vec::new(), [0; BLOCK]);
+    loop {
+        data.read_exact(&mut block)?;
+        for byte in block {
+            if byte != b'\n' && digits.len() < MAX_DIGITS {
+                digits.push(byte);
+                continue;
+            }
+            numbers.push(number(&digits)?);
+            digits.clear();
+            if byte != b'\n' || numbers[0] > MAX_REGIONS as u64 {
+                return Err(malformed());
+            }
+            if numbers.len() as u64 > 2 * numbers[0] {
+                return Ok(numbers.split_off(1));
+            }
+        }
+    }
+}
