@@ -1,0 +1,52 @@
+"""The benchmark's command line."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from . import inputs, report
+from .compare import compare
+from .scale import Bench, scale
+from .tools import Holdfast, Tool, peers
+
+PARTS = [*inputs.DATASETS, "scale"]
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("scripts/bench", description="Prints Markdown. See docs/benchmark.md.")
+    parser.add_argument("parts", nargs="*", choices=PARTS, metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--quick", action="store_true", help="about an eighth of the data, once; for tuning")
+    parser.add_argument("--alone", action="store_true", help="leave out the peers")
+    parser.add_argument("--rounds", type=int, choices=range(1, 100), metavar="N", help="for the medians; default: 3")
+    parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), help="a tmpfs for the vaults and targets")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the comparison")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = arguments()
+    parts, rounds = args.parts or PARTS, args.rounds or (1 if args.quick else 3)
+    built = Path(os.environ["HOLDFAST_BENCH_INPUTS"]).absolute()
+    built.mkdir(parents=True, exist_ok=True)
+    kinds: list[type[Tool]] = [Holdfast, *([] if args.alone else peers())]
+    print(f"{os.process_cpu_count()} cores, medians of {rounds}: {'; '.join(kind.version() for kind in kinds)}.\n")
+
+    def dataset(name: str) -> inputs.Dataset:
+        print(f"preparing {name}", file=sys.stderr)
+        return inputs.DATASETS[name](built, args.quick)
+
+    with tempfile.TemporaryDirectory(dir=built) as disk, tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
+        if datasets := [dataset(name) for name in inputs.DATASETS if name in parts]:
+            print("".join(f"- {data.name}: {data.description}\n" for data in datasets))
+            results = compare(datasets, kinds, rounds, Path(disk) / "source", Path(scratch))
+            print(report.tables(results), flush=True)
+            if args.chart:
+                args.chart.write_text(report.chart(results))
+        bench = Bench(Path(disk), Path(scratch), rounds, 10 if args.quick else 1)
+        if "scale" in parts:
+            print(scale(bench, dataset("source"), dataset("media")), flush=True)
+
+
+main()

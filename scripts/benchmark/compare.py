@@ -1,0 +1,80 @@
+"""Holdfast and its peers, taking turns at every step so that all meet the same machine."""
+
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .inputs import Dataset
+from .measure import Cost, check_same, remove, warm
+from .tools import Tool
+
+
+@dataclass
+class Results:
+    """One value for each round, by step and then by tool."""
+
+    costs: defaultdict[str, dict[str, list[Cost]]] = field(default_factory=lambda: defaultdict(dict))
+    sizes: defaultdict[str, dict[str, list[float]]] = field(default_factory=lambda: defaultdict(dict))
+
+    def median_costs(self) -> dict[str, dict[str, Cost]]:
+        return {step: {t: Cost.median(costs) for t, costs in tools.items()} for step, tools in self.costs.items()}
+
+    def median_sizes(self) -> dict[str, dict[str, float]]:
+        return {step: {t: statistics.median(mib) for t, mib in tools.items()} for step, tools in self.sizes.items()}
+
+
+def checked_restore(tool: Tool) -> Cost:
+    cost = tool.restore()
+    check_same(tool.source, tool.target)
+    remove(tool.target)
+    return cost
+
+
+def one_round(data: Dataset, tools: list[Tool], source: Path, results: Results) -> None:
+    def record(step: str, action: Callable[[Tool], Cost]) -> None:
+        for tool in tools:
+            cost = action(tool)
+            print(f"{data.name}, {step}: {tool.name()} {cost.wall:.2f} s", file=sys.stderr)
+            results.costs[f"{data.name}, {step}"].setdefault(tool.name(), []).append(cost)
+
+    def record_size(step: str) -> None:
+        for tool in tools:
+            results.sizes[f"{data.name}, {step}"].setdefault(tool.name(), []).append(tool.stored_mib())
+
+    def lay_out(stage: int) -> None:
+        data.lay_out(stage, source)
+        warm(source)
+
+    lay_out(0)
+    for tool in tools:
+        tool.init()
+    record("first backup", Tool.backup)
+    record_size("after one backup")
+    if data.name == "source":
+        record("unchanged", Tool.backup)
+
+    later: dict[Tool, list[Cost]] = {tool: [] for tool in tools}
+    for stage in range(1, len(data.stages)):
+        lay_out(stage)
+        for tool in tools:
+            later[tool].append(tool.backup())
+    if len(data.stages) > 1:
+        record("second backup" if len(data.stages) == 2 else "later backups", lambda tool: Cost.total(later[tool]))
+        record_size("after all backups")
+    record("restore", checked_restore)
+
+
+def compare(datasets: list[Dataset], kinds: list[type[Tool]], rounds: int, source: Path, scratch: Path) -> Results:
+    results = Results()
+    for data in datasets:
+        for number in range(rounds):
+            tools = [kind(scratch / kind.name(), source) for kind in kinds]
+            turn = number % len(tools)
+            one_round(data, tools[turn:] + tools[:turn], source, results)
+            for tool in tools:
+                remove(tool.folder)
+        remove(source)
+    return results

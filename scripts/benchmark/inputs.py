@@ -1,0 +1,116 @@
+"""The data sets. Each is built once, and then laid out in the source folder one stage at a time."""
+
+import random
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .measure import MIB, files_in, remove, run
+
+SYSTEM_FOLDERS = ["/usr/bin", "/usr/share", "/usr/lib"]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    #: What it was made of here, for the report.
+    description: str
+    stages: list[Path]
+
+    def lay_out(self, stage: int, source: Path) -> None:
+        """Touch only the files whose contents differ, as an upgrade in place would."""
+        source.mkdir(parents=True, exist_ok=True)
+        run("rsync", "-rlpcS", "--delete", f"{self.stages[stage]}/", source)
+
+
+def once(folder: Path, build: Callable[[Path], None]) -> Path:
+    if not folder.exists():
+        unfinished = folder.with_name(f"{folder.name}.unfinished")
+        remove(unfinished)
+        unfinished.mkdir(parents=True)
+        build(unfinished)
+        unfinished.rename(folder)
+    return folder
+
+
+def debian_versions(package: str) -> list[str]:
+    """Those that apt offers, oldest first."""
+    lines = run("apt-cache", "madison", package).splitlines()
+    return [line.split("|")[1].strip() for line in reversed(lines) if line.endswith("Packages")]
+
+
+def kernel(inputs: Path, package: str, version: str) -> Path:
+    def build(folder: Path) -> None:
+        download = folder / ".download"
+        download.mkdir()
+        run("apt-get", "download", f"{package}={version}", cwd=download)
+        run("dpkg-deb", "-x", next(download.glob("*.deb")), download)
+        run("tar", "-xf", download / f"usr/src/{package}.tar.xz", "--strip-components=1", "-C", folder)
+        remove(download)
+
+    return once(inputs / f"linux-{version}", build)
+
+
+def source(inputs: Path, quick: bool) -> Dataset:
+    releases = [("linux-source-6.1", version) for version in debian_versions("linux-source-6.1")[-3:]]
+    releases += [("linux-source-6.12", version) for version in debian_versions("linux-source-6.12")[-1:]]
+    if len(releases) < 4:
+        raise SystemExit("the source set needs Debian 12's apt, with its security suite, after apt-get update")
+    stages = [kernel(inputs, *release) / ("drivers/net" if quick else "") for release in releases]
+    return Dataset("source", "Linux " + ", ".join(version for _, version in releases), stages)
+
+
+def copy_system_files(groups: list[tuple[Path, int]]) -> None:
+    """Fill each folder with that many bytes of this machine's own files, all different ones."""
+    files = (file for top in SYSTEM_FOLDERS for file in sorted(files_in(Path(top))))
+    for folder, wanted in groups:
+        while wanted > 0:
+            file = next(files, None)
+            if file is None:
+                raise SystemExit(f"the image needs more files than there are in {', '.join(SYSTEM_FOLDERS)}")
+            if file.is_file() and not file.is_symlink() and file.stat().st_size <= wanted + 10 * MIB:
+                copy = folder / file.relative_to("/")
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+                wanted -= copy.stat().st_size
+
+
+def image(inputs: Path, quick: bool) -> Dataset:
+    shrink = 8 if quick else 1
+    size = (4 << 30) // shrink
+
+    def build(folder: Path) -> None:
+        first, second = folder / "0/disk.img", folder / "1/disk.img"
+        first.parent.mkdir()
+        second.parent.mkdir()
+        copy_system_files([(folder / "held", 1_700_000_000 // shrink), (folder / "added", 100_000_000 // shrink)])
+        run("mkfs.ext4", "-q", "-b", "4096", "-d", folder / "held", first, f"{size >> 10}k")
+        run("cp", "--sparse=always", first, second)
+        writes = (f'write "{file}" added-{n}\n' for n, file in enumerate(sorted(files_in(folder / "added"))))
+        (folder / "commands").write_text("".join(writes))
+        run("debugfs", "-w", "-f", folder / "commands", second)
+        chance = random.Random(1)
+        with second.open("r+b") as disk:
+            for block in chance.sample(range(size // 4096), 500 // shrink):
+                disk.seek(block * 4096)
+                disk.write(chance.randbytes(4096))
+        remove(folder / "held")
+        remove(folder / "added")
+
+    folder = once(inputs / f"image-{size >> 20}", build)
+    return Dataset("image", f"a sparse ext4 image of {size >> 20} MiB", [folder / "0", folder / "1"])
+
+
+def media(inputs: Path, quick: bool) -> Dataset:
+    total = 250_000_000 if quick else 2_000_000_000
+
+    def build(folder: Path) -> None:
+        chance, left = random.Random(2), total
+        while left > 0:
+            left -= (folder / f"{total - left:010}.bin").write_bytes(chance.randbytes(chance.randint(10**6, 7 * 10**6)))
+
+    return Dataset("media", f"{total // 10**6} MB of random files", [once(inputs / f"media-{total}", build)])
+
+
+DATASETS = {"source": source, "image": image, "media": media}
