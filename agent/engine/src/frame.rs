@@ -3,23 +3,16 @@
 //! The payload is the chunks, their lengths and their count. The plaintext is the payload, compressed if that helps,
 //! zeros up to a multiple of 4 KiB, the compressed length and a codec byte. Numbers are 4 bytes, big-endian.
 
-use std::cell::RefCell;
-
 use holdfast_protocol::FormatError;
-use holdfast_protocol::pack::{MAX_FRAME_BYTES, MAX_FRAME_CHUNKS};
-use zstd::bulk::{Compressor, Decompressor};
+use holdfast_protocol::pack::MAX_FRAME_CHUNKS;
 
+use crate::compress::{compress, inflate};
 use crate::keys::{FrameKey, TAG_BYTES};
 
 const PADDING_BYTES: usize = 4096;
 const TRAILER_BYTES: usize = 5;
 const RAW: u8 = 0;
 const ZSTD: u8 = 1;
-
-thread_local! {
-    static COMPRESSOR: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
-}
 
 /// A frame's chunks in the clear, by slot.
 #[derive(Default)]
@@ -62,7 +55,12 @@ impl Chunks {
         payload.extend(ends.iter().zip(starts).flat_map(|(end, start)| (end - start).to_be_bytes()));
         payload.extend((ends.len() as u32).to_be_bytes());
 
-        let (mut body, codec) = compress(&payload, level).map_or((payload, RAW), |compressed| (compressed, ZSTD));
+        let compressed = compress(&payload, level, |compressed| {
+            let mut body = Vec::with_capacity(stored_len(compressed.len()));
+            body.extend_from_slice(compressed);
+            Some(body).filter(|body| stored_len(body.len()) < stored_len(payload.len()))
+        });
+        let (mut body, codec) = compressed.map_or((payload, RAW), |compressed| (compressed, ZSTD));
         let length = body.len();
         body.resize(stored_len(length) - TRAILER_BYTES - TAG_BYTES, 0);
         body.extend((length as u32).to_be_bytes());
@@ -109,28 +107,4 @@ fn malformed() -> FormatError {
 
 fn stored_len(body_len: usize) -> usize {
     (body_len + TRAILER_BYTES + TAG_BYTES).next_multiple_of(PADDING_BYTES)
-}
-
-/// `None` when it saves nothing.
-fn compress(payload: &[u8], level: i32) -> Option<Vec<u8>> {
-    COMPRESSOR.with_borrow_mut(|(compressor, scratch)| {
-        scratch.clear();
-        scratch.reserve(zstd::zstd_safe::compress_bound(payload.len()));
-        compressor.set_compression_level(level).ok()?;
-        let stored = stored_len(compressor.compress_to_buffer(payload, scratch).ok()?);
-        (stored < stored_len(payload.len())).then(|| {
-            let mut body = Vec::with_capacity(stored);
-            body.extend_from_slice(scratch);
-            body
-        })
-    })
-}
-
-fn inflate(body: &[u8]) -> Result<Vec<u8>, FormatError> {
-    let size = zstd::zstd_safe::get_frame_content_size(body).ok().flatten();
-    let size = size.filter(|&size| size <= MAX_FRAME_BYTES as u64);
-    let size = size.ok_or_else(|| FormatError::damaged("it does not say that it inflates to at most 16 MiB"))?;
-    let mut payload = Vec::with_capacity(size as usize);
-    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(body, &mut payload)).map_err(FormatError::damaged)?;
-    Ok(payload)
 }

@@ -6,6 +6,7 @@ pub mod backup;
 mod cache;
 mod chunker;
 mod client;
+mod compress;
 mod error;
 pub mod frame;
 pub mod keys;

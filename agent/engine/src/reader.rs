@@ -130,13 +130,16 @@ impl Reader {
         let ranges = || numbers.iter().filter_map(|&number| find(&location, number)).map(Frame::range);
         let (start, end) = (ranges().map(|range| range.start).min(), ranges().map(|range| range.end).max());
         let (start, end) = start.zip(end).unwrap_or_default();
-        let bytes = if start < end { self.client.transport.get(&location.get, start..end)? } else { Vec::new() };
+        let mut bytes = if start < end { self.client.transport.get(&location.get, start..end)? } else { Vec::new() };
         self.client.report.tally.fetched_bytes.add(bytes.len() as u64);
-        let stored = |number| {
+        let mut stored = |number| {
             let frame = find(&location, number).ok_or("the pack lacks it")?;
-            let at = (frame.range().start - start) as usize;
-            let bytes = bytes.get(at..at + frame.length as usize).ok_or("the pack is cut short")?;
-            Ok((frame.key.and_then(|key| location.keys.get(usize::from(key))).cloned(), bytes.to_vec()))
+            let (at, length) = ((frame.range().start - start) as usize, frame.length as usize);
+            let bytes = match numbers.len() == 1 && bytes.len() == length {
+                true => std::mem::take(&mut bytes),
+                false => bytes.get(at..at + length).ok_or("the pack is cut short")?.to_vec(),
+            };
+            Ok((frame.key.and_then(|key| location.keys.get(usize::from(key))).cloned(), bytes))
         };
         Ok(numbers.iter().map(|&frame| Fetched { at: FrameRef { pack, frame }, stored: stored(frame) }).collect())
     }

@@ -16,13 +16,13 @@ use crate::frame::Chunks;
 use crate::keys::PackKey;
 use crate::{Error, Result, Task};
 
-const DATA_FRAME_BYTES: usize = 2 << 20;
+const DATA_FRAME_BYTES: usize = 4 << 20;
 /// Smaller, since finding one path fetches a frame for each level of the tree.
 const TREE_FRAME_BYTES: usize = 1 << 20;
 /// Keeps a pack's catalog row small.
 const PACK_FRAMES: usize = 256;
 /// However wrong the estimate, this many more frames cannot take a pack past its limit.
-const MAX_SEALING: usize = 48;
+const MAX_SEALING: usize = 40;
 
 struct OpenPack {
     id: PackId,

@@ -49,14 +49,13 @@ impl Uploader {
         }
     }
 
-    /// Uploads the parts that `assemble` returns. It waits while too many uploads are under way.
+    /// Uploads the parts that `assemble` returns. It then waits until there is room in memory for another pack.
     pub fn upload(
         &mut self,
         pack: PackId,
         chunks: usize,
         assemble: impl FnOnce() -> Vec<Vec<u8>> + Send + 'static,
     ) -> Result<()> {
-        self.advance(UPLOADS_UNDER_WAY - 1)?;
         let client = self.run.client.clone();
         let task = self
             .run
@@ -64,7 +63,7 @@ impl Uploader {
             .io
             .spawn(move || client.upload(pack, &assemble().iter().map(Vec::as_slice).collect::<Vec<_>>()));
         self.uploading.push_back((pack, chunks, task));
-        Ok(())
+        self.advance(UPLOADS_UNDER_WAY - 1)
     }
 
     /// Notices what has finished or failed, and starts a checkpoint if one is due.

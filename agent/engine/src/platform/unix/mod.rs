@@ -2,6 +2,7 @@
 //! no limit and a symlink on the way is never followed.
 
 mod attributes;
+mod memory;
 mod owners;
 mod priority;
 mod read;
@@ -15,6 +16,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path};
 
 pub use attributes::{Subject, apply, xattrs};
+pub use memory::share_heaps;
 pub use owners::Owners;
 pub use priority::lower_priority;
 pub use read::{data_after, stat, stat_path};

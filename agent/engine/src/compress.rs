@@ -1,0 +1,73 @@
+//! zstd, with one context for each thread.
+
+use std::cell::RefCell;
+
+use holdfast_protocol::FormatError;
+use holdfast_protocol::pack::MAX_FRAME_BYTES;
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::{self, CParameter};
+
+/// zstd's own default, and ours.
+const DEFAULT_LEVEL: i32 = 3;
+/// Photos and videos come in long runs. Within one, a few samples decide whether a large payload is worth a try.
+const SAMPLED_FROM_BYTES: usize = 1 << 20;
+const SAMPLE_BYTES: usize = 1 << 10;
+const SAMPLE_EVERY_BYTES: usize = 32 << 10;
+
+#[derive(Default)]
+struct Squeezer {
+    zstd: Compressor<'static>,
+    output: Vec<u8>,
+    last_was_futile: bool,
+}
+
+thread_local! {
+    static SQUEEZER: RefCell<Squeezer> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
+impl Squeezer {
+    /// Returns whether the output is smaller than the input.
+    fn squeeze(&mut self, input: &[u8], level: i32) -> bool {
+        // The window covers a whole frame. At the default level, tables of half zstd's size stay in the CPU's cache,
+        // which saves an eighth of the time for under 1% more bytes. Zero leaves the choice to zstd.
+        let (hash_log, chain_log) = if level == DEFAULT_LEVEL { (16, 15) } else { (0, 0) };
+        let parameters = [
+            CParameter::CompressionLevel(level),
+            CParameter::WindowLog(23),
+            CParameter::HashLog(hash_log),
+            CParameter::ChainLog(chain_log),
+        ];
+        self.output.clear();
+        self.output.reserve(zstd_safe::compress_bound(input.len()));
+        parameters.into_iter().all(|parameter| self.zstd.set_parameter(parameter).is_ok())
+            && self.zstd.compress_to_buffer(input, &mut self.output).is_ok_and(|length| length < input.len())
+    }
+
+    fn is_promising(&mut self, payload: &[u8], level: i32) -> bool {
+        if !self.last_was_futile || payload.len() < SAMPLED_FROM_BYTES || level > DEFAULT_LEVEL {
+            return true;
+        }
+        let samples: Vec<_> = payload.chunks_exact(SAMPLE_EVERY_BYTES).map(|part| &part[..SAMPLE_BYTES]).collect();
+        self.squeeze(&samples.concat(), level)
+    }
+}
+
+/// Gives `keep` the compressed payload, unless compression saves nothing. `keep` may find the saving too small.
+pub fn compress<T>(payload: &[u8], level: i32, keep: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+    SQUEEZER.with_borrow_mut(|squeezer| {
+        let smaller = squeezer.is_promising(payload, level) && squeezer.squeeze(payload, level);
+        let kept = smaller.then(|| keep(&squeezer.output)).flatten();
+        squeezer.last_was_futile = kept.is_none();
+        kept
+    })
+}
+
+pub fn inflate(body: &[u8]) -> Result<Vec<u8>, FormatError> {
+    let size = zstd_safe::get_frame_content_size(body).ok().flatten();
+    let size = size.filter(|&size| size <= MAX_FRAME_BYTES as u64);
+    let size = size.ok_or_else(|| FormatError::damaged("it does not say that it inflates to at most 16 MiB"))?;
+    let mut payload = Vec::with_capacity(size as usize);
+    DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress_to_buffer(body, &mut payload)).map_err(FormatError::damaged)?;
+    Ok(payload)
+}
