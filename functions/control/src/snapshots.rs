@@ -10,6 +10,9 @@ use crate::catalog::{ClaimRow, Object, SnapshotRow, Tx};
 use crate::error::Result;
 use crate::store::Vault;
 
+/// So many rows of the largest size fit one transaction.
+pub const SNAPSHOTS_PER_WRITE: usize = 10;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fate {
     /// The time of the last entry about it.

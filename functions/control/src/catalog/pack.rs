@@ -37,7 +37,6 @@ tables! {
         /// For a manifest, the packs whose footers it holds.
         pub describes: Vec<PackId>,
         /// How many chunks it was stored with, which tells how much work its index rows are.
-        #[serde(default)]
         pub chunks: usize,
     }
 

@@ -109,7 +109,6 @@ tables! {
         pub first: bool,
         /// When it was committed, abandoned or expired. That is final.
         pub ended: Option<Timestamp>,
-        #[serde(default)]
         pub committed: bool,
     }
 
@@ -128,7 +127,6 @@ tables! {
         pub record: Object,
         /// All that it needs is locked at least until then.
         pub locked_until: Timestamp,
-        #[serde(default)]
         pub fate: Fate,
         /// How far an `undelete` has got with the locks.
         pub undeleting: Option<Cover>,

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_protocol::pack::Footer;
 use holdfast_protocol::{ChunkId, PackId, PackKind, Place};
 
 use crate::catalog::{JobRow, PackRow};
@@ -13,24 +12,34 @@ use crate::store::Vault;
 /// A row that keeps changing is left to whoever is changing it.
 const ROUNDS: usize = 3;
 
-/// Every chunk that a footer lists, with its place.
-pub fn places(footer: &Footer) -> impl Iterator<Item = (ChunkId, Place)> + '_ {
-    footer.frames.iter().zip(&footer.chunks).flat_map(|(frame, slots)| {
-        (0..).zip(&slots.0).map(|(slot, &chunk)| (chunk, Place { pack: footer.pack, frame: frame.number, slot }))
-    })
-}
-
 impl Vault<'_> {
+    /// The chunks in the `wanted` frames of a pack, with their places. With no readable footer, there are none.
+    pub fn chunks_in(
+        &self,
+        pack: PackId,
+        row: &PackRow,
+        wanted: impl Fn(u16) -> bool,
+    ) -> Result<Vec<(ChunkId, Place)>> {
+        let Some(Ok(footer)) = (row.chunks > 0).then(|| unless_damaged(self.footer_of(pack, row))).transpose()? else {
+            return Ok(Vec::new());
+        };
+        let frames =
+            footer.frames.iter().map(|frame| frame.number).zip(footer.chunks).filter(|(frame, _)| wanted(*frame));
+        Ok(frames
+            .flat_map(|(frame, slots)| {
+                (0..).zip(slots.0).map(move |(slot, chunk)| (chunk, Place { pack, frame, slot }))
+            })
+            .collect())
+    }
+
     /// Indexes more of a job's data packs, and returns whether any are left.
     pub(super) fn index_job(&self, job: &JobRow, indexed: &mut usize) -> Result<bool> {
         let data: Vec<PackId> = job.packs.iter().copied().filter(|id| id.kind() == Some(PackKind::Data)).collect();
         let rows = self.get_many::<PackRow>(data.iter().skip(*indexed).copied())?;
         let mut chunks = Vec::new();
         while let Some(id) = data.get(*indexed).filter(|_| chunks.len() < self.options.chunks_per_step.max(1)) {
-            if let Some(row) = rows.get(id)
-                && let Ok(footer) = unless_damaged(self.footer_of(*id, row))?
-            {
-                chunks.extend(places(&footer).filter(|(_, place)| row.frame(place.frame).is_some()));
+            if let Some(row) = rows.get(id) {
+                chunks.extend(self.chunks_in(*id, row, |frame| row.frame(frame).is_some())?);
             }
             *indexed += 1;
         }

@@ -9,7 +9,6 @@ use holdfast_protocol::api::{ApiError, ErrorCode, Progress};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::index::places;
 use crate::Control;
 use crate::catalog::{JobKey, JobRow};
 use crate::cover::Cover;

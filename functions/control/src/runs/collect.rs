@@ -9,8 +9,7 @@ use super::report::Notes;
 use super::scan::{InUse, PackShard};
 use super::shard::{Cursor, Outcome, Pass};
 use crate::catalog::{Life, PackRow, QuarantineRow, partition_of};
-use crate::error::{Result, is_transient, unless_damaged};
-use crate::ingest::places;
+use crate::error::{Result, is_transient};
 use crate::locks::PACKS_PER_WRITE;
 
 /// Rule 6: a lease from the epoch in which a frame was condemned, or before, may have been offered the frame.
@@ -81,7 +80,12 @@ impl Pass<'_> {
         for batch in changing.chunks(PACKS_PER_WRITE) {
             let changed = self.fenced(|tx| {
                 tx.load::<PackRow>(batch)?;
-                let change = |id: &PackId| tx.edit(id, |row: &mut PackRow| (*row = judged(*id, row), row.clone()).1);
+                let change = |id: &PackId| {
+                    tx.edit(id, |row: &mut PackRow| {
+                        *row = judged(*id, row);
+                        row.clone()
+                    })
+                };
                 batch.iter().map(change).collect::<Result<Vec<_>>>()
             })?;
             for (id, after) in batch.iter().zip(changed) {
@@ -111,11 +115,7 @@ impl Pass<'_> {
         for batch in work.chunks(PACKS_PER_WRITE) {
             let chunks = self.each(batch, |(id, row, swept)| {
                 // With no readable footer its index rows stay. They are harmless, since a lookup reads the pack's row.
-                let footer = (row.chunks > 0)
-                    .then(|| unless_damaged(self.footer_of(*id, row)))
-                    .transpose()?
-                    .and_then(Result::ok);
-                Ok(Vec::from_iter(footer.iter().flat_map(places).filter(|(_, place)| swept.contains(&place.frame))))
+                self.chunks_in(*id, row, |frame| swept.contains(&frame))
             })?;
             self.unindex(chunks.concat())?;
             let after = self.fenced(|tx| {

@@ -13,9 +13,7 @@ use super::scan::PackShard;
 use super::shard::{Cursor, Outcome, Pass};
 use crate::catalog::{CopyRow, PackRow, SnapshotRow};
 use crate::error::{Result, is_transient, unless_damaged};
-
-/// So many rows of the largest size fit one transaction.
-const SNAPSHOTS_PER_WRITE: usize = 10;
+use crate::snapshots::SNAPSHOTS_PER_WRITE;
 
 /// Counts how many of a snapshot's frames are in a set, reading each segment once.
 pub struct Affected {

@@ -10,7 +10,6 @@ use holdfast_protocol::{FrameRef, PackId, PackKind, Timestamp, paths};
 use super::note_ignored;
 use crate::catalog::{FilledRow, HintRow, LeaseRow, Life, Object, PACK_PARTITIONS, PackRow, QuarantineRow};
 use crate::error::{Result, unless_damaged};
-use crate::ingest::places;
 use crate::locks::PACKS_PER_WRITE;
 use crate::ports::{Stored, Version};
 use crate::runs::listing::Versions;
@@ -211,15 +210,8 @@ impl Pass<'_> {
                 }
                 Ok(())
             })?;
-            let chunks = self.each(batch, |(id, row)| {
-                let footer = (row.chunks > 0)
-                    .then(|| unless_damaged(self.footer_of(**id, row)))
-                    .transpose()?
-                    .and_then(Result::ok);
-                Ok(Vec::from_iter(
-                    footer.iter().flat_map(places).filter(|(_, place)| in_use.is_needed(**id, place.frame)),
-                ))
-            })?;
+            let chunks =
+                self.each(batch, |(id, row)| self.chunks_in(**id, row, |frame| in_use.is_needed(**id, frame)))?;
             self.index(&chunks.concat())?;
         }
         Ok(())

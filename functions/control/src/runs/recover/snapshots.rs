@@ -6,9 +6,7 @@ use super::note_ignored;
 use crate::catalog::{ClaimRow, FateRow, HostNameRow, HostRow, SnapshotRow, Tx};
 use crate::error::Result;
 use crate::runs::shard::{Cursor, Outcome, Pass};
-
-/// So many rows of the largest size fit one transaction.
-const SNAPSHOTS_PER_WRITE: usize = 10;
+use crate::snapshots::SNAPSHOTS_PER_WRITE;
 
 impl Pass<'_> {
     pub(in crate::runs) fn read_snapshots(&self, prefix: &str, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {

@@ -1,0 +1,9 @@
+//! The calls and workflows, end to end, on ports in memory.
+
+mod backup;
+mod collection;
+mod harness;
+mod locks;
+mod recovery;
+mod retention;
+mod verification;
