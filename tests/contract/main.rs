@@ -1,6 +1,7 @@
 //! The contract on the adapters that need no service. `tests/stack` runs the same suite on AWS's.
 
 mod folder;
+mod memory;
 mod suite;
 
 use holdfast_control::ports::Ports;

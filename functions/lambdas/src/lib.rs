@@ -8,6 +8,9 @@ use holdfast_control::Options;
 use holdfast_control::ports::{Ports, Workflow};
 use holdfast_protocol::Seconds;
 
+/// Few enough to finish within Lambda's 15 minutes on a throttled table. A step that is cut off starts again.
+const CHUNKS_PER_STEP: usize = 10_000;
+
 pub fn variable(name: &str) -> Result<String> {
     std::env::var(name).with_context(|| format!("cannot read the function's variable {name}"))
 }
@@ -23,5 +26,5 @@ pub fn ports(aws: &Aws, machines: BTreeMap<Workflow, String>) -> Result<Ports> {
 
 pub fn options() -> Result<Options> {
     let days: u32 = variable("HOLDFAST_MAX_LOCK_DAYS")?.parse().context("HOLDFAST_MAX_LOCK_DAYS is not a number")?;
-    Ok(Options { max_lock: Some(Seconds::days(days.into())), ..Options::default() })
+    Ok(Options { max_lock: Some(Seconds::days(days.into())), chunks_per_step: CHUNKS_PER_STEP, ..Options::default() })
 }

@@ -5,12 +5,13 @@ use std::time::Duration;
 use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, Forbidden, NoVault, NotFound, Unauthorized};
 use holdfast_protocol::api::Role::{Admin, Backup, Monitor, Restore};
 use holdfast_protocol::api::{
-    Abandon, AddHost, AddToken, Call, Checkpoint, Confirm, CreateVault, Enroll, GetKeyring, GetVault, Invite,
-    ListHosts, ListKeyrings, ListSnapshots, Locate, Lookup, OpenLease, Poll, ReadLog, ReadSegment, Role, SetKeyring,
-    SignUploads,
+    Abandon, AddHost, AddToken, Call, Checkpoint, ClearDamage, Confirm, CreateVault, Enroll, Forget, GetKeyring,
+    GetPolicy, GetRun, GetVault, Hold, Invite, ListDamage, ListHosts, ListKeyrings, ListRuns, ListSnapshots, Locate,
+    Lookup, OpenLease, Poll, PreviewPolicy, ReadLog, ReadSegment, ReportDamage, Role, SetKeyring, SetPolicy,
+    SignUploads, SnapshotRef, StartRun, Task, Undelete,
 };
 use holdfast_protocol::records::{SealedKeyring, Settings};
-use holdfast_protocol::{Bytes, LeaseId, Seconds};
+use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds};
 
 use super::client::{Client, Pack, digest, new_token, new_vault};
 use super::{Backend, unique};
@@ -48,6 +49,25 @@ fn lease_routes(pack: &Pack) -> Vec<Route> {
     ]
 }
 
+/// The calls that look after a snapshot, in an order in which an administrator can make them all.
+fn care_routes(snapshot: SnapshotRef) -> Vec<Route> {
+    let id = RunId(unique());
+    vec![
+        route(GetPolicy { host: None }, WATCHERS),
+        route(SetPolicy { host: None, policy: None }, &[Admin]),
+        route(PreviewPolicy { host: snapshot.host, policy: None, after: None }, WATCHERS),
+        route(Forget { snapshots: vec![snapshot] }, &[Admin]),
+        route(Undelete { snapshot }, &[Admin]),
+        route(Hold { snapshots: vec![snapshot], held: true }, &[Admin]),
+        route(ReportDamage { frames: FrameSet::default() }, READERS),
+        route(ClearDamage { frames: FrameSet::default() }, &[Admin]),
+        route(ListDamage { after: None }, WATCHERS),
+        route(StartRun { id, task: Task::Renew }, &[Admin]),
+        route(GetRun { id }, WATCHERS),
+        route(ListRuns { after: None }, WATCHERS),
+    ]
+}
+
 pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     let (admin, neighbour, proof) = (Client::admin(backend), backend.neighbour(), new_token());
     let keyring = SealedKeyring { serial: 2, ..admin.call(&GetKeyring {}).unwrap() };
@@ -75,7 +95,8 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
         route(Locate { packs: vec![pack.id()] }, READERS),
         route(OpenLease { parent: None }, &[Backup]),
     ];
-    for (name, body, roles) in routes.into_iter().chain(lease_routes(&pack)) {
+    let care = care_routes(SnapshotRef { host: snapshot.host, id: snapshot.id });
+    for (name, body, roles) in routes.into_iter().chain(lease_routes(&pack)).chain(care) {
         for token in strangers.clone() {
             assert_eq!(Client { backend, token }.post(name, &body), Err(Unauthorized), "{name}");
         }
