@@ -1,12 +1,17 @@
 //! The `holdfast` command.
 
+mod browse;
 mod commands;
 mod context;
 mod direct;
+#[cfg(test)]
+mod examples;
 mod exit;
 mod home;
 mod job;
 mod limits;
+#[cfg(target_os = "linux")]
+mod mount;
 mod parse;
 mod passphrase;
 mod platform;

@@ -49,3 +49,8 @@ pub fn has_ended(child: &Child) -> bool {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     !matches!(waitid(WaitId::Pid(Pid::from_child(child)), options), Ok(None))
 }
+
+/// Standard output, without the search for line ends that `std::io::stdout` makes in all that is written.
+pub fn raw_output() -> std::io::Result<std::fs::File> {
+    Ok(std::os::fd::AsFd::as_fd(&std::io::stdout()).try_clone_to_owned()?.into())
+}

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use holdfast_engine::platform;
-use holdfast_engine::tree::TreePath;
+use holdfast_engine::tree::{Cover, Cursor, Root, TreePath};
+use holdfast_engine::{Reader, platform};
 use holdfast_protocol::api::Listed;
 use holdfast_protocol::records::Snapshot;
 use holdfast_protocol::{HostId, Timestamp};
 
 use crate::exit::Exit;
 use crate::parse;
+use crate::terminal::local_time;
+use crate::vault::Vault;
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -24,6 +27,9 @@ pub struct Filter {
     /// Only snapshots from before this time, such as 2026-03-14, '2026-03-14 09:30' or '3d ago'
     #[arg(long, value_name = "TIME", value_parser = parse::time)]
     before: Option<Timestamp>,
+    /// Only snapshots from this time or later
+    #[arg(long, value_name = "TIME", value_parser = parse::time, visible_alias = "since")]
+    after: Option<Timestamp>,
 }
 
 impl Filter {
@@ -31,7 +37,107 @@ impl Filter {
         self.host.as_ref().is_none_or(|host| *host == snapshot.host_name)
             && self.tags.iter().all(|tag| snapshot.contents.tags.contains(tag))
             && self.before.is_none_or(|before| snapshot.time < before)
+            && self.after.is_none_or(|after| snapshot.time >= after)
     }
+}
+
+/// The snapshots of a vault, and the means to read them.
+pub struct History {
+    pub reader: Arc<Reader>,
+    /// Oldest first.
+    pub all: Vec<Listed>,
+    pub this_host: Option<HostId>,
+}
+
+impl History {
+    pub fn open(vault: &Vault) -> Result<Self> {
+        let reader = vault.reader()?;
+        let (all, this_host) = (reader.client.snapshots()?, vault.enrolment()?.map(|enrolment| enrolment.host.id));
+        Ok(Self { reader, all, this_host })
+    }
+
+    /// Those outside the trash that `filter` admits, oldest first.
+    pub fn listed(&self, filter: &Filter) -> Vec<&Listed> {
+        self.all.iter().filter(|listed| listed.trashed.is_none() && filter.admits(&listed.snapshot)).collect()
+    }
+
+    /// [`Self::listed`], opened. One that is damaged is reported as missed.
+    pub fn roots(&self, filter: &Filter) -> Result<Vec<(&Snapshot, Root)>> {
+        let mut roots = Vec::new();
+        for Listed { snapshot, .. } in self.listed(filter) {
+            match self.reader.root(snapshot) {
+                Ok(root) => roots.push((snapshot, root)),
+                Err(error) if error.is_damage() => self.reader.client.report.miss(&TreePath::root(), error),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(roots)
+    }
+
+    /// Whether the backup set out to save `path`, or something below it.
+    pub fn touches(&self, snapshot: &Snapshot, path: &TreePath) -> Result<bool> {
+        let root = self.reader.root(snapshot)?;
+        match root.covers(path) {
+            Some(Cover::Unknown) => self.holds(&root, path),
+            cover => Ok(cover.is_some()),
+        }
+    }
+
+    /// Damage counts as yes, so that it is met and named, not passed over.
+    fn holds(&self, root: &Root, path: &TreePath) -> Result<bool> {
+        match Cursor::open(&self.reader, &root.tree, path) {
+            Ok(mut entries) => Ok(entries.next().is_some()),
+            Err(error) if error.is_damage() => Ok(true),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Like [`Snap::pick`], but `latest:/path` is the host's newest snapshot that covers the path.
+    pub fn pick(&self, snap: &Snap, filter: &Filter) -> Result<(&Snapshot, Root)> {
+        let newest = &snap.pick(&self.all, filter, self.this_host)?.snapshot;
+        let covering = match snap.prefix.is_none() && !snap.path.is_root() {
+            true => self.newest_covering(&newest.host_name, &snap.path, filter)?,
+            false => None,
+        };
+        covering.map_or_else(|| Ok((newest, self.reader.root(newest)?)), Ok)
+    }
+
+    /// Only each source's newest snapshot counts, so that a file that has been deleted does not come back unasked.
+    fn newest_covering(&self, host: &str, path: &TreePath, filter: &Filter) -> Result<Option<(&Snapshot, Root)>> {
+        let (mut sources, mut passed_over) = (Vec::new(), Vec::<(&Snapshot, bool)>::new());
+        let snapshots = self.listed(filter).into_iter().rev().map(|listed| &listed.snapshot);
+        for snapshot in snapshots.filter(|snapshot| snapshot.host_name == host) {
+            if sources.contains(&snapshot.contents.source) {
+                continue;
+            }
+            let root = self.reader.root(snapshot)?;
+            let Some(cover) = root.covers(path) else { continue };
+            sources.push(snapshot.contents.source);
+            let present = self.holds(&root, path)?;
+            if present && cover != Cover::Part {
+                if let Some((Snapshot { id, .. }, ..)) = passed_over.first().copied() {
+                    let using = format!("using snapshot {:.8} of {}", snapshot.id, local_time(snapshot.time));
+                    self.reader
+                        .client
+                        .report
+                        .warn(format!("{using}, since the newer {id:.8} lacks all or part of {path}"));
+                }
+                return Ok(Some((snapshot, root)));
+            }
+            passed_over.extend((cover != Cover::Unknown).then_some((snapshot, present)));
+        }
+        let best = passed_over.iter().find(|(_, present)| *present).or(passed_over.first());
+        best.map(|&(snapshot, _)| Ok((snapshot, self.reader.root(snapshot)?))).transpose()
+    }
+}
+
+/// An absolute path in a snapshot.
+pub fn tree_path(text: OsString) -> Result<TreePath, &'static str> {
+    absolute(platform::name_bytes(&text)).ok_or("the path must start with / and have no `..` in it")
+}
+
+fn absolute(path: &[u8]) -> Option<TreePath> {
+    Some(TreePath::from_slashes(path)).filter(|parsed| path.starts_with(b"/") && parsed.is_safe())
 }
 
 /// `latest` or the start of an id, and perhaps `:/a/path`.
@@ -40,19 +146,22 @@ pub struct Snap {
     /// `None` for the latest.
     prefix: Option<String>,
     pub path: TreePath,
+    /// Tells `latest:/` from `latest`.
+    pub has_path: bool,
 }
 
 impl Snap {
     pub fn parse(text: OsString) -> Result<Self, String> {
         let mut parts = platform::name_bytes(&text).splitn(2, |&byte| byte == b':');
         let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).trim().to_ascii_lowercase();
-        let path = parts.next().unwrap_or(b"/");
+        let path = parts.next();
+        let has_path = path.is_some();
         if name != "latest" && (name.is_empty() || !name.bytes().all(|digit| digit.is_ascii_hexdigit())) {
             return Err("expected `latest` or the start of a snapshot's id".to_owned());
         }
-        let path = Some(TreePath::from_slashes(path)).filter(|parsed| path.starts_with(b"/") && parsed.is_safe());
+        let path = absolute(path.unwrap_or(b"/"));
         let path = path.ok_or("the path after the colon must start with / and have no `..` in it")?;
-        Ok(Self { prefix: (name != "latest").then_some(name), path })
+        Ok(Self { prefix: (name != "latest").then_some(name), path, has_path })
     }
 
     /// Picks from `all`, which is oldest first. An id also finds a snapshot in the trash.
@@ -71,7 +180,8 @@ impl Snap {
     }
 }
 
-fn latest<'a>(listed: &[&'a Listed], this_host: Option<HostId>) -> Result<&'a Listed> {
+/// The newest of the only host, or else of this one.
+pub fn latest<'a>(listed: &[&'a Listed], this_host: Option<HostId>) -> Result<&'a Listed> {
     let hosts: BTreeSet<_> = listed.iter().map(|listed| listed.snapshot.host_name.as_str()).collect();
     match listed.iter().rfind(|listed| hosts.len() == 1 || Some(listed.snapshot.host) == this_host) {
         Some(latest) => Ok(latest),

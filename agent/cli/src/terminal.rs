@@ -3,8 +3,9 @@
 //! Names come from other machines, so every line is escaped here, once.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 
 use crate::exit::Exit;
 
+const LISTING_BYTES: usize = 64 << 10;
 const REDRAW: Duration = Duration::from_millis(100);
 const UNMEASURED: &str = "{spinner} {binary_bytes}, {binary_bytes_per_sec}, {msg}";
 const MEASURED: &str = "{wide_bar} {binary_bytes}/{binary_total_bytes}, {binary_bytes_per_sec}, {eta} left, {msg}";
@@ -24,6 +26,31 @@ pub struct Terminal {
     pub json: bool,
     quiet: bool,
     bar: ProgressBar,
+    reserved: AtomicBool,
+}
+
+pub struct Listing {
+    json: bool,
+    out: BufWriter<io::Stdout>,
+}
+
+impl Listing {
+    pub fn print(
+        &mut self,
+        json: impl FnOnce() -> Value,
+        line: impl FnOnce() -> String,
+    ) -> holdfast_engine::Result<()> {
+        let line = if self.json { json().to_string() } else { escaped(line()) } + "\n";
+        self.out.write_all(line.as_bytes()).map_err(unwritten)
+    }
+
+    pub fn finish(mut self) -> holdfast_engine::Result<()> {
+        self.out.flush().map_err(unwritten)
+    }
+}
+
+pub fn unwritten(cause: io::Error) -> holdfast_engine::Error {
+    holdfast_engine::Error::io("write the output", cause)
 }
 
 /// Whether someone is there to answer a question.
@@ -37,7 +64,7 @@ fn escaped(text: impl Display) -> String {
 
 impl Terminal {
     pub fn new(json: bool, quiet: bool) -> Self {
-        Self { json, quiet, bar: ProgressBar::hidden() }
+        Self { json, quiet, bar: ProgressBar::hidden(), reserved: AtomicBool::new(false) }
     }
 
     /// Prints a result: `json` for scripts, or else `lines`.
@@ -59,6 +86,24 @@ impl Terminal {
     /// Says something beside the result.
     pub fn note(&self, kind: &str, message: impl Display) {
         self.aside(json!({"type": kind, "message": message.to_string()}), format!("{kind}: {message}"));
+    }
+
+    /// Prints a script's summary beside a result that has standard output to itself.
+    pub fn json_aside(&self, json: Value) {
+        if self.json {
+            self.aside(json, String::new());
+        }
+    }
+
+    /// For results too long to hold, or to write a line at a time.
+    pub fn listing(&self) -> Listing {
+        let capacity = if io::stdout().is_terminal() { 0 } else { LISTING_BYTES };
+        Listing { json: self.json, out: BufWriter::with_capacity(capacity, io::stdout()) }
+    }
+
+    /// Sends missed paths to standard error from now on, since standard output carries raw bytes.
+    pub fn reserve_output(&self) {
+        self.reserved.store(true, Ordering::Relaxed);
     }
 
     fn aside(&self, json: Value, text: String) {
@@ -98,6 +143,9 @@ impl Listener for Terminal {
         if self.json {
             let mut missed = path_json(&path.to_slashes());
             (missed["type"], missed["cause"]) = ("missed".into(), cause.into());
+            if self.reserved.load(Ordering::Relaxed) {
+                return self.json_aside(missed);
+            }
             // The summary will fail in the same way, and be noticed.
             let _ = self.result(missed, [""; 0]);
         } else {

@@ -3,11 +3,13 @@
 //! A backup needs a [`Client`] and [`keys::HostKeys`], which can only write. Reading needs the [`keys::Keyring`].
 
 pub mod backup;
+pub mod browse;
 mod cache;
 mod chunker;
 mod client;
 mod compress;
 mod error;
+pub mod export;
 pub mod frame;
 pub mod keys;
 pub mod pattern;

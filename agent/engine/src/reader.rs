@@ -1,6 +1,8 @@
 //! Fetches frames by signed URL and opens them with the keyring. No byte leaves here unchecked against its id.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use holdfast_protocol::api::{Call, ErrorCode, Locate, Location};
@@ -30,6 +32,7 @@ pub struct Reader {
     locations: Mutex<HashMap<PackId, Option<Arc<Location>>>>,
     /// Most recently used last.
     tree_frames: Mutex<VecDeque<(FrameRef, Arc<Chunks>)>>,
+    kept_tree_bytes: AtomicUsize,
 }
 
 /// A frame as it is stored.
@@ -55,7 +58,8 @@ fn find(location: &Location, number: u16) -> Option<&Frame> {
 impl Reader {
     pub fn new(client: Client, keyring: Keyring) -> Arc<Self> {
         let keys = keyring.dedup();
-        Arc::new(Self { client, keyring, keys, locations: Mutex::default(), tree_frames: Mutex::default() })
+        let (locations, tree_frames) = Default::default();
+        Arc::new(Self { client, keyring, keys, locations, tree_frames, kept_tree_bytes: KEPT_TREE_BYTES.into() })
     }
 
     pub fn root(&self, snapshot: &Snapshot) -> Result<Root> {
@@ -131,6 +135,7 @@ impl Reader {
         let (start, end) = (ranges().map(|range| range.start).min(), ranges().map(|range| range.end).max());
         let (start, end) = start.zip(end).unwrap_or_default();
         let mut bytes = if start < end { self.client.transport.get(&location.get, start..end)? } else { Vec::new() };
+        self.client.report.tally.fetches.add((start < end).into());
         self.client.report.tally.fetched_bytes.add(bytes.len() as u64);
         let mut stored = |number| {
             let frame = find(&location, number).ok_or("the pack lacks it")?;
@@ -165,17 +170,23 @@ impl Reader {
         let at = node.place.frame_ref();
         let frame = self.tree_frame(at)?;
         let bytes = checked(&frame, node, |bytes| self.keys.node_id(bytes))?;
+        self.client.report.tally.nodes.add(1);
         Node::from_bytes(bytes).map_err(|cause| Error::format(name(at), cause))
     }
 
-    fn tree_frame(&self, at: FrameRef) -> Result<Arc<Chunks>> {
+    /// Keeps up to this much of the tree, for a caller that goes back and forth in it.
+    pub fn keep_tree_bytes(&self, bytes: usize) {
+        self.kept_tree_bytes.store(bytes, Relaxed);
+    }
+
+    pub(crate) fn tree_frame(&self, at: FrameRef) -> Result<Arc<Chunks>> {
         let kept = {
             let mut frames = lock(&self.tree_frames);
             frames.iter().position(|(kept, _)| *kept == at).and_then(|position| frames.remove(position))
         };
         let frame = kept.map_or_else(|| self.frame(at).map(Arc::new), |(_, frame)| Ok(frame))?;
         let mut frames = lock(&self.tree_frames);
-        while frames.iter().map(|(_, frame)| frame.bytes()).sum::<usize>() > KEPT_TREE_BYTES {
+        while frames.iter().map(|(_, frame)| frame.bytes()).sum::<usize>() > self.kept_tree_bytes.load(Relaxed) {
             frames.pop_front();
         }
         frames.push_back((at, Arc::clone(&frame)));

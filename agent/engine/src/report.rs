@@ -66,6 +66,10 @@ pub struct Tally {
     pub excluded_bytes: Counter,
     pub excluded_by_markers: Counter,
     pub fetched_bytes: Counter,
+    /// Ranged reads of packs.
+    pub fetches: Counter,
+    /// Tree nodes that were decoded.
+    pub nodes: Counter,
     /// Restored paths whose owner could not be set.
     pub unset_owners: Counter,
     /// Restored paths that lack some other metadata.

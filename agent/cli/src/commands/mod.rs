@@ -1,9 +1,17 @@
 //! One file for each command.
 
 mod backup;
+mod cat;
+mod completions;
+mod diff;
 mod enroll;
+mod export;
+mod find;
 mod host;
 mod init;
+mod ls;
+mod man;
+mod mount;
 mod restore;
 mod snapshots;
 mod token;
@@ -19,11 +27,19 @@ pub enum Command {
     Backup(backup::Backup),
     Snapshots(snapshots::Snapshots),
     Restore(restore::Restore),
+    Ls(ls::Ls),
+    Cat(cat::Cat),
+    Find(find::Find),
+    Diff(diff::Diff),
+    Export(export::Export),
+    Mount(mount::Mount),
     #[command(subcommand)]
     Host(host::Host),
     Enroll(enroll::Enroll),
     #[command(subcommand)]
     Token(token::Token),
+    Completions(completions::Completions),
+    Man(man::Man),
 }
 
 impl Command {
@@ -33,6 +49,14 @@ impl Command {
             Self::Backup(command) => command.run(context),
             Self::Snapshots(command) => command.run(context),
             Self::Restore(command) => command.run(context),
+            Self::Ls(command) => command.run(context),
+            Self::Cat(command) => command.run(context),
+            Self::Find(command) => command.run(context),
+            Self::Diff(command) => command.run(context),
+            Self::Export(command) => command.run(context),
+            Self::Mount(command) => command.run(context),
+            Self::Completions(command) => command.run(context),
+            Self::Man(command) => command.run(context),
             Self::Host(command) => command.run(context),
             Self::Enroll(command) => command.run(context),
             Self::Token(command) => command.run(context),

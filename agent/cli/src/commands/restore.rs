@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::select::{Filter, Snap};
+use crate::select::{Filter, History, Snap};
 use crate::terminal::{count, size};
 use crate::vault::Vault;
 
@@ -34,10 +34,9 @@ pub struct Restore {
 impl Restore {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let vault = Vault::open(context)?;
-        let reader = vault.reader()?;
-        let (all, this_host) = (reader.client.snapshots()?, vault.enrolment()?.map(|enrolment| enrolment.host.id));
-        let snapshot = &self.snap.pick(&all, &self.filter, this_host)?.snapshot;
-        let (root, stats) = (reader.root(snapshot)?, &snapshot.contents.stats);
+        let history = History::open(&vault)?;
+        let (snapshot, root) = history.pick(&self.snap, &self.filter)?;
+        let (reader, stats) = (history.reader.clone(), &snapshot.contents.stats);
         if stats.missed > 0 {
             context.report.warn(format!("the backup that made this snapshot missed {}", count(stats.missed, "path")));
         }

@@ -53,6 +53,24 @@ impl Cursor {
         self.start = key.max(std::mem::take(&mut self.start));
     }
 
+    /// Moves forwards to the last entry at or before `key`, which for a long file is the part that holds that offset.
+    pub fn floor(&mut self, key: &Key) -> std::result::Result<Option<Entry>, Lost> {
+        self.skip_to(key.clone());
+        let mut found = None;
+        loop {
+            while let Some(entry) = self.entries.pop_front_if(|entry| entry.key <= *key) {
+                found = Some(self.admit(entry));
+            }
+            let goes_on = self.entries.is_empty() && self.following().is_some_and(|child| child.first <= *key);
+            let Some((child, level)) = goes_on.then(|| self.next_child()).flatten() else { return found.transpose() };
+            self.descend(&child, level).map_err(|error| Lost { from: child.first.path, error })?;
+        }
+    }
+
+    fn following(&self) -> Option<&Child> {
+        self.levels.iter().rev().find_map(|level| level.children.front())
+    }
+
     fn enter(&mut self, node: Node) {
         match node {
             Node::Leaf(entries) => self.entries = entries.into(),
@@ -71,8 +89,7 @@ impl Cursor {
                 self.levels.pop();
                 continue;
             };
-            let following = self.levels.iter().rev().find_map(|level| level.children.front());
-            if following.is_none_or(|following| following.first > self.start) {
+            if self.following().is_none_or(|following| following.first > self.start) {
                 let below = self.levels.last()?.below;
                 return (!self.is_past_end(&child.first)).then_some((child, below));
             }

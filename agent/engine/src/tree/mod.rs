@@ -14,5 +14,5 @@ pub use cursor::{Cursor, Lost};
 pub use entry::{ChunkRef, Entry, Extent, Head, Key, Kind, Meta, Time, Xattr};
 pub use node::{Child, Node};
 pub use path::{Escaped, TreePath};
-pub use root::Root;
+pub use root::{Cover, Root};
 pub use writer::TreeWriter;

@@ -27,7 +27,30 @@ pub struct Root {
     pub paths: Vec<Bytes>,
 }
 
+/// How much of a path a backup set out to save.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cover {
+    Whole,
+    /// Some sources lie below it.
+    Part,
+    /// The root may not name all its sources, so only the tree can tell.
+    Unknown,
+}
+
 impl Root {
+    /// `None` if the path has nothing to do with the sources.
+    pub fn covers(&self, path: &TreePath) -> Option<Cover> {
+        let sources: Vec<_> = self.paths.iter().map(|source| TreePath::from_slashes(&source.0)).collect();
+        if sources.iter().any(|source| path.starts_with(source)) {
+            return Some(Cover::Whole);
+        }
+        if sources.iter().any(|source| source.starts_with(path)) {
+            return Some(Cover::Part);
+        }
+        let bytes: usize = self.paths.iter().map(|source| source.0.len() + 3).sum();
+        (sources.is_empty() || bytes > MAX_PATHS_BYTES / 2).then_some(Cover::Unknown)
+    }
+
     pub(crate) fn first_paths(sources: &[TreePath]) -> Vec<Bytes> {
         let mut total = 0;
         let fits = |path: &Vec<u8>| {

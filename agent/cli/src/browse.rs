@@ -1,0 +1,141 @@
+//! What the commands that read without restoring have in common.
+
+use std::io::ErrorKind;
+
+use anyhow::{Result, bail};
+use holdfast_engine::Error;
+use holdfast_engine::browse::{Browser, Item, Tree};
+use holdfast_engine::tree::{Escaped, Head, Kind, Time, TreePath};
+use holdfast_protocol::records::Snapshot;
+use holdfast_protocol::{Bytes, Timestamp};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::select::{Filter, History, Snap};
+use crate::terminal::{count, local_time, path_json};
+use crate::vault::Vault;
+
+pub fn open(context: &Context) -> Result<(History, Browser)> {
+    let history = History::open(&Vault::open(context)?)?;
+    let browser = Browser::new(&history.reader, &context.workers(), Browser::DEFAULT_CACHE_BYTES);
+    Ok((history, browser))
+}
+
+/// The snapshot, its tree and the item that `snap` names.
+pub fn locate(context: &Context, snap: &Snap, filter: &Filter) -> Result<(Snapshot, Tree, Item)> {
+    let (history, browser) = open(context)?;
+    let (snapshot, root) = history.pick(snap, filter)?;
+    warn_if_incomplete(context, snapshot);
+    let tree = browser.tree(root.tree);
+    let Some(item) = tree.stat(&snap.path)? else {
+        bail!("snapshot {:.8} has no {}; `holdfast find` searches all snapshots", snapshot.id, snap.path)
+    };
+    Ok((snapshot.clone(), tree, item))
+}
+
+pub fn warn_if_incomplete(context: &Context, snapshot: &Snapshot) {
+    let missed = snapshot.contents.stats.missed;
+    if missed > 0 {
+        context.report.warn(format!(
+            "the backup that made snapshot {:.8} missed {}",
+            snapshot.id,
+            count(missed, "path")
+        ));
+    }
+}
+
+pub fn is_broken_pipe(error: &Error) -> bool {
+    matches!(error, Error::Io { cause, .. } if cause.kind() == ErrorKind::BrokenPipe)
+}
+
+/// Ends a command with a summary for scripts. A reader that has seen enough, such as `head`, is no failure.
+pub fn finish(context: &Context, written: Result<(), Error>, mut summary: Value) -> Result<Exit> {
+    let tally = &context.report.tally;
+    let totals = [
+        ("type", json!("summary")),
+        ("complete", json!(written.is_ok() && tally.missed.get() == 0)),
+        ("missed", json!(tally.missed.get())),
+        ("object_reads", json!(tally.fetches.get())),
+        ("fetched_bytes", json!(tally.fetched_bytes.get())),
+        ("tree_nodes", json!(tally.nodes.get())),
+    ];
+    written.or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) })?;
+    totals.into_iter().for_each(|(key, value)| summary[key] = value);
+    context.terminal.json_aside(summary);
+    Ok(Exit::complete_if(tally.missed.get() == 0))
+}
+
+/// Its name, and its letter in `ls -l`.
+pub fn kind_names(kind: &Kind) -> (&'static str, char) {
+    match kind {
+        Kind::File => ("file", '-'),
+        Kind::Folder => ("folder", 'd'),
+        Kind::Symlink(_) => ("symlink", 'l'),
+        Kind::Fifo => ("fifo", 'p'),
+        Kind::Socket => ("socket", 's'),
+        Kind::CharDevice(..) => ("char_device", 'c'),
+        Kind::BlockDevice(..) => ("block_device", 'b'),
+    }
+}
+
+pub fn timestamp(time: Time) -> Timestamp {
+    Timestamp(time.seconds.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000)))
+}
+
+/// `None` outside the years -9999 to 9999.
+fn instant(time: Time) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::new(time.seconds, time.nanos.try_into().ok()?).ok()
+}
+
+pub fn item_json(path: &TreePath, Head { kind, meta }: &Head, size: u64) -> Value {
+    let mut json = json!({
+        "type": kind_names(kind).0, "size": size, "mode": meta.mode, "uid": meta.uid, "gid": meta.gid,
+        "user": meta.user.as_deref(), "group": meta.group.as_deref(),
+        "mtime": instant(meta.mtime).map(|time| format!("{time:.9}")),
+    });
+    if let (Value::Object(json), Value::Object(path)) = (&mut json, path_json(&path.to_slashes())) {
+        json.extend(path);
+    }
+    match kind {
+        Kind::Symlink(target) => {
+            json["target"] = json!(String::from_utf8_lossy(target));
+            if std::str::from_utf8(target).is_err() {
+                json["target_base64"] = json!(Bytes(target.clone()));
+            }
+        }
+        Kind::CharDevice(major, minor) | Kind::BlockDevice(major, minor) => json["device"] = json!([major, minor]),
+        _ => {}
+    }
+    json
+}
+
+/// With a slash after a folder.
+pub fn short_line(path: &TreePath, kind: &Kind) -> String {
+    format!("{path}{}", if *kind == Kind::Folder { "/" } else { "" })
+}
+
+/// As in `ls -l`. The columns have fixed widths, so that nothing waits for the last line.
+pub fn long_line(path: &TreePath, Head { kind, meta }: &Head, size: u64) -> String {
+    let user = meta.user.as_deref().map_or_else(|| meta.uid.to_string(), str::to_owned);
+    let group = meta.group.as_deref().map_or_else(|| meta.gid.to_string(), str::to_owned);
+    let (size, target) = match kind {
+        Kind::CharDevice(major, minor) | Kind::BlockDevice(major, minor) => (format!("{major}, {minor}"), None),
+        Kind::Symlink(target) => (target.len().to_string(), Some(format!(" -> {}", Escaped(target)))),
+        _ => (size.to_string(), None),
+    };
+    let seconds = || format!("@{}", meta.mtime.seconds);
+    let time = instant(meta.mtime).map_or_else(seconds, |_| local_time(timestamp(meta.mtime)));
+    let (letter, mode, name) = (kind_names(kind).1, permissions(meta.mode), short_line(path, kind));
+    format!("{letter}{mode} {user:8} {group:8} {size:>12} {time:19} {name}{}", target.unwrap_or_default())
+}
+
+fn permissions(mode: u32) -> String {
+    let triple = |(shift, special, letters): (u32, u32, [char; 4])| {
+        let has = |bit: u32| mode >> shift & bit != 0;
+        let last = letters[usize::from(has(1)) + 2 * usize::from(mode & special != 0)];
+        [if has(4) { 'r' } else { '-' }, if has(2) { 'w' } else { '-' }, last]
+    };
+    let (set_id, sticky) = (['-', 'x', 'S', 's'], ['-', 'x', 'T', 't']);
+    [(6, 0o4000, set_id), (3, 0o2000, set_id), (0, 0o1000, sticky)].into_iter().flat_map(triple).collect()
+}

@@ -1,0 +1,132 @@
+//! Paths as users know them: one item for each, however many entries a long file takes.
+
+use super::{Tree, about, lost_part};
+use crate::tree::{Cursor, Entry, Extent, Head, Key, Kind, Lost, Time, TreePath};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    pub path: TreePath,
+    pub head: Head,
+    /// Zero for all but files.
+    pub size: u64,
+    /// How the contents start. A long file goes on in the tree.
+    pub(super) extents: Vec<Extent>,
+}
+
+/// What the names of one file have in common.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Link((u64, u64), Kind, Time, [u32; 3], u64, blake3::Hash);
+
+impl Item {
+    /// With no contents.
+    pub fn bare(path: TreePath, head: Head) -> Self {
+        Self { path, head, size: 0, extents: Vec::new() }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.head.kind == Kind::Folder
+    }
+
+    /// The size, less the holes that are known without reading further parts.
+    pub fn size_on_disk(&self) -> u64 {
+        let holes = self.extents.iter().filter(|extent| matches!(extent, Extent::Hole(_)));
+        holes.fold(self.size, |size, hole| size.saturating_sub(hole.length()))
+    }
+
+    /// The same for all names of a hard-linked file. A file may change, or its inode be reused, between the reading
+    /// of two names, so the stored number alone does not say that.
+    pub fn link(&self) -> Option<Link> {
+        let Head { kind, meta } = &self.head;
+        let link = meta.link.filter(|_| !self.is_folder())?;
+        let mut contents = blake3::Hasher::new();
+        digest(&mut contents, &self.extents);
+        Some(Link(link, kind.clone(), meta.mtime, [meta.mode, meta.uid, meta.gid], self.size, contents.finalize()))
+    }
+}
+
+/// Adds what the extents hold, but not where it is stored.
+pub(super) fn digest(hasher: &mut blake3::Hasher, extents: &[Extent]) {
+    for extent in extents {
+        hasher.update(&extent.length().to_be_bytes());
+        match extent {
+            Extent::Chunk(chunk) => hasher.update(&[1]).update(&chunk.id.0),
+            Extent::Hole(_) => hasher.update(&[0]),
+        };
+    }
+}
+
+/// Items in the tree's order. After a [`Lost`] whose error is damage, they go on.
+pub struct Items {
+    cursor: Cursor,
+    folder: TreePath,
+    recursive: bool,
+    /// The last item that was no folder. A crafted tree could put names below a symlink.
+    leaf: Option<TreePath>,
+}
+
+impl Items {
+    pub(super) fn open(tree: &Tree, folder: &TreePath, recursive: bool) -> Result<Self> {
+        let cursor = Cursor::open(&tree.browser.reader, &tree.root, folder).map_err(|error| about(folder, error))?;
+        Ok(Self { cursor, folder: folder.clone(), recursive, leaf: None })
+    }
+
+    fn skip_below(&mut self, path: &TreePath) {
+        if let Some(after) = path.after_subtree() {
+            self.cursor.skip_to(after.into());
+        }
+    }
+
+    fn size(&mut self, first: &Entry) -> Result<u64> {
+        let mut size = first.end();
+        if first.more {
+            let last = self.cursor.floor(&Key { offset: u64::MAX, ..first.key.clone() }).map_err(|lost| lost.error)?;
+            size = last.filter(|last| !last.more && last.key.path == first.key.path).ok_or_else(lost_part)?.end();
+        }
+        i64::try_from(size).map(|_| size).map_err(|_| Error::damaged("the tree", "no file can be that long"))
+    }
+
+    fn item(&mut self, mut entry: Entry) -> Result<Item> {
+        let path = entry.key.path.clone();
+        if !self.recursive {
+            let child = self.folder.join(path.names_below(&self.folder).next().unwrap_or_default());
+            self.skip_below(&child);
+            if child != path {
+                return Err(Error::damaged("the tree", "the entry of a folder above it is lost"));
+            }
+        }
+        if let Some(leaf) = self.leaf.clone().filter(|leaf| path.starts_with(leaf)) {
+            self.skip_below(&leaf);
+            return Err(Error::damaged("the tree", "it lies below something that is not a folder"));
+        }
+        let Some(head) = entry.head.take().filter(|_| entry.key.offset == 0) else {
+            self.cursor.skip_to(Key { offset: u64::MAX, ..entry.key });
+            return Err(lost_part());
+        };
+        if head.kind != Kind::Folder {
+            self.leaf = Some(path.clone());
+        }
+        if head.kind != Kind::File {
+            return Ok(Item::bare(path, head));
+        }
+        Ok(Item { size: self.size(&entry)?, path, head, extents: entry.extents })
+    }
+}
+
+impl Iterator for Items {
+    type Item = std::result::Result<Item, Lost>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let entry = match self.cursor.next()? {
+                Ok(entry) => entry,
+                Err(lost) => return Some(Err(lost)),
+            };
+            let Key { path, stream, .. } = &entry.key;
+            if stream.is_empty() && !path.is_root() && (self.recursive || *path != self.folder) {
+                let from = path.clone();
+                return Some(self.item(entry).map_err(|error| Lost { from, error }));
+            }
+        }
+    }
+}

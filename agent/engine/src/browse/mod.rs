@@ -1,0 +1,99 @@
+//! Reading snapshots without restoring them. Only the nodes and frames that an answer needs are fetched.
+//!
+//! A [`Browser`] holds the caches, and may be shared between threads. It gives a [`Tree`] for each snapshot, which
+//! lists [`Item`]s and opens [`Contents`]. [`diff`] and [`find`] read several trees side by side.
+
+mod contents;
+mod diff;
+mod find;
+mod frames;
+mod items;
+mod merge;
+
+use std::sync::Arc;
+
+pub use contents::Contents;
+pub use diff::{Change, Difference, diff};
+pub use find::{Query, Version, find};
+use frames::Frames;
+pub use items::{Item, Items, Link};
+
+use crate::tree::{ChunkRef, Head, Kind, Lost, Meta, TreePath};
+use crate::{Error, Reader, Report, Result, Workers};
+
+#[derive(Clone)]
+pub struct Browser {
+    reader: Arc<Reader>,
+    workers: Workers,
+    frames: Arc<Frames>,
+}
+
+impl Browser {
+    pub const DEFAULT_CACHE_BYTES: usize = 128 << 20;
+
+    /// A quarter of `cache_bytes` is for trees, and the rest for contents.
+    pub fn new(reader: &Arc<Reader>, workers: &Workers, cache_bytes: usize) -> Self {
+        reader.keep_tree_bytes(cache_bytes / 4);
+        let frames = Frames::new(reader, workers, cache_bytes - cache_bytes / 4);
+        Self { reader: Arc::clone(reader), workers: workers.clone(), frames }
+    }
+
+    pub fn tree(&self, root: ChunkRef) -> Tree {
+        Tree { browser: self.clone(), root }
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.reader.client.report
+    }
+}
+
+/// The files of one snapshot.
+#[derive(Clone)]
+pub struct Tree {
+    pub browser: Browser,
+    root: ChunkRef,
+}
+
+impl Tree {
+    /// `None` if the snapshot has no such path. Symlinks are not followed.
+    pub fn stat(&self, path: &TreePath) -> Result<Option<Item>> {
+        if path.is_root() {
+            let head = Head { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } };
+            return Ok(Some(Item::bare(TreePath::root(), head)));
+        }
+        let first = self.walk(path)?.next().transpose().map_err(|Lost { error, .. }| about(path, error))?;
+        Ok(first.filter(|item| item.path == *path))
+    }
+
+    /// What a folder holds, by name, without reading what its subfolders hold.
+    pub fn list(&self, folder: &TreePath) -> Result<Items> {
+        Items::open(self, folder, false)
+    }
+
+    /// `path` and all below it, each folder before what it holds.
+    pub fn walk(&self, path: &TreePath) -> Result<Items> {
+        Items::open(self, path, true)
+    }
+
+    /// Nothing is fetched until it is read.
+    pub fn open(&self, file: Arc<Item>) -> Contents {
+        Contents::new(self.clone(), file)
+    }
+
+    /// Passes `items` on, having started to fetch the contents of those that come next.
+    pub fn read_ahead(&self, items: Items) -> impl Iterator<Item = std::result::Result<Item, Lost>> + use<> {
+        frames::ahead_of(Arc::clone(&self.browser.frames), items)
+    }
+}
+
+/// Names the path that stored data was needed for.
+pub(crate) fn about(path: &TreePath, error: Error) -> Error {
+    match error {
+        Error::Format { object, cause } => Error::format(format_args!("{path} ({object})"), cause),
+        other => other,
+    }
+}
+
+fn lost_part() -> Error {
+    Error::damaged("the tree", "part of the file's list of contents is lost")
+}

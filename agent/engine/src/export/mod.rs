@@ -1,0 +1,71 @@
+//! Streams a snapshot, or part of one, as an archive.
+//!
+//! A stream cannot take back a header, so damage ends an export. The archive is then left so that its readers fail too.
+
+mod acl;
+mod tar;
+mod zip;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use crate::browse::{Contents, Item, Tree, about};
+use crate::tree::{Kind, Lost, TreePath};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Tar,
+    Zip { compress: bool },
+}
+
+trait Archive {
+    /// `name` is relative, and empty for the exported folder itself. Returns whether the format could hold the item.
+    fn add(&mut self, name: &[u8], item: &Item, contents: &mut Contents) -> Result<bool>;
+
+    fn finish(self) -> Result<()>;
+
+    /// Leaves an archive that no reader takes for whole.
+    fn abandon(self);
+}
+
+fn unwritten(cause: impl Into<io::Error>) -> Error {
+    Error::io("write the output", cause.into())
+}
+
+/// Writes the contents of a folder, or one other item, with names as a restore would make them.
+pub fn export(tree: &Tree, from: &Item, format: Format, out: &mut dyn Write) -> Result<()> {
+    match format {
+        Format::Tar => write(tar::Tar::new(out), tree, from),
+        Format::Zip { compress } => write(zip::Zip::new(out, compress, tree.browser.report()), tree, from),
+    }?;
+    out.flush().map_err(unwritten)
+}
+
+fn write(mut archive: impl Archive, tree: &Tree, from: &Item) -> Result<()> {
+    match add_all(&mut archive, tree, from) {
+        Ok(()) => archive.finish(),
+        Err(error) => {
+            archive.abandon();
+            Err(error)
+        }
+    }
+}
+
+fn add_all(archive: &mut impl Archive, tree: &Tree, from: &Item) -> Result<()> {
+    let (report, base) = (tree.browser.report(), if from.is_folder() { from.path.clone() } else { from.path.parent() });
+    for item in tree.read_ahead(tree.walk(&from.path)?) {
+        report.check_interrupt()?;
+        let item = Arc::new(item.map_err(|Lost { from, error }| about(&from, error))?);
+        let name = TreePath::from_names(item.path.names_below(&base)).to_slashes();
+        match (archive.add(&name[1..], &item, &mut tree.open(Arc::clone(&item)))?, &item.head.kind) {
+            (true, Kind::File) => report.tally.files.add(1),
+            (true, Kind::Folder) => report.tally.folders.add(1),
+            (true, _) => report.tally.others.add(1),
+            (false, Kind::Socket) => report.warn(format!("{} is left out: no archive can hold a socket", item.path)),
+            (false, _) => report.miss(&item.path, "this format cannot hold it; tar can"),
+        }
+        report.tally.bytes.add(item.size);
+    }
+    Ok(())
+}
