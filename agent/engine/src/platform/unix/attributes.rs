@@ -34,7 +34,11 @@ pub fn xattrs(subject: Subject) -> io::Result<Vec<Xattr>> {
         Subject::Open(file) => fs::flistxattr(file, buffer),
         Subject::Named(dir, name) => fs::llistxattr(through_proc(dir, name), buffer),
     };
-    match list(&mut []) {
+    let listed_bytes = match subject {
+        Subject::Open(file) => fs::flistxattr_query(file),
+        Subject::Named(dir, name) => fs::llistxattr_query(through_proc(dir, name)),
+    };
+    match listed_bytes {
         Ok(0) | Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
         other => other?,
     };
