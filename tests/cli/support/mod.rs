@@ -1,5 +1,6 @@
 //! A scratch machine to run the binary on, and an independent comparison of trees.
 
+mod browsing;
 mod machine;
 mod running;
 mod server;
