@@ -112,7 +112,8 @@ impl PackKey {
 }
 
 impl FrameKey {
-    pub(crate) fn seal(self, data: &mut Vec<u8>) {
+    /// A key seals once, which is why this uses it up.
+    pub fn seal(self, data: &mut Vec<u8>) {
         self.secret.encrypt_once(&self.bound, data);
     }
 

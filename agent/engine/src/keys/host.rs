@@ -39,7 +39,7 @@ impl HostKeys {
         Ok((PackKey { keyring: self.keyring, secret }, sealed))
     }
 
-    pub(crate) fn seal_root(&self, snapshot: SnapshotId, root: &[u8]) -> Result<Sealed> {
+    pub fn seal_root(&self, snapshot: SnapshotId, root: &[u8]) -> Result<Sealed> {
         self.seal(&root_info(self.keyring, snapshot), root)
     }
 

@@ -1,0 +1,113 @@
+#!/usr/bin/env python3
+"""Takes one collection rule at a time out of a copy of the source, and expects the simulation to notice."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "target" / "mutants"
+CONTROL = "functions/control/src/"
+SEEDS = 2000
+
+
+class Mutation(NamedTuple):
+    path: str
+    old: str
+    new: str
+
+    def apply(self, source: str) -> str:
+        if source.count(self.old) != 1:
+            sys.exit(f"{self.path} does not have `{self.old}` exactly once; update {Path(__file__).name}")
+        return source.replace(self.old, self.new)
+
+
+MUTATIONS = {
+    "1-hide-condemned": Mutation(CONTROL + "packs.rs", "frame.life == Life::Live", "!frame.is_swept()"),
+    "1-confirm-cache": Mutation("agent/engine/src/backup/inherit.rs", "if run.lease.parent_pinned {", "if true {"),
+    "2-pin-parent": Mutation(CONTROL + "runs/roots.rs", "|parent| &parent.segments)", "|_| &[])"),
+    "2-reread-parent": Mutation(CONTROL + "leases.rs", "Ok(self.kept(parent)?.is_some())", "Ok(true)"),
+    "3-fence-commit": Mutation(CONTROL + "ingest/commit.rs", ".filter(|lease| self.is_open(lease))", ""),
+    "4-expunge-first": Mutation(CONTROL + "runs/epoch.rs", "|(_, marking)| !marking", "|_| true"),
+    "5-leases-first": Mutation(
+        CONTROL + "runs/roots.rs", "[Root::Leases, Root::Snapshots]", "[Root::Snapshots, Root::Leases]"
+    ),
+    "5-stop-on-failure": Mutation(
+        CONTROL + "runs/rounds.rs",
+        "self.report.add(outcome.report);",
+        "self.report.add(outcome.report); let outcome = super::shard::Outcome "
+        "{ failed: false, report: Report::default(), ..outcome };",
+    ),
+    "6-wait-for-leases": Mutation(CONTROL + "runs/collect.rs", "oldest <= condemned_in", "false"),
+    "6-earlier-epoch": Mutation(CONTROL + "runs/collect.rs", "then < epoch &&", "then <= epoch &&"),
+    "epoch-check": Mutation(CONTROL + "runs/epoch.rs", "vault.epoch == self.context.epoch", "true"),
+}
+
+
+def copy_source() -> None:
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    shutil.rmtree(WORK / "source", ignore_errors=True)
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
+        if (ROOT / name).is_file():
+            (WORK / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, WORK / "source" / name)
+
+
+def build(name: str) -> Path:
+    target = WORK / "target"
+    command = ["cargo", "build", "--workspace", "--example", "simulate", "--target-dir", str(target)]
+    built = subprocess.run(command, cwd=WORK / "source", capture_output=True, text=True, check=False)
+    if built.returncode:
+        sys.exit(f"{name} does not compile:\n{built.stderr}")
+    return Path(shutil.copy(target / "debug" / "examples" / "simulate", WORK / name))
+
+
+def first_failure(program: Path, first: int, end: int) -> str | None:
+    """A line such as `seed 7: snapshot 0123 is lost`."""
+    with subprocess.Popen([program, str(first), str(end)], stdout=subprocess.PIPE, text=True) as run:
+        line = run.stdout.readline().strip() if run.stdout else ""
+        run.kill()
+    if not line.startswith(("seed ", "0 of ")):
+        sys.exit(f"{program} ended without a result")
+    return line if line.startswith("seed ") else None
+
+
+def is_noticed(name: str, sound: Path) -> bool:
+    path = WORK / "source" / MUTATIONS[name].path
+    source = path.read_text()
+    path.write_text(MUTATIONS[name].apply(source))
+    mutant = build(name)
+    path.write_text(source)
+    failure = first_failure(mutant, 0, SEEDS)
+    mutant.unlink()
+    if failure is None:
+        print(f"{name}: SURVIVED {SEEDS} seeds", flush=True)
+        return False
+    seed = int(failure.removeprefix("seed ").partition(":")[0])
+    if first_failure(sound, seed, seed + 1):
+        sys.exit(f"seed {seed} fails with no mutation; mend that first")
+    print(f"{name}: {failure}", flush=True)
+    return True
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="only check that every mutation still applies")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(MUTATIONS)}; all by default")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(MUTATIONS):
+        parser.error(f"there is no mutation {unknown.pop()}")
+    for mutation in MUTATIONS.values():
+        mutation.apply((ROOT / mutation.path).read_text())
+    if not arguments.check:
+        copy_source()
+        sound = build("sound")
+        noticed = [is_noticed(name, sound) for name in arguments.names or MUTATIONS]
+        sys.exit(not all(noticed))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+//! A small vault with one of everything in it, made by the real agent and control plane.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use holdfast_control::Options;
+use holdfast_control::ports::{Clock, Lock, ObjectKey, Objects, Stored};
+use holdfast_engine::Transport;
+use holdfast_memory::Memory;
+use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Role, Signed, SnapshotRef, Task};
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::pack::Footer;
+use holdfast_protocol::policy::Policy;
+use holdfast_protocol::records::{LockMode, Snapshot};
+use holdfast_protocol::{Bytes, Digest, FrameSet, LeaseId, PackKind, RunId, Seconds, paths};
+use holdfast_simulation::Files;
+use holdfast_simulation::rig::{self, Line, VAULT};
+
+pub const FILES: Files = Files(0b1100_0011);
+pub const INVITED: &str = "invited";
+pub static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| Fixture::new().expect("the fixture can be made"));
+
+/// A call's name and body.
+type Posted = (String, Vec<u8>);
+pub type CacheFile = (PathBuf, Vec<u8>);
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+pub struct Fixture {
+    memory: Memory,
+    /// A listed one, of [`FILES`].
+    pub snapshot: Snapshot,
+    /// In the order in which they were stored, so that a copy has the same version ids.
+    pub objects: Vec<(String, Vec<u8>)>,
+    /// Host 0's, after one more backup failed to commit.
+    pub cache: Vec<CacheFile>,
+    /// At least one of each kind. Each succeeds on a copy of the vault.
+    pub calls: Vec<Posted>,
+}
+
+impl Fixture {
+    fn new() -> Result<Self> {
+        let (line, cache) = (Line::owner(&Memory::new(0), Options::default()), tempfile::tempdir()?);
+        let (owner, host) = (rig::client(line.clone()), rig::client(line.as_host(0)));
+        line.create_vault(rig::settings(), 1)?;
+        let old = rig::back_up(&host, Files(0b111), cache.path(), 1)?;
+        let old = SnapshotRef { host: old.host.id, id: old.snapshot };
+        let new = rig::back_up(&host, FILES, cache.path(), 1)?.snapshot;
+        let listed =
+            owner.snapshots()?.into_iter().find(|listed| listed.snapshot.id == new).ok_or("it is not listed")?;
+        let recorder = Recorder { line: line.as_host(0), calls: Arc::default() };
+        rig::back_up(&rig::client(recorder.clone()), Files(0b1_1011), cache.path(), 1).err().ok_or("it committed")?;
+
+        let mut calls = recorder.calls.lock().map_err(|_| "the backup panicked")?.clone();
+        let lookup: api::Lookup = serde_json::from_slice(&calls[1].1)?;
+        let changes = changes(&listed.snapshot, old);
+        changes.iter().try_for_each(|(name, body)| line.call(name, body).map(drop))?;
+        calls.extend(changes.into_iter().chain(other_calls(&listed.snapshot, old, lookup.lease)));
+        let (objects, cache) = (objects(&line.memory)?, cache_files(cache.path())?);
+        Ok(Self { memory: line.memory, snapshot: listed.snapshot, objects, cache, calls })
+    }
+
+    pub fn copy(&self) -> Line {
+        let memory = bucket_of(self.objects.iter().cloned());
+        memory.table.replace(self.memory.table.contents());
+        Line::owner(&memory, Options::default())
+    }
+}
+
+/// Every stored record, those inside packs included.
+pub fn records() -> Vec<Vec<u8>> {
+    let inside = |(_, bytes): &(String, Vec<u8>)| match Footer::from_tail(bytes) {
+        Ok(footer) if footer.pack.kind() == Some(PackKind::List) => {
+            vec![footer.to_bytes(), bytes[footer.frames[0].offset as usize..footer.frames_end() as usize].to_vec()]
+        }
+        Ok(footer) => vec![footer.to_bytes()],
+        Err(_) => vec![bytes.clone()],
+    };
+    FIXTURE.objects.iter().flat_map(inside).collect()
+}
+
+fn posted<C: Call>(call: C) -> Posted {
+    (C::NAME.to_owned(), serde_json::to_vec(&call).expect("calls are plain data"))
+}
+
+fn start(id: u8, task: Task) -> Posted {
+    posted(api::StartRun { id: RunId([id; 16]), task })
+}
+
+/// These are made on the fixture, so that it has their rows and log entries.
+fn changes(snapshot: &Snapshot, old: SnapshotRef) -> Vec<Posted> {
+    let (proof, parcel) = (Digest::of(INVITED.as_bytes()), Bytes(vec![1, 2]));
+    vec![
+        posted(api::AddToken { name: "watcher".to_owned(), role: Role::Monitor, token: Digest::of(b"watcher") }),
+        posted(api::Invite { proof, parcel, lifetime: Seconds(600), name: None }),
+        posted(api::SetKeyring { keyring: rig::sealed_keyring(1) }),
+        posted(api::SetPolicy { host: Some(old.host), policy: Some(Policy::default()) }),
+        posted(api::Hold { snapshots: vec![SnapshotRef { id: snapshot.id, ..old }], held: true }),
+        posted(api::Forget { snapshots: vec![old] }),
+        posted(api::ReportDamage { frames: FrameSet::from_iter([snapshot.contents.segments[0].at]) }),
+        start(1, Task::Verify { read_all: false }),
+    ]
+}
+
+fn other_calls(snapshot: &Snapshot, old: SnapshotRef, lease: LeaseId) -> Vec<Posted> {
+    let (segment, host) = (snapshot.contents.segments[0], old.host);
+    let frames = FrameSet::from_iter([segment.at]);
+    vec![
+        posted(api::CreateVault { settings: rig::settings(), keyring: rig::sealed_keyring(0) }),
+        posted(api::AddHost { name: "added".to_owned(), token: Digest::of(b"added") }),
+        posted(api::Enroll { name: "new".to_owned(), token: Digest::of(b"new") }),
+        posted(api::Confirm { lease, frames: frames.clone() }),
+        posted(api::Poll { lease, number: 0 }),
+        posted(api::Abandon { lease }),
+        posted(api::GetVault {}),
+        posted(api::GetKeyring {}),
+        posted(api::ListKeyrings {}),
+        posted(api::ListSnapshots { host: Some(host), after: Some(Bytes(host.0.to_vec())) }),
+        posted(api::ListHosts { after: Some(Bytes(vec![0])) }),
+        posted(api::ReadLog { after: Some(Bytes(paths::LOG.into())) }),
+        posted(api::Locate { packs: vec![segment.at.pack] }),
+        posted(api::ReadSegment { segment }),
+        posted(api::GetPolicy { host: Some(host) }),
+        posted(api::PreviewPolicy { host, policy: Some(Policy::default()), after: Some((snapshot.time, old.id)) }),
+        posted(api::Undelete { snapshot: old }),
+        posted(api::ListDamage { after: None }),
+        posted(api::ClearDamage { frames }),
+        posted(api::GetRun { id: RunId([1; 16]) }),
+        posted(api::ListRuns { after: None }),
+        start(2, Task::Renew),
+        start(3, Task::Maintain { dry_run: false }),
+        start(4, Task::Verify { read_all: true }),
+    ]
+}
+
+fn objects(memory: &Memory) -> Result<Vec<(String, Vec<u8>)>> {
+    let read = |stored: Stored| {
+        let key = ObjectKey { vault: VAULT, path: stored.path };
+        let bytes = memory.bucket.get(&key, &stored.version, None)?;
+        Ok((key.path, bytes))
+    };
+    let mut versions = Vec::from_iter(memory.bucket.everything(VAULT).into_iter().map(|(stored, _)| stored));
+    versions.sort_by_key(|stored| (stored.version.0.len(), stored.version.clone()));
+    versions.into_iter().map(read).collect()
+}
+
+/// These objects under a full lock, and no catalog.
+pub fn bucket_of(objects: impl Iterator<Item = (String, Vec<u8>)>) -> Memory {
+    let memory = Memory::new(1);
+    let lock = Lock { mode: LockMode::Compliance, until: memory.world.now() + Seconds::days(45) };
+    for (path, bytes) in objects {
+        memory.bucket.put(&ObjectKey { vault: VAULT, path }, &bytes, lock).expect("the bucket is new");
+    }
+    memory
+}
+
+fn cache_files(caches: &Path) -> Result<Vec<CacheFile>> {
+    let source = PathBuf::from(fs::read_dir(caches)?.next().ok_or("there is no cache")??.file_name());
+    let read = |name| Ok((source.join(name), fs::read(caches.join(&source).join(name))?));
+    ["files", "journal", "parent", "unfinished"].into_iter().map(read).collect()
+}
+
+/// Notes a backup's calls, and refuses its commit.
+#[derive(Clone)]
+struct Recorder {
+    line: Line,
+    calls: Arc<Mutex<Vec<Posted>>>,
+}
+
+impl Transport for Recorder {
+    fn call(&self, name: &str, body: &[u8]) -> std::result::Result<Vec<u8>, ApiError> {
+        self.calls.lock().expect("nothing has panicked").push((name.to_owned(), body.to_vec()));
+        match serde_json::from_slice(body) {
+            Ok(api::Checkpoint { commit: Some(_), .. }) => Err(ApiError::new(ErrorCode::Failed, "no commit")),
+            _ => self.line.call(name, body),
+        }
+    }
+
+    fn put(&self, to: &Signed, parts: &[&[u8]]) -> std::result::Result<(), ApiError> {
+        self.line.put(to, parts)
+    }
+
+    fn get(&self, from: &Signed, range: Range<u64>) -> std::result::Result<Vec<u8>, ApiError> {
+        self.line.get(from, range)
+    }
+}

@@ -1,0 +1,64 @@
+//! What hosts and administrators do, and which outcomes they may get.
+
+use std::path::PathBuf;
+
+use fastrand::Rng;
+use holdfast_engine::{Client, Result};
+use holdfast_protocol::api::{ErrorCode, Forget, GetRun, Listed, Run, RunStatus, StartRun, Undelete};
+use holdfast_protocol::{RunId, SnapshotId};
+
+use crate::cloud::Network;
+use crate::faults::INJECTED;
+use crate::plot::Deed;
+use crate::rig::{self, Line};
+
+pub enum Outcome {
+    Saved(SnapshotId),
+    Ran(Box<Run>),
+    Undeleted,
+    Other,
+}
+
+/// `caches` has a folder for each host.
+pub fn perform(deed: Deed, owner: &Line, caches: PathBuf, mut rng: Rng) -> Result<Outcome> {
+    let client = rig::client(Network::new(owner.clone()));
+    match deed {
+        Deed::Backup { host, files } => {
+            let (client, cache) = (rig::client(Network::new(owner.as_host(host))), caches.join(rig::host(host)));
+            Ok(Outcome::Saved(rig::back_up(&client, files, &cache, rng.usize(1..4))?.snapshot))
+        }
+        Deed::Run(task) => {
+            let mut run = client.call(&StartRun { id: RunId(rng.u128(..).to_be_bytes()), task })?;
+            while run.status == RunStatus::Running {
+                client.pause(std::time::Duration::ZERO)?;
+                run = client.call(&GetRun { id: run.id })?;
+            }
+            Ok(Outcome::Ran(Box::new(run)))
+        }
+        Deed::Forget { all } => {
+            let chosen = client.snapshots()?.iter().filter(|_| all || rng.bool()).map(Listed::reference).collect();
+            unless_gone(client.call(&Forget { snapshots: chosen }).map(|_| Outcome::Other))
+        }
+        Deed::Undelete => unless_gone(undelete(&client, &mut rng)),
+    }
+}
+
+fn undelete(client: &Client, rng: &mut Rng) -> Result<Outcome> {
+    let trash = Vec::from_iter(client.snapshots()?.into_iter().filter(|listed| listed.trashed.is_some()));
+    let Some(snapshot) = rng.choice(&trash).map(Listed::reference) else { return Ok(Outcome::Other) };
+    while !client.call(&Undelete { snapshot })?.done {}
+    Ok(Outcome::Undeleted)
+}
+
+/// A snapshot may be expunged between being listed and being named.
+fn unless_gone(result: Result<Outcome>) -> Result<Outcome> {
+    result.or_else(|error| if error.code() == Some(ErrorCode::NotFound) { Ok(Outcome::Other) } else { Err(error) })
+}
+
+/// Whether the weather accounts for a failure, or another run's taking over. Any other is a broken promise.
+pub fn is_excused(message: &str, days_went_by: bool) -> bool {
+    [INJECTED, "too busy", "a later run has taken over", "the run has ended"]
+        .iter()
+        .any(|cause| message.contains(cause))
+        || days_went_by && message.contains("the lock ends in the past")
+}

@@ -1,0 +1,180 @@
+//! The ports as an actor sees them: each call waits for its turn, and may go as wrong as the ports' contract allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use holdfast_control::ports::{
+    Batch, Catalog, Change, ChunkIndex, Head, Lock, ObjectKey, Objects, Page, PortError, Ports, Result, Row, RowKey,
+    RowPage, Scratch, Stored, Swap, Version, Write,
+};
+use holdfast_protocol::api::Signed;
+use holdfast_protocol::pack::Checksum;
+use holdfast_protocol::{ChunkId, PackId, Place, Seconds, VaultId, paths};
+
+use crate::actors::{Call, Fate, Request, request};
+
+struct Faulty {
+    sound: Ports,
+    /// What each row of the index held before its last change.
+    stale: Mutex<BTreeMap<ChunkId, Option<Place>>>,
+}
+
+pub fn ports(sound: Ports) -> Ports {
+    let faulty = Arc::new(Faulty { sound: sound.clone(), stale: Mutex::default() });
+    let (objects, catalog, index) = (faulty.clone(), faulty.clone(), faulty.clone());
+    Ports { objects, catalog, index, scratch: faulty, concurrency: 1, ..sound }
+}
+
+/// `make` is told whether to do only part of the job.
+pub fn suffer<T>(call: Call, make: impl Fn(bool) -> Result<T>) -> Result<T> {
+    let injected = || PortError::Transient(INJECTED.to_owned());
+    match request(Request::Call(Call { in_function: true, ..call })) {
+        Fate::Throttled => Err(injected()),
+        Fate::Refused => Err(PortError::Failed(INJECTED.to_owned())),
+        Fate::ReplyLost => make(false).and_then(|_| Err(injected())),
+        Fate::Repeated => make(false).and_then(|_| make(false)),
+        fate => make(fate == Fate::Partial),
+    }
+}
+
+pub const INJECTED: &str = "an injected fault";
+
+fn on_object(verb: &str, path: &str, writes: bool) -> Call {
+    let label = format!("{verb} {}", path.split('/').next().unwrap_or_default());
+    let packs = Vec::from_iter(paths::parse_pack(path).map(|(id, _)| id).filter(|_| verb == "delete"));
+    Call { label, detail: path.to_owned(), writes, packs, ..Call::default() }
+}
+
+fn on_rows<'a>(verb: &str, keys: impl Iterator<Item = &'a RowKey> + Clone) -> Call {
+    let tables = String::from_iter(BTreeSet::from_iter(keys.clone().map(|key| char::from(key.partition[0]))));
+    let short = |key: &RowKey| format!("{:x}", key.sort.iter().rev().take(8).rfold(0, |n, &b| n << 8 | u64::from(b)));
+    Call { label: format!("{verb} {tables}"), detail: Vec::from_iter(keys.map(short)).join(" "), ..Call::default() }
+}
+
+pub fn named(label: &str, detail: String, writes: bool) -> Call {
+    Call { label: label.to_owned(), detail, writes, ..Call::default() }
+}
+
+/// Leaves the first half of the keys, and always one, unprocessed.
+fn half<K: Clone, V>(keys: &[K], read: impl Fn(&[K]) -> Result<Batch<K, V>>) -> Result<Batch<K, V>> {
+    let (unprocessed, rest) = keys.split_at(keys.len().div_ceil(2));
+    let mut batch = if rest.is_empty() { Batch { found: Vec::new(), unprocessed: Vec::new() } } else { read(rest)? };
+    batch.unprocessed.extend_from_slice(unprocessed);
+    Ok(batch)
+}
+
+impl Objects for Faulty {
+    fn locks(&self) -> bool {
+        self.sound.objects.locks()
+    }
+
+    fn put(&self, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version> {
+        suffer(on_object("put", &key.path, true), |_| self.sound.objects.put(key, bytes, lock))
+    }
+
+    fn head(&self, key: &ObjectKey, version: Option<&Version>) -> Result<Head> {
+        suffer(on_object("head", &key.path, false), |_| self.sound.objects.head(key, version))
+    }
+
+    fn get(&self, key: &ObjectKey, version: &Version, range: Option<Range<u64>>) -> Result<Vec<u8>> {
+        suffer(on_object("read", &key.path, false), |_| self.sound.objects.get(key, version, range.clone()))
+    }
+
+    fn extend_lock(&self, key: &ObjectKey, version: &Version, lock: Lock) -> Result<()> {
+        suffer(on_object("extend", &key.path, true), |_| self.sound.objects.extend_lock(key, version, lock))
+    }
+
+    fn delete(&self, key: &ObjectKey, version: &Version) -> Result<()> {
+        suffer(on_object("delete", &key.path, true), |_| self.sound.objects.delete(key, version))
+    }
+
+    /// An empty cursor stands for the start, so that even the first page can be empty.
+    fn list(&self, vault: VaultId, prefix: &str, after: Option<&str>) -> Result<Page<Stored, String>> {
+        suffer(on_object("list", prefix, false), |partly| match partly {
+            true => Ok(Page { items: Vec::new(), next: Some(after.unwrap_or_default().to_owned()) }),
+            false => self.sound.objects.list(vault, prefix, after.filter(|after| !after.is_empty())),
+        })
+    }
+
+    fn vaults(&self) -> Result<Vec<VaultId>> {
+        suffer(named("list vaults", String::new(), false), |_| self.sound.objects.vaults())
+    }
+
+    fn sign_put(&self, key: &ObjectKey, length: u64, checksum: Checksum, lock: Lock, valid: Seconds) -> Result<Signed> {
+        self.sound.objects.sign_put(key, length, checksum, lock, valid)
+    }
+
+    fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed> {
+        self.sound.objects.sign_get(key, version, valid)
+    }
+}
+
+impl Catalog for Faulty {
+    fn get(&self, key: &RowKey) -> Result<Option<Row>> {
+        suffer(on_rows("get", [key].into_iter()), |_| self.sound.catalog.get(key))
+    }
+
+    fn get_many(&self, keys: &[RowKey]) -> Result<Batch<RowKey, Row>> {
+        let read = |keys: &[RowKey]| self.sound.catalog.get_many(keys);
+        suffer(on_rows("get", keys.iter()), |partly| if partly { half(keys, read) } else { read(keys) })
+    }
+
+    fn query(&self, partition: &[u8], prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<RowPage> {
+        let label = format!("query {}", char::from(partition[0]));
+        let call = Call { label, detail: partition.last().unwrap_or(&0).to_string(), ..Call::default() };
+        suffer(call, |partly| match after {
+            Some(after) if partly => Ok(Page { items: Vec::new(), next: Some(after.to_vec()) }),
+            _ => self.sound.catalog.query(partition, prefix, after, if partly { 1 } else { limit }),
+        })
+    }
+
+    fn transact(&self, writes: &[Write]) -> Result<()> {
+        let keys = writes.iter().filter(|write| write.change != Change::Check).map(|write| &write.key);
+        let packs = keys.clone().filter(|key| key.partition[0] == b'p').filter_map(|key| PackId::from_slice(&key.sort));
+        let call = Call { writes: true, packs: packs.collect(), ..on_rows("write", keys) };
+        suffer(call, |_| self.sound.catalog.transact(writes))
+    }
+}
+
+impl ChunkIndex for Faulty {
+    fn get_many(&self, vault: VaultId, chunks: &[ChunkId]) -> Result<Batch<ChunkId, Place>> {
+        let read = |chunks: &[ChunkId]| self.sound.index.get_many(vault, chunks);
+        let read_stale = |chunks: &[ChunkId]| {
+            let stale = self.stale.lock().expect("no actor stops while it holds this");
+            let found = chunks.iter().filter_map(|chunk| Some((*chunk, (*stale.get(chunk)?)?))).collect();
+            Ok(Batch { found, unprocessed: Vec::new() })
+        };
+        suffer(named("look up", chunks.len().to_string(), false), |partly| match partly {
+            true => half(chunks, read_stale),
+            false => read(chunks),
+        })
+    }
+
+    fn swap(&self, vault: VaultId, swaps: &[Swap]) -> Result<Vec<(ChunkId, Option<Place>)>> {
+        suffer(named("swap", swaps.len().to_string(), true), |partly| {
+            let tried = &swaps[..if partly { swaps.len() / 2 } else { swaps.len() }];
+            let refused = self.sound.index.swap(vault, tried)?;
+            let done = tried.iter().filter(|swap| refused.iter().all(|(chunk, _)| *chunk != swap.chunk));
+            self.stale
+                .lock()
+                .expect("no actor stops while it holds this")
+                .extend(done.map(|swap| (swap.chunk, swap.from)));
+            if partly { Err(PortError::Transient(INJECTED.to_owned())) } else { Ok(refused) }
+        })
+    }
+}
+
+impl Scratch for Faulty {
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        suffer(named("put scratch", name.to_owned(), true), |_| self.sound.scratch.put(name, bytes))
+    }
+
+    fn get(&self, name: &str) -> Result<Vec<u8>> {
+        suffer(named("read scratch", name.to_owned(), false), |_| self.sound.scratch.get(name))
+    }
+
+    fn bucket(&self) -> &str {
+        self.sound.scratch.bucket()
+    }
+}

@@ -1,0 +1,68 @@
+//! Generated files: as the source of a backup, and as what a restore must give back.
+
+use std::sync::Arc;
+
+use holdfast_engine::backup::{Feed, Reused, Source};
+use holdfast_engine::platform::Stamp;
+use holdfast_engine::tree::{Cursor, Head, Kind, Meta, TreePath};
+use holdfast_engine::{Error, Reader, Result};
+use holdfast_protocol::records::Snapshot;
+
+/// Which of eight files a host has, one to a bit. All hosts draw on the same eight, so that backups keep meeting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Files(pub u8);
+
+impl Files {
+    /// At the smallest pack size, most fill a frame each. The last two share one.
+    fn each(self) -> impl Iterator<Item = (TreePath, Vec<u8>)> {
+        let file = |n: u8| (TreePath::from_slashes(&[b'a' + n]), vec![n + 1; if n < 6 { 4096 } else { 2048 }]);
+        (0..8).filter(move |n| self.0 >> n & 1 == 1).map(file)
+    }
+
+    /// A snapshot says in its tag what it should hold.
+    pub fn tag(self) -> String {
+        self.0.to_string()
+    }
+
+    /// Decrypts the whole snapshot, and compares it with the files that its tag names.
+    pub fn check_restore(reader: &Arc<Reader>, snapshot: &Snapshot) -> Result<()> {
+        let mut restored = Vec::new();
+        for entry in Cursor::open(reader, &reader.root(snapshot)?.tree, &TreePath::root())? {
+            let (entry, mut bytes) = (entry.map_err(|lost| lost.error)?, Vec::new());
+            for (_, chunk) in entry.chunks() {
+                bytes.extend_from_slice(reader.chunk(&reader.frame(chunk.place.frame_ref())?, &chunk)?);
+            }
+            restored.push((entry.key.path, bytes));
+        }
+        let files = snapshot.contents.tags.first().and_then(|tag| tag.parse().ok()).map(Self);
+        if files.is_some_and(|files| files.each().eq(restored)) {
+            return Ok(());
+        }
+        Err(Error::Refused("it holds other files than were backed up".to_owned()))
+    }
+}
+
+impl Source for Files {
+    fn paths(&self) -> Vec<TreePath> {
+        vec![TreePath::root()]
+    }
+
+    fn feed(&mut self, feed: &mut Feed) -> Result<()> {
+        let head = || Head { kind: Kind::File, meta: Meta::default() };
+        for (path, bytes) in self.each() {
+            let stamp = Stamp { size: bytes.len() as u64, inode: bytes[0].into(), ..Stamp::default() };
+            let offset = match feed.reuse(&path, head, stamp)? {
+                Reused::All => continue,
+                Reused::Until(offset) => offset as usize,
+                Reused::Nothing => feed.begin(path, head(), Some(stamp)).map(|()| 0)?,
+            };
+            feed.contents(bytes.get(offset..).unwrap_or_default())?.expect("memory can be read");
+            feed.end()?;
+        }
+        Ok(())
+    }
+
+    fn can_repeat(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,61 @@
+//! What must be gone once things have been quiet for long enough.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_control::ports::{ObjectKey, Objects, Stored};
+use holdfast_memory::Memory;
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::pack::Footer;
+use holdfast_protocol::{FrameSet, PackId, PackKind, paths};
+
+use crate::promises::Promises;
+use crate::rig::VAULT;
+
+/// The tables that may keep rows which no snapshot needs: the vault's own, hosts, tokens, the log and recent runs.
+const LASTING_TABLES: &[u8] = b"befghnrtuvwy";
+
+/// Describes everything in the bucket, the catalog and the index that no listed snapshot needs.
+pub fn find(memory: &Memory, promises: &Promises) -> Vec<String> {
+    let trash = promises.kept.iter().filter(|(_, kept)| kept.listed.trashed.is_some());
+    let mut garbage = Vec::from_iter(trash.map(|(id, _)| format!("snapshot {id} in the trash")));
+    let needed: FrameSet = promises.kept.values().flat_map(|kept| kept.frames.iter()).collect();
+    let (mut packs, mut records) = (0, BTreeSet::new());
+    for (stored, _) in memory.bucket.everything(VAULT) {
+        let is_needed = match (paths::parse_pack(&stored.path), paths::parse_snapshot(&stored.path)) {
+            (Some((pack, _)), _) => {
+                packs += 1;
+                is_needed_pack(memory, promises, &needed, pack, &stored)
+            }
+            (_, Some(snapshot)) => promises.kept.contains_key(&snapshot) && records.insert(snapshot),
+            _ => true,
+        };
+        garbage.extend((!is_needed).then(|| format!("{} in the bucket", stored.path)));
+    }
+
+    let contents = memory.table.contents();
+    let stray = contents.chunks.values().filter(|place| !needed.contains(place.frame_ref()));
+    garbage.extend(stray.map(|place| format!("{place:?} in the index")));
+    let mut tables = BTreeMap::from([(b'p', -packs), (b's', -(records.len() as i32)), (b'k', -(records.len() as i32))]);
+    contents.rows.keys().for_each(|key| *tables.entry(key.partition[0]).or_default() += 1);
+    tables.retain(|table, extra| *extra != 0 && !LASTING_TABLES.contains(table));
+    garbage.extend(tables.into_iter().map(|(table, extra)| format!("{extra} rows in table {}", char::from(table))));
+    garbage
+}
+
+/// A manifest is needed while any of its packs is. Any other pack offers only needed frames, and is over half full.
+fn is_needed_pack(memory: &Memory, promises: &Promises, needed: &FrameSet, pack: PackId, stored: &Stored) -> bool {
+    let key = ObjectKey { vault: VAULT, path: stored.path.clone() };
+    let bytes = memory.bucket.get(&key, &stored.version, None).expect("it was just listed");
+    let footer = Footer::from_tail(&bytes).expect("nothing damages a pack here");
+    let has_frames = |pack| needed.frames_in(pack).next().is_some();
+    if pack.kind() == Some(PackKind::Manifest) {
+        let copies = footer.frames.iter().map(|frame| &bytes[frame.offset as usize..frame.range().end as usize]);
+        return copies.filter_map(|copy| Footer::from_bytes(copy).ok()).any(|copy| has_frames(copy.pack));
+    }
+    promises.packs.get(&pack).filter(|_| has_frames(pack)).is_some_and(|located| {
+        let size = |frames: &[holdfast_protocol::pack::Frame]| frames.iter().map(|frame| frame.length).sum::<u32>();
+        located.object == (stored.path.clone(), stored.version.clone())
+            && located.frames.iter().map(|frame| frame.number).eq(needed.frames_in(pack))
+            && size(&located.frames) * 2 > size(&footer.frames)
+    })
+}

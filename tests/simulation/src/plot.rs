@@ -1,0 +1,148 @@
+//! What happens in one seed's story.
+//!
+//! A scene is either drawn beat by beat, or follows the outline of a race that the collection rules exist for. Even
+//! then the seed drops beats, adds others, and chooses the hosts, the files, the faults and the order of all calls.
+
+use fastrand::Rng;
+use holdfast_protocol::api::Task;
+
+use crate::Files;
+use crate::scheduler::Stop;
+
+pub const HOSTS: usize = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Deed {
+    Backup { host: usize, files: Files },
+    Run(Task),
+    Forget { all: bool },
+    Undelete,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Beat {
+    Start(Deed, Option<Stop>),
+    Resume {
+        newest: bool,
+    },
+    Kill,
+    /// Late workers repeat the steps of the last task, or of one before it.
+    Echo {
+        back: usize,
+    },
+    /// So many quarters of the lock period go by, nearly.
+    Pass(u64),
+    LoseCache {
+        host: usize,
+    },
+}
+
+const MAINTAIN: Deed = Deed::Run(Task::Maintain { dry_run: false });
+const COLLECT: Beat = Beat::Start(MAINTAIN, None);
+const FORGET: Beat = Beat::Start(Deed::Forget { all: true }, None);
+/// Long enough for the trash to end.
+const AGE: Beat = Beat::Pass(7);
+const OLDEST: Beat = Beat::Resume { newest: false };
+const NEWEST: Beat = Beat::Resume { newest: true };
+
+// The letters are the tags of the catalog's tables.
+const BEFORE_LEASE: Stop = Stop::at("write l");
+const AFTER_LOOKUP: Stop = Stop::at("api checkpoint");
+const BEFORE_LISTING: Stop = Stop::at("write jls");
+const AFTER_EPOCH: Stop = Stop { after: "write v", ..Stop::at("maintain.work") };
+const BEFORE_LEASES: Stop = Stop::at("query l");
+const AFTER_LEASES: Stop = Stop { after: "query l", ..Stop::at("") };
+const BEFORE_VERDICT: Stop = Stop { after: "query l", ..Stop::at("query a") };
+const BEFORE_CHANGE: Stop = Stop::at("write p");
+const MARKING_FAILS: Stop = Stop { after: "query l", refuse: true, ..Stop::at("read packs") };
+
+const BACKUP_STOPS: &[Stop] = &[
+    BEFORE_LEASE,
+    AFTER_LOOKUP,
+    BEFORE_LISTING,
+    Stop::at("api lookup"),
+    Stop::at("upload"),
+    Stop::at("put packs"),
+    Stop::at("put snapshots"),
+    Stop::at("swap"),
+];
+const RUN_STOPS: &[Stop] = &[
+    AFTER_EPOCH,
+    BEFORE_LEASES,
+    AFTER_LEASES,
+    BEFORE_VERDICT,
+    BEFORE_CHANGE,
+    MARKING_FAILS,
+    Stop::at("swap"),
+    Stop::at("put packs"),
+    Stop::at("write dp"),
+    Stop::at("extend packs"),
+    Stop::at("delete packs"),
+];
+
+pub fn plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
+    let mut beats = Vec::new();
+    for _ in 0..scenes {
+        let outline = if rng.u8(..3) == 0 { Vec::from_iter((0..10).map(|_| any_beat(rng))) } else { outline(rng) };
+        for beat in outline {
+            match rng.u8(..20) {
+                0 => {}
+                1 | 2 => beats.extend([any_beat(rng), beat]),
+                _ => beats.push(beat),
+            }
+        }
+    }
+    beats
+}
+
+fn outline(rng: &mut Rng) -> Vec<Beat> {
+    let (files, first, host) = (Files(rng.u8(1..)), rng.usize(..HOSTS), rng.usize(..HOSTS));
+    let by = |host, files, stop| Beat::Start(Deed::Backup { host, files }, stop);
+    let some = Files(if rng.bool() { files.0 } else { files.0 & rng.u8(..) });
+    let (backup, run) = (|stop| by(host, some, Some(stop)), |stop| Beat::Start(MAINTAIN, Some(stop)));
+    let (done, held) = (by(host, some, None), backup(AFTER_LOOKUP));
+    // The next run will find these frames unused. After `condemned`, they are in a snapshot and yet condemned.
+    let unused = &[by(first, files, None), FORGET, AGE][..];
+    let condemned = &[unused, &[by((host + 1) % HOSTS, files, Some(AFTER_LOOKUP)), COLLECT, OLDEST]].concat()[..];
+    let inherited = &[unused, &[held, COLLECT, OLDEST, FORGET]].concat()[..];
+    let (opening, race): (_, &[Beat]) = match rng.u8(..13) {
+        0 => (unused, &[COLLECT, run(BEFORE_CHANGE), done, OLDEST]),
+        1 => (unused, &[held, COLLECT, COLLECT, OLDEST]),
+        2 => (unused, &[backup(BEFORE_LEASE), COLLECT, COLLECT, OLDEST]),
+        3 => (unused, &[held, COLLECT, run(BEFORE_LEASES), OLDEST, OLDEST]),
+        4 => (unused, &[backup(BEFORE_LISTING), AGE, AGE, COLLECT, COLLECT, OLDEST]),
+        5 => (unused, &[run(BEFORE_CHANGE), run(AFTER_EPOCH), held, OLDEST, COLLECT, NEWEST]),
+        6 => (unused, &[run(AFTER_LEASES), held, OLDEST, Beat::Echo { back: 0 }, OLDEST]),
+        7 => (inherited, &[AGE, run(AFTER_EPOCH), held, COLLECT, NEWEST]),
+        8 => (inherited, &[run(AFTER_LEASES), AGE, held, Beat::Echo { back: 0 }, OLDEST, OLDEST]),
+        9 => (condemned, &[run(MARKING_FAILS), run(MARKING_FAILS)]),
+        10 => (condemned, &[FORGET, Beat::Pass(3), Beat::Start(Deed::Undelete, None), AGE, COLLECT, COLLECT]),
+        _ => {
+            let (few, stop) = (by(host, Files(files.0 & rng.u8(..)), None), rng.usize(6..RUN_STOPS.len()));
+            (
+                unused,
+                &[few, COLLECT, run(RUN_STOPS[stop]), Beat::Pass(2), Beat::Start(Deed::Run(Task::Renew), None), OLDEST],
+            )
+        }
+    };
+    [opening, race].concat()
+}
+
+fn any_beat(rng: &mut Rng) -> Beat {
+    let host = rng.usize(..HOSTS);
+    let (deed, stops) = match rng.u8(..32) {
+        ..8 => (Deed::Backup { host, files: Files(rng.u8(..)) }, BACKUP_STOPS),
+        8..13 => (MAINTAIN, RUN_STOPS),
+        13 | 14 => (Deed::Run(Task::Renew), RUN_STOPS),
+        15 => (Deed::Run(Task::Verify { read_all: rng.bool() }), RUN_STOPS),
+        16..19 => (Deed::Forget { all: rng.bool() }, &[][..]),
+        19 | 20 => (Deed::Undelete, &[][..]),
+        21..24 => return Beat::Pass(rng.u64(1..8)),
+        24..27 => return Beat::Resume { newest: rng.bool() },
+        27 | 28 => return Beat::Kill,
+        29 | 30 => return Beat::Echo { back: rng.usize(..3) },
+        _ => return Beat::LoseCache { host },
+    };
+    let anywhere = Stop { skip: rng.u32(..if stops.is_empty() { 20 } else { 150 }), ..Stop::at("") };
+    Beat::Start(deed, [None, None, Some(anywhere), rng.choice(stops).copied()][rng.usize(..4)])
+}

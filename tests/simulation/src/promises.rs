@@ -1,0 +1,169 @@
+//! What must hold after every step, as seen through the API and in the bucket.
+//!
+//! Only what a step could have changed is looked at again. A snapshot is decrypted in full when it is first listed,
+//! whenever a pack that it needs moves, loses a frame or has a version deleted, and at the end.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use holdfast_control::ports::{Clock, Version};
+use holdfast_engine::Client;
+use holdfast_protocol::api::{Listed, Locate, ReadSegment};
+use holdfast_protocol::pack::Frame;
+use holdfast_protocol::{FrameSet, PackId, Seconds, SnapshotId, Timestamp, paths};
+use serde_json::Value;
+
+use crate::actors::Call;
+use crate::rig::{self, Line, VAULT};
+use crate::{Files, Verdict};
+
+pub struct Kept {
+    pub listed: Listed,
+    /// All that it needs, its list included.
+    pub frames: FrameSet,
+    /// The step since which it has been out of the trash.
+    since: u64,
+}
+
+/// Where a restore would read a pack.
+#[derive(PartialEq)]
+pub struct Located {
+    pub object: (String, Version),
+    pub frames: Vec<Frame>,
+}
+
+pub struct Promises {
+    line: Line,
+    client: Client,
+    lock: Seconds,
+    /// Whether renewal keeps to its schedule, so that all is locked for a whole period at every moment.
+    pub punctual: bool,
+    pub kept: BTreeMap<SnapshotId, Kept>,
+    pub packs: BTreeMap<PackId, Located>,
+    pub ever_listed: BTreeSet<SnapshotId>,
+    /// The last step at which a snapshot came onto the list.
+    pub last_listing: u64,
+    pub restores: u64,
+}
+
+impl Promises {
+    pub fn new(line: Line, lock: Seconds, punctual: bool) -> Self {
+        let (client, (kept, packs, ever_listed)) = (rig::client(line.clone()), Default::default());
+        Self { line, client, lock, punctual, kept, packs, ever_listed, last_listing: 0, restores: 0 }
+    }
+
+    pub fn after(&mut self, call: &Call, step: u64) -> Verdict {
+        let relisted = call.label.strip_prefix("write ").is_some_and(|tables| tables.contains('s'));
+        let deleted = call.label.starts_with("delete");
+        if relisted {
+            self.relist(step)?;
+        }
+        let needed = |pack: &&PackId| self.kept.values().any(|kept| kept.frames.frames_in(**pack).next().is_some());
+        let packs = Vec::from_iter(call.packs.iter().filter(needed).copied());
+        let moved = self.locate(&packs)?;
+        let changed = if deleted { packs } else { moved };
+        self.restore(|kept| kept.frames.packs().any(|pack| changed.contains(&pack)))?;
+        if relisted || deleted || !changed.is_empty() { self.check_locks() } else { Ok(()) }
+    }
+
+    fn now(&self) -> Timestamp {
+        self.line.memory.world.now()
+    }
+
+    fn relist(&mut self, step: u64) -> Verdict {
+        let mut before = std::mem::take(&mut self.kept);
+        for listed in self.client.snapshots().map_err(|error| format!("the snapshots cannot be listed: {error}"))? {
+            let id = listed.snapshot.id;
+            let kept = match before.remove(&id) {
+                Some(kept) if kept.listed.trashed.is_some() => Kept { listed, since: step, ..kept },
+                Some(kept) => Kept { listed, ..kept },
+                None if self.ever_listed.insert(id) => self.admit(listed, step)?,
+                None => return Err(format!("snapshot {id} came back after it was expunged")),
+            };
+            self.last_listing = self.last_listing.max(if kept.listed.trashed.is_none() { kept.since } else { 0 });
+            self.kept.insert(id, kept);
+        }
+        match before.into_iter().find(|(_, kept)| kept.listed.trash_ends.is_none_or(|ends| ends > self.now())) {
+            Some((id, _)) => Err(format!("snapshot {id} went before its time in the trash was over")),
+            None => Ok(()),
+        }
+    }
+
+    fn admit(&mut self, listed: Listed, since: u64) -> Verdict<Kept> {
+        let mut frames = FrameSet::default();
+        for &segment in &listed.snapshot.contents.segments {
+            let read = self.client.call(&ReadSegment { segment });
+            frames.merge(&read.map_err(|error| format!("snapshot {} is lost: {error}", listed.snapshot.id))?);
+            frames.insert(segment.at);
+        }
+        self.locate(&Vec::from_iter(frames.packs()))?;
+        let kept = Kept { listed, frames, since };
+        self.restores += 1;
+        self.check_restore(&kept).map(|()| kept)
+    }
+
+    /// Returns those that are not where or what they were.
+    fn locate(&mut self, packs: &[PackId]) -> Verdict<Vec<PackId>> {
+        if packs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = self.client.call(&Locate { packs: packs.to_vec() }).map_err(|error| error.to_string())?;
+        let mut changed = Vec::new();
+        for (&pack, location) in packs.iter().zip(found) {
+            let location = location.ok_or_else(|| format!("a snapshot is lost: pack {pack} is not in the catalog"))?;
+            let url: Value = serde_json::from_str(&location.get.url).expect("the bucket in memory signs with JSON");
+            let text = |at: usize| url[at].as_str().expect("a path or a version").to_owned();
+            let located = Located { object: (text(1), Version(text(3))), frames: location.frames };
+            changed.extend((self.packs.get(&pack) != Some(&located)).then_some(pack));
+            self.packs.insert(pack, located);
+        }
+        Ok(changed)
+    }
+
+    fn check_restore(&self, kept: &Kept) -> Verdict {
+        let snapshot = &kept.listed.snapshot;
+        let read = |&segment| self.client.call(&ReadSegment { segment }).map(drop);
+        let restored = snapshot.contents.segments.iter().try_for_each(read);
+        let restored = restored.and_then(|()| Files::check_restore(&self.line.reader(), snapshot));
+        restored.map_err(|error| format!("snapshot {} is lost: {error}", snapshot.id))
+    }
+
+    pub fn restore(&mut self, chosen: impl Fn(&Kept) -> bool) -> Verdict {
+        self.restores += self.kept.values().filter(|kept| chosen(kept)).count() as u64;
+        self.kept.values().filter(|kept| chosen(kept)).try_for_each(|kept| self.check_restore(kept))
+    }
+
+    /// A lock is never shorter than the listing says.
+    pub fn check_locks(&self) -> Verdict {
+        let due = |kept: &Kept| (self.punctual && kept.listed.trashed.is_none()).then(|| self.now() + self.lock);
+        self.check_locks_until(|kept| due(kept).max(Some(kept.listed.locked_until)))
+    }
+
+    /// After a renewal that began at this step and time.
+    pub fn check_renewed(&self, step: u64, started: Timestamp) -> Verdict {
+        let until = started + Seconds(self.lock.0 / 4 * 5);
+        self.check_locks_until(|kept| (kept.listed.trashed.is_none() && kept.since <= step).then_some(until))
+    }
+
+    fn check_locks_until(&self, due: impl Fn(&Kept) -> Option<Timestamp>) -> Verdict {
+        let stored = self.line.memory.bucket.everything(VAULT);
+        for (id, kept) in &self.kept {
+            let records = [paths::CONFIG.to_owned(), paths::keyring(0), paths::snapshot(*id)];
+            let packs = kept.frames.packs().map(|pack| &self.packs[&pack].object);
+            for (path, version) in
+                packs.map(|(path, version)| (path, Some(version))).chain(records.iter().map(|path| (path, None)))
+            {
+                let found = stored.iter().find(|(stored, _)| {
+                    stored.path == *path && version.is_none_or(|version| *version == stored.version)
+                });
+                let (_, lock) = found.ok_or_else(|| format!("snapshot {id} is lost: {path} is not in the bucket"))?;
+                if let Some((lock, due)) = lock.zip(due(kept)).filter(|(lock, due)| lock < due) {
+                    return Err(format!(
+                        "snapshot {id} needs {path}, whose lock is {} s too short",
+                        (due.0 - lock.0) / 1000
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}

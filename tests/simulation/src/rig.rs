@@ -1,0 +1,122 @@
+//! A vault in memory, with its keys and hosts, and a line to it on which nothing goes wrong.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use holdfast_control::ports::PortError;
+use holdfast_control::{Caller, Control, Options};
+use holdfast_engine::backup::{self, Saved};
+use holdfast_engine::keys::{HostKeys, Keyring};
+use holdfast_engine::tree::TreePath;
+use holdfast_engine::{Client, Listener, Reader, Report, Transport, Workers};
+use holdfast_memory::Memory;
+use holdfast_protocol::api::{AddHost, ApiError, CreateVault, ErrorCode, Signed};
+use holdfast_protocol::records::{Guarded, Sealed, SealedKeyring, Settings, Stretch};
+use holdfast_protocol::{Array, Bytes, Digest, VaultId};
+
+use crate::Files;
+
+pub const VAULT: VaultId = VaultId(*b"simulate");
+pub static KEYRING: LazyLock<Keyring> = LazyLock::new(|| Keyring::generate(Array([7; 32]).into()).0);
+pub static HOST_KEYS: LazyLock<HostKeys> = LazyLock::new(|| KEYRING.host_keys());
+
+/// With these, each of the [`Files`] is one chunk, and a pack has up to four frames.
+pub fn settings() -> Settings {
+    Settings { chunk_bytes: 16 << 10, pack_bytes: 16 << 10, ..Settings::default() }
+}
+
+/// The control plane never opens a keyring, so this one has the shape alone, and costs no Argon2.
+pub fn sealed_keyring(serial: u32) -> SealedKeyring {
+    let stretch = Stretch { memory_kib: 8, passes: 1, lanes: 1, salt: Array([0; 16]) };
+    SealedKeyring {
+        id: KEYRING.id,
+        serial,
+        by_passphrase: Guarded { stretch, ciphertext: Bytes(vec![0; 32]) },
+        by_recovery_key: sealed(),
+    }
+}
+
+/// It has the shape of a sealed key.
+pub fn sealed() -> Sealed {
+    Sealed { key: 0, enc: Array([9; 32]), ciphertext: Bytes(vec![0; 48]) }
+}
+
+/// A host's name, which is also its token.
+pub fn host(number: usize) -> String {
+    format!("host-{number}")
+}
+
+#[derive(Clone)]
+pub struct Line {
+    pub memory: Memory,
+    pub control: Control,
+    /// The owner needs none.
+    pub token: Option<String>,
+}
+
+impl Line {
+    pub fn owner(memory: &Memory, options: Options) -> Self {
+        Self { memory: memory.clone(), control: Control::new(memory.ports(), options), token: None }
+    }
+
+    pub fn as_host(&self, number: usize) -> Self {
+        Self { token: Some(host(number)), ..self.clone() }
+    }
+
+    pub fn create_vault(&self, settings: Settings, hosts: usize) -> holdfast_engine::Result<()> {
+        let client = client(self.clone());
+        client.call(&CreateVault { settings, keyring: sealed_keyring(0) })?;
+        let add = |name: String| client.call(&AddHost { token: Digest::of(name.as_bytes()), name }).map(drop);
+        (0..hosts).map(host).try_for_each(add)
+    }
+
+    pub fn reader(&self) -> Arc<Reader> {
+        Reader::new(client(self.clone()), KEYRING.clone())
+    }
+}
+
+impl Transport for Line {
+    fn call(&self, name: &str, body: &[u8]) -> Result<Vec<u8>, ApiError> {
+        self.control.call(VAULT, name, self.token.as_deref().map_or(Caller::Owner, Caller::Bearer), body)
+    }
+
+    fn put(&self, to: &Signed, parts: &[&[u8]]) -> Result<(), ApiError> {
+        match self.memory.bucket.put_signed(to, &parts.concat()) {
+            Ok(()) | Err(PortError::Conflict) => Ok(()),
+            Err(error) => Err(refusal(&error)),
+        }
+    }
+
+    fn get(&self, from: &Signed, range: Range<u64>) -> Result<Vec<u8>, ApiError> {
+        self.memory.bucket.get_signed(from, range).map_err(|error| refusal(&error))
+    }
+
+    fn pause(&self, _: std::time::Duration) {}
+}
+
+/// Anything but a missing object is taken for an expired signature, which the agent asks for again.
+fn refusal(error: &PortError) -> ApiError {
+    let code = if *error == PortError::Missing { ErrorCode::NotFound } else { ErrorCode::Unavailable };
+    ApiError::new(code, error.to_string())
+}
+
+pub fn client(transport: impl Transport + 'static) -> Client {
+    struct Deaf;
+    impl Listener for Deaf {
+        fn missed(&self, _: &TreePath, _: &str) {}
+        fn warning(&self, _: &str) {}
+    }
+    Client::new(Arc::new(transport), Report::new(Arc::new(Deaf)))
+}
+
+pub fn back_up(
+    client: &Client,
+    mut files: Files,
+    cache: &Path,
+    checkpoint_packs: usize,
+) -> holdfast_engine::Result<Saved> {
+    let (tags, cache) = (vec![files.tag()], Some(cache.to_owned()));
+    let options = backup::Options { tags, cache, checkpoint_packs, compression: 1, ..Default::default() };
+    backup::backup(client, &Workers::inline(), &HOST_KEYS, &mut files, &options)
+}

@@ -1,0 +1,89 @@
+//! A synthetic fleet's backups, sent through the real API. A frame is one byte long, and a pack lists one chunk.
+
+use holdfast_engine::{Client, Result, Transport};
+use holdfast_protocol::api::{
+    Checkpoint, Forget, MAX_CHECKPOINT_PACKS, OpenLease, Progress, SetPolicy, SignUploads, SnapshotRef, Upload,
+};
+use holdfast_protocol::list::{self, SegmentRef};
+use holdfast_protocol::pack::{self, Checksum, Footer};
+use holdfast_protocol::policy::Policy;
+use holdfast_protocol::records::{Contents, Settings, Stats};
+use holdfast_protocol::{Array, ChunkId, Digest, FrameRef, FrameSet, LeaseId, PackId, PackKind, Seconds};
+
+use crate::rig::{self, Line};
+
+pub const SNAPSHOTS_PER_HOST: usize = 10;
+const FRAMES_PER_PACK: u16 = 8;
+
+#[derive(Clone, Copy)]
+pub struct Fleet {
+    pub hosts: usize,
+    pub packs_per_snapshot: u32,
+}
+
+impl Fleet {
+    /// Each snapshot needs its own packs and those of the ones before it, but for the first. That is forgotten, and
+    /// leaves a quarter of every fifth pack in use, so that there is something to delete and to compact.
+    pub(super) fn fill(self, owner: &Line) -> Result<()> {
+        let client = rig::client(owner.clone());
+        owner.create_vault(Settings::default(), self.hosts)?;
+        client
+            .call(&SetPolicy { host: None, policy: Some(Policy { all: Seconds::days(999), ..Policy::default() }) })?;
+        for line in (0..self.hosts).map(|host| owner.as_host(host)) {
+            let mut frames = FrameSet::default();
+            let first = self.back_up(&line, &mut frames)?;
+            frames = frames.iter().filter(|at| at.frame < 2 && at.pack.0[15] % 5 == 0).collect();
+            (1..SNAPSHOTS_PER_HOST).try_for_each(|_| self.back_up(&line, &mut frames).map(drop))?;
+            client.call(&Forget { snapshots: vec![first] })?;
+        }
+        Ok(())
+    }
+
+    fn back_up(self, line: &Line, frames: &mut FrameSet) -> Result<SnapshotRef> {
+        let client = rig::client(line.clone());
+        let lease = client.call(&OpenLease { parent: None })?;
+        let id = |kind, number| PackId::new(lease.id, kind, number).expect("the number is small");
+        let mut packs =
+            Vec::from_iter((0..self.packs_per_snapshot).map(|number| data_pack(id(PackKind::Data, number))));
+        frames.extend(
+            packs.iter().flat_map(|&(pack, _)| (0..FRAMES_PER_PACK).map(move |frame| FrameRef { pack, frame })),
+        );
+        let (pack, lists) = (id(PackKind::List, 0), list::cut(frames));
+        let segment =
+            |(frame, bytes): (u16, &Vec<u8>)| SegmentRef { hash: Digest::of(bytes), at: FrameRef { pack, frame } };
+        let segments = (0..).zip(&lists).map(segment).collect();
+        packs.push((pack, pack::plain(pack, &lists).1));
+
+        let (source, stats, root) = (Array([0; 16]), Stats::default(), rig::sealed());
+        let mut commit = Some(Contents { source, tags: Vec::new(), stats, segments, root });
+        let mut batches = (0..).zip(packs.chunks(MAX_CHECKPOINT_PACKS)).peekable();
+        while let Some((number, batch)) = batches.next() {
+            upload(&client, line, lease.id, batch)?;
+            let (packs, commit) =
+                (batch.iter().map(|(id, _)| *id).collect(), commit.take_if(|_| batches.peek().is_none()));
+            if let Progress::Failed(error) = client.call(&Checkpoint { lease: lease.id, number, packs, commit })? {
+                return Err(error.into());
+            }
+        }
+        Ok(SnapshotRef { host: lease.host.id, id: lease.id.snapshot() })
+    }
+}
+
+fn upload(client: &Client, line: &Line, lease: LeaseId, packs: &[(PackId, Vec<u8>)]) -> Result<()> {
+    let upload = |(pack, bytes): &(PackId, Vec<u8>)| Upload {
+        pack: *pack,
+        length: bytes.len() as u64,
+        checksum: Checksum::of(bytes),
+    };
+    let signed = client.call(&SignUploads { lease, packs: packs.iter().map(upload).collect() })?;
+    Ok(signed.iter().zip(packs).try_for_each(|(signed, (_, bytes))| line.put(signed, &[bytes]))?)
+}
+
+pub(super) fn data_pack(id: PackId) -> (PackId, Vec<u8>) {
+    let mut footer = Footer::new(id, 0, vec![rig::sealed()]);
+    let mut chunk = ChunkId::from_slice(&Digest::of(&id.0).0[..ChunkId::LEN]);
+    for number in 0..FRAMES_PER_PACK {
+        footer.push(number, Some(0), &[0], Vec::from_iter(chunk.take()));
+    }
+    (id, [&pack::HEADER[..], &[0; FRAMES_PER_PACK as usize], &footer.to_tail()].concat())
+}

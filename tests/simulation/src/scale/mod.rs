@@ -1,0 +1,131 @@
+//! Counts what the workflows ask of the ports, step by step, on a synthetic vault. `docs/scale.md` has the figures.
+
+mod fleet;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+pub use fleet::{Fleet, SNAPSHOTS_PER_HOST};
+use holdfast_control::ports::Workflow;
+use holdfast_control::{Control, Options, StepError};
+use holdfast_memory::{Contents, Memory};
+use holdfast_protocol::api::{GetRun, RunStatus, Totals};
+use holdfast_protocol::{PackId, Seconds};
+use serde_json::{Value, json};
+
+use crate::machine::{self, Child, Runner};
+use crate::rig::{self, Line, VAULT};
+
+const REAL_PACK_BYTES: u64 = 16 << 20;
+const REAL_PACK_CHUNKS: usize = 128;
+/// A Task state leaves five events, and the Choice after it two.
+const STEP_EVENTS: u64 = 7;
+/// A Map, or the start and end of an execution, leaves fewer.
+const OTHER_EVENTS: u64 = 30;
+
+/// What a request is assumed to take.
+fn latency(request: &str) -> Duration {
+    Duration::from_millis(match request {
+        "catalog.get" => 5,
+        "catalog.get_many" | "index.get_many" | "index.swap" => 20,
+        "objects.head" | "objects.get" | "objects.delete" | "objects.extend_lock" | "scratch.get" => 30,
+        "catalog.query" | "catalog.transact" | "objects.put" | "scratch.put" => 50,
+        _ => 200,
+    })
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Measured {
+    pub requests: BTreeMap<&'static str, u64>,
+    pub steps: u64,
+    /// The sum of the requests' assumed latencies, as if none overlapped.
+    pub latency: Duration,
+    /// Each of these is the most that any one step, state or execution had.
+    pub step_requests: u64,
+    pub step_time: Duration,
+    pub step_latency: Duration,
+    pub step_bytes: usize,
+    pub state_bytes: usize,
+    pub events: u64,
+    pub totals: Totals,
+}
+
+/// Returns the most that the heap has grown since it was last called.
+pub type HeapMeter = fn() -> usize;
+
+#[derive(Clone)]
+struct Counter {
+    memory: Memory,
+    control: Control,
+    heap: HeapMeter,
+    measured: Rc<RefCell<Measured>>,
+    /// Of the execution that this runs.
+    events: Rc<RefCell<u64>>,
+}
+
+impl Runner for Counter {
+    fn invoke(&self, step: &str, state: &Value) -> Result<Value, StepError> {
+        self.memory.world.take_calls();
+        (self.heap)();
+        let began = Instant::now();
+        let output = self.control.step(step, state.clone())?;
+        let (time, bytes, requests) = (began.elapsed(), (self.heap)(), self.memory.world.take_calls());
+        let waited = requests.iter().map(|(request, &count)| latency(request) * count as u32).sum();
+        let (mut all, mut events) = (self.measured.borrow_mut(), self.events.borrow_mut());
+        *events += STEP_EVENTS;
+        all.steps += 1;
+        all.latency += waited;
+        all.step_requests = all.step_requests.max(requests.values().sum());
+        all.step_time = all.step_time.max(time);
+        all.step_latency = all.step_latency.max(waited);
+        all.step_bytes = all.step_bytes.max(bytes);
+        all.state_bytes = all.state_bytes.max(state.to_string().len()).max(output.to_string().len());
+        all.events = all.events.max(*events);
+        requests.into_iter().for_each(|(request, count)| *all.requests.entry(request).or_default() += count);
+        Ok(output)
+    }
+
+    fn map(&self, key: &str, child: Child<Self>) -> Result<(), StepError> {
+        *self.events.borrow_mut() += OTHER_EVENTS;
+        let execution = || Self { events: Rc::new(OTHER_EVENTS.into()), ..self.clone() };
+        machine::items(&*self.memory.scratch, key).into_iter().try_for_each(|item| child(&execution(), item))
+    }
+}
+
+fn measure(memory: &Memory, workflow: Workflow, options: &Options, heap: HeapMeter) -> Measured {
+    let line = Line::owner(memory, options.clone());
+    let (control, events) = (line.control.clone(), Rc::new(OTHER_EVENTS.into()));
+    let counter = Counter { memory: memory.clone(), control, heap, measured: Rc::default(), events };
+    let mut output = machine::execute(&counter, workflow, json!({ "vault": VAULT })).expect("nothing goes wrong here");
+    let id = serde_json::from_value(output["state"]["run"].take()).expect("a run has an id");
+    let run = rig::client(line).call(&GetRun { id }).expect("the run is recorded");
+    assert!(run.status == RunStatus::Completed && !run.report.found_damage(), "{run:?}");
+    memory.scratch.clear();
+    Measured { totals: run.report.totals, ..counter.measured.take() }
+}
+
+/// Fills a vault, and tells of each kind of run as it ends.
+pub fn survey(fleet: Fleet, options: Options, heap: HeapMeter, mut tell: impl FnMut(&'static str, Measured)) {
+    let memory = Memory::new(0);
+    fleet.fill(&Line::owner(&memory, Options::default())).expect("nothing goes wrong here");
+    // A step takes as many synthetic packs as it would real ones.
+    let options = Options {
+        bytes_per_step: options.bytes_per_step / REAL_PACK_BYTES * fleet::data_pack(PackId::default()).1.len() as u64,
+        chunks_per_step: options.chunks_per_step / REAL_PACK_CHUNKS,
+        min_compaction_bytes: 1,
+        ..options
+    };
+    let mut run = |name, days, workflow, options: &Options| {
+        memory.world.advance(Seconds::days(days));
+        tell(name, measure(&memory, workflow, options, heap));
+    };
+    run("verify, a day's share", 1, Workflow::Verify, &options);
+    run("renew, every lock", 9, Workflow::Renew, &options);
+    run("maintain, condemning", 46, Workflow::Maintain, &options);
+    run("maintain, sweeping", 1, Workflow::Maintain, &options);
+    memory.table.replace(Contents::default());
+    run("recover", 0, Workflow::Recover, &options);
+    run("renew, no lock, one shard", 0, Workflow::Renew, &Options { packs_per_shard: usize::MAX, ..options });
+}

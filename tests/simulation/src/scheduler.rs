@@ -1,0 +1,241 @@
+//! Whose turn it is, and what becomes of the call.
+//!
+//! Chance alone would hardly ever hold one actor still while whole runs go by, and that is what breaks a collector.
+//! So a task can be given a [`Stop`], at which it stalls until the plot lets it go on.
+
+use fastrand::Rng;
+
+use crate::actors::{Actor, Call, Fate, Job, News, Request};
+
+/// The first call labelled `at` that follows one labelled `after`, and `skip` such calls. An empty label is any.
+#[derive(Clone, Copy, Debug)]
+pub struct Stop {
+    pub after: &'static str,
+    pub at: &'static str,
+    pub skip: u32,
+    /// The call is refused instead.
+    pub refuse: bool,
+}
+
+impl Stop {
+    pub const fn at(at: &'static str) -> Self {
+        Self { after: "", at, skip: 0, refuse: false }
+    }
+
+    fn is_reached(&mut self, label: &str) -> bool {
+        if !self.after.is_empty() {
+            self.after = if self.after == label { "" } else { self.after };
+            return false;
+        }
+        let matches = self.at.is_empty() || self.at == label;
+        matches && self.skip.checked_sub(1).map(|skip| self.skip = skip).is_none()
+    }
+}
+
+/// Chances, from 0 to 1.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weather {
+    /// That another actor goes next.
+    pub switch: f32,
+    /// That a call goes wrong.
+    pub fault: f32,
+    /// That an actor stalls before a write.
+    pub stall: f32,
+    /// That a step runs twice at once.
+    pub duplicate: f32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Ready,
+    Waiting(News),
+    /// Since this step, at its task's stop.
+    Stopped(u64),
+    /// By chance, and until chance ends it.
+    Stalled,
+}
+
+struct Slot {
+    actor: Actor,
+    number: usize,
+    task: usize,
+    state: State,
+    call: Option<Call>,
+    /// Settled before its turn.
+    fate: Option<Fate>,
+    /// A duplicate, which is likely to stall.
+    late: bool,
+}
+
+/// What happened in one turn.
+pub struct Turn {
+    pub actor: usize,
+    pub task: usize,
+    pub call: Call,
+    pub fate: Fate,
+}
+
+pub struct Scheduler {
+    pub weather: Weather,
+    pub steps: u64,
+    rng: Rng,
+    slots: Vec<Slot>,
+    actors: usize,
+    last: usize,
+    /// For each task.
+    stops: Vec<Option<Stop>>,
+    /// Second tries that have not been run, with their tasks.
+    duplicates: Vec<(usize, Job)>,
+}
+
+impl Scheduler {
+    pub fn new(rng: Rng, weather: Weather) -> Self {
+        Self {
+            weather,
+            steps: 0,
+            rng,
+            slots: Vec::new(),
+            actors: 0,
+            last: 0,
+            stops: Vec::new(),
+            duplicates: Vec::new(),
+        }
+    }
+
+    pub fn next_task(&self) -> usize {
+        self.stops.len()
+    }
+
+    pub fn start(&mut self, job: Job, stop: Option<Stop>) {
+        self.spawn(self.next_task(), job, false);
+        self.stops.push(stop);
+    }
+
+    fn spawn(&mut self, task: usize, job: Job, late: bool) {
+        let (actor, number) = (Actor::new(job), self.actors);
+        self.slots.push(Slot { actor, number, task, state: State::Ready, call: None, fate: None, late });
+        self.actors += 1;
+    }
+
+    /// Lets one actor make its call and run on to its next. `None` when all have ended, wait or stall.
+    pub fn step(&mut self) -> Option<Turn> {
+        let at = self.choose()?;
+        let call = self.slots[at].call.take().unwrap_or_default();
+        let fate = self.slots[at].fate.take().unwrap_or_else(|| self.fate(&call));
+        let turn = Turn { actor: self.slots[at].number, task: self.slots[at].task, call, fate };
+        (self.steps, self.last) = (self.steps + 1, turn.actor);
+        if !self.advance(at, fate) {
+            self.slots.remove(at);
+            self.wake(turn.task, News::ActorEnded);
+        }
+        if turn.call.label.strip_prefix("write").is_some_and(|tables| tables.contains(['j', 'w'])) {
+            self.wake(turn.task, News::Progress);
+        }
+        Some(turn)
+    }
+
+    fn choose(&mut self) -> Option<usize> {
+        let ready = || (0..self.slots.len()).filter(|&at| self.slots[at].state == State::Ready);
+        let same =
+            ready().find(|&at| self.slots[at].number == self.last).filter(|_| self.rng.f32() >= self.weather.switch);
+        same.or_else(|| self.rng.choice(Vec::from_iter(ready())))
+    }
+
+    fn fate(&mut self, call: &Call) -> Fate {
+        use Fate::*;
+        if call.label.is_empty() || self.rng.f32() >= self.weather.fault {
+            return Normal;
+        }
+        match self.rng.u8(..100) {
+            0 if call.in_function => Refused,
+            ..10 if call.in_function => Crashed,
+            ..30 => Throttled,
+            30..55 => ReplyLost,
+            _ if call.writes && call.label != "swap" => Repeated,
+            _ => Partial,
+        }
+    }
+
+    /// Returns whether the actor has more to do.
+    fn advance(&mut self, at: usize, mut fate: Fate) -> bool {
+        let task = self.slots[at].task;
+        loop {
+            match self.slots[at].actor.resume(std::mem::replace(&mut fate, Fate::Normal)) {
+                None => return false,
+                Some(Request::Spawn(job)) => self.spawn(task, job, false),
+                Some(Request::Duplicate(job)) if self.rng.f32() < self.weather.duplicate => self.spawn(task, job, true),
+                Some(Request::Duplicate(job)) => self.duplicates.push((task, job)),
+                Some(Request::Wait(news)) => break self.slots[at].state = State::Waiting(news),
+                Some(Request::Call(call)) => break self.hold(at, call),
+            }
+        }
+        true
+    }
+
+    fn hold(&mut self, at: usize, call: Call) {
+        let slot = &mut self.slots[at];
+        let stall = if slot.late && self.weather.duplicate > 0.0 { 0.4 } else { self.weather.stall };
+        match self.stops[slot.task].take_if(|stop| !slot.late && stop.is_reached(&call.label)) {
+            Some(Stop { refuse: true, .. }) => slot.fate = Some(Fate::Refused),
+            Some(_) => slot.state = State::Stopped(self.steps),
+            None if call.writes && self.rng.f32() < stall => slot.state = State::Stalled,
+            None => {}
+        }
+        slot.call = Some(call);
+    }
+
+    fn wake(&mut self, task: usize, news: News) {
+        let waiting = self.slots.iter_mut().filter(|slot| slot.state == State::Waiting(news) && slot.task == task);
+        waiting.for_each(|slot| slot.state = State::Ready);
+    }
+
+    /// Ends some of the stalls that came by chance.
+    pub fn stir(&mut self) {
+        let stalled = self.slots.iter_mut().filter(|slot| slot.state == State::Stalled && self.rng.u8(..3) == 0);
+        stalled.for_each(|slot| slot.state = State::Ready);
+    }
+
+    fn stopped(&mut self, newest: bool) -> Option<&mut Slot> {
+        let since = |slot: &Slot| if let State::Stopped(step) = slot.state { Some(step as i64) } else { None };
+        let stopped = self.slots.iter_mut().filter(|slot| since(slot).is_some());
+        stopped.min_by_key(|slot| since(slot).map(|step| if newest { -step } else { step }))
+    }
+
+    pub fn resume(&mut self, newest: bool) {
+        self.stopped(newest).into_iter().for_each(|slot| slot.state = State::Ready);
+    }
+
+    /// Kills whoever started the task that stopped last, and perhaps all that it started.
+    pub fn kill(&mut self) {
+        let Some(task) = self.stopped(true).map(|slot| slot.task) else { return };
+        let (all, first) = (self.rng.bool(), self.slots.iter().find(|slot| slot.task == task).map(|slot| slot.number));
+        self.slots.retain(|slot| slot.task != task || !all && Some(slot.number) != first);
+    }
+
+    /// Runs again, late, most of the last steps of one of the last few tasks that had any.
+    pub fn echo(&mut self, back: usize) {
+        let mut tasks = Vec::from_iter(self.duplicates.iter().map(|(task, _)| *task));
+        tasks.sort_unstable();
+        tasks.dedup();
+        let Some(&task) = tasks.iter().rev().nth(back) else { return };
+        let jobs = Vec::from_iter(self.duplicates.extract_if(.., |(of, _)| *of == task));
+        for (_, job) in jobs.into_iter().rev().take(16) {
+            if self.rng.u8(..4) > 0 {
+                self.spawn(task, job, true);
+            }
+        }
+    }
+
+    /// Every function that is under way has reached Lambda's limit.
+    pub fn time_out(&mut self) {
+        let running = self.slots.iter_mut().filter(|slot| slot.call.as_ref().is_some_and(|call| call.in_function));
+        running.for_each(|slot| slot.fate = Some(Fate::Crashed));
+    }
+
+    /// From now on nothing goes wrong, and nobody is held.
+    pub fn calm(&mut self) {
+        self.weather = Weather { switch: self.weather.switch, ..Weather::default() };
+        self.stops.fill(None);
+        self.slots.iter_mut().for_each(|slot| slot.state = State::Ready);
+    }
+}

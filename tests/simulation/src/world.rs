@@ -1,0 +1,297 @@
+//! Plays one seed's story, and checks the promises after every step.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use holdfast_control::ports::Ports;
+use holdfast_control::{Control, Options};
+use holdfast_memory::Memory;
+use holdfast_protocol::Seconds;
+use holdfast_protocol::api::{Run, RunStatus, SetPolicy, Task};
+use holdfast_protocol::policy::Policy;
+use holdfast_protocol::records::Settings;
+use tempfile::TempDir;
+
+use crate::actors::Fate;
+use crate::cloud::Machines;
+use crate::deeds::{Outcome, is_excused, perform};
+use crate::plot::{Beat, Deed, HOSTS, plot};
+use crate::promises::Promises;
+use crate::rig::{self, Line};
+use crate::scheduler::{Scheduler, Stop, Weather};
+use crate::{Verdict, faults, garbage};
+
+const LOCK: Seconds = Seconds::days(8);
+/// A renewal leaves a quarter of the lock period to spare, and retries take a little of it.
+const QUARTER: Seconds = Seconds::hours(47);
+const MAX_STEPS: u64 = 200_000;
+/// Leases, retention, the trash, condemning, sweeping, manifests, locks and claims each take a run, and some overlap.
+const MAX_QUIET_RUNS: usize = 8;
+
+/// How often each thing happened.
+pub type Seen = BTreeMap<&'static str, u64>;
+
+#[derive(Debug, PartialEq)]
+pub struct Story {
+    pub verdict: Verdict,
+    pub seen: Seen,
+    /// A hash of every call, its fate, and the catalog's keys and stamps in the end.
+    pub history: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Setting {
+    /// A stack whose renewals are on time, and whose functions time out.
+    Punctual,
+    /// A stack whose locks may lapse, and whose workers may sleep for weeks.
+    Unruly,
+    /// No locks, versions or state machines: each caller runs the steps.
+    Folder,
+}
+
+/// A task's deed, and the step at which it began.
+type Began = (Deed, u64);
+type Ended = (Began, holdfast_engine::Result<Outcome>);
+
+struct World {
+    scheduler: Scheduler,
+    rng: Rng,
+    /// The owner's, over the faulty ports.
+    line: Line,
+    promises: Promises,
+    caches: TempDir,
+    outcomes: Rc<RefCell<Vec<Ended>>>,
+    /// The steps at which time last jumped, and at which the last renewal that completed began.
+    jumped: Option<u64>,
+    renewed: Option<u64>,
+    seen: Seen,
+    history: DefaultHasher,
+    tell: bool,
+}
+
+/// With `tell`, it prints every step.
+pub fn simulate(seed: u64, tell: bool) -> Story {
+    let mut world = World::new(seed, tell);
+    let played = catch_unwind(AssertUnwindSafe(|| world.play().and_then(|()| world.wind_down())));
+    let World { mut seen, mut history, line, promises, scheduler, .. } = world;
+    line.memory.table.contents().rows.iter().for_each(|(key, row)| (key, row.stamp).hash(&mut history));
+    seen.extend([("steps", scheduler.steps), ("restores", promises.restores)]);
+    Story { verdict: played.unwrap_or_else(|_| Err("a panic".to_owned())), seen, history: history.finish() }
+}
+
+fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
+}
+
+fn options(rng: &mut Rng) -> Options {
+    Options {
+        min_compaction_bytes: 1,
+        rows_per_step: pick(rng, [2, 5, 50]),
+        chunks_per_step: pick(rng, [1, 50]),
+        bytes_per_step: pick(rng, [1, 1 << 20]),
+        packs_per_shard: pick(rng, [12, 1000, 1000]),
+        segments_per_shard: pick(rng, [1, 10]),
+        hosts_per_shard: pick(rng, [2, 10]),
+        ..Options::default()
+    }
+}
+
+fn weather(rng: &mut Rng) -> Weather {
+    Weather {
+        switch: pick(rng, [0.02, 0.3, 1.0]),
+        fault: pick(rng, [0.0, 0.01, 0.05, 0.15]),
+        stall: pick(rng, [0.0, 0.0, 0.01]),
+        duplicate: pick(rng, [0.0, 0.03, 0.15]),
+    }
+}
+
+impl World {
+    fn new(seed: u64, tell: bool) -> Self {
+        use Setting::*;
+        let mut rng = Rng::with_seed(seed);
+        let setting = pick(&mut rng, [Punctual, Unruly, Unruly, Unruly, Folder, Folder]);
+        let memory = if setting == Folder { Memory::without_locks(rng.u64(..)) } else { Memory::new(rng.u64(..)) };
+        let (options, weather, lease) = (options(&mut rng), weather(&mut rng), pick(&mut rng, [1, 7, 20, 20]));
+        let sound = Line::owner(&memory, Options::default());
+        let settings = Settings { lock: LOCK, lease: Seconds::days(lease), ..rig::settings() };
+        let policy =
+            Policy { all: Seconds::days(pick(&mut rng, [1, 9999, 9999])), daily: Seconds(0), ..Policy::default() };
+        sound.create_vault(settings, HOSTS).expect("a vault can be made");
+        rig::client(sound.clone()).call(&SetPolicy { host: None, policy: Some(policy) }).expect("the policy is valid");
+
+        let ports = faults::ports(memory.ports());
+        let machines = Arc::new(Machines::new(Control::new(ports.clone(), options.clone()), memory.scratch.clone()));
+        let ports = if setting == Folder { ports } else { Ports { workflows: machines, ..ports } };
+        let world = Self {
+            scheduler: Scheduler::new(rng.fork(), weather),
+            line: Line { control: Control::new(ports, options.clone()), ..sound.clone() },
+            promises: Promises::new(sound, LOCK, setting == Punctual),
+            caches: TempDir::new().expect("a temporary folder"),
+            outcomes: Rc::default(),
+            jumped: None,
+            renewed: None,
+            seen: Seen::new(),
+            history: DefaultHasher::new(),
+            rng,
+            tell,
+        };
+        world.tell(format_args!("{setting:?}, leases of {lease} days, {weather:?}, {options:?}"));
+        world
+    }
+
+    fn tell(&self, line: Arguments) {
+        if self.tell {
+            println!("{line}");
+        }
+    }
+
+    fn count(&mut self, what: &'static str, times: u64) {
+        *self.seen.entry(what).or_default() += times;
+    }
+
+    fn play(&mut self) -> Verdict {
+        let scenes = if self.promises.punctual { 1 } else { pick(&mut self.rng, [1, 1, 2]) };
+        for beat in plot(&mut self.rng, scenes) {
+            self.tell(format_args!("== {beat:?}"));
+            match beat {
+                Beat::Start(deed, stop) => self.start(deed, stop),
+                Beat::Resume { newest } => self.scheduler.resume(newest),
+                Beat::Kill => self.scheduler.kill(),
+                Beat::Echo { back } => self.scheduler.echo(back),
+                Beat::Pass(quarters) if self.promises.punctual => {
+                    (0..quarters).try_for_each(|_| self.pass_on_time())?
+                }
+                Beat::Pass(quarters) => self.pass(Seconds(QUARTER.0 * quarters))?,
+                // The host may have none yet.
+                Beat::LoseCache { host } => drop(std::fs::remove_dir_all(self.caches.path().join(rig::host(host)))),
+            }
+            self.scheduler.stir();
+            let steps = if self.rng.u8(..8) == 0 { self.rng.u64(..150) } else { MAX_STEPS };
+            self.run(steps)?;
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, deed: Deed, stop: Option<Stop>) {
+        let (line, caches, rng) = (self.line.clone(), self.caches.path().to_owned(), self.rng.fork());
+        let (outcomes, began) = (self.outcomes.clone(), (deed, self.scheduler.steps));
+        let job = move || {
+            let outcome = perform(deed, &line, caches, rng);
+            outcomes.borrow_mut().push((began, outcome));
+        };
+        self.scheduler.start(Box::new(job), stop);
+    }
+
+    fn pass(&mut self, period: Seconds) -> Verdict {
+        self.line.memory.world.advance(period);
+        self.jumped = Some(self.scheduler.steps);
+        self.promises.check_locks()
+    }
+
+    /// Time moves on only after a renewal that saw every listed snapshot.
+    fn pass_on_time(&mut self) -> Verdict {
+        while self.renewed.is_none_or(|began| began < self.promises.last_listing || Some(began) < self.jumped) {
+            self.start(Deed::Run(Task::Renew), None);
+            self.run(MAX_STEPS)?;
+        }
+        self.scheduler.time_out();
+        self.pass(QUARTER)
+    }
+
+    fn run(&mut self, steps: u64) -> Verdict {
+        for _ in 0..steps {
+            let Some(turn) = self.scheduler.step() else { break };
+            let (step, call) = (self.scheduler.steps, &turn.call);
+            (turn.actor, &call.label, &call.detail, turn.fate as u8).hash(&mut self.history);
+            self.tell(format_args!(
+                "{step} task {} actor {}: {} {} {:?}",
+                turn.task, turn.actor, call.label, call.detail, turn.fate
+            ));
+            self.count_fate(turn.fate);
+            self.promises.after(call, step)?;
+            self.outcomes.take().into_iter().try_for_each(|(began, outcome)| self.judge(began, outcome))?;
+            if step > MAX_STEPS {
+                return Err("the story does not end".to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    fn count_fate(&mut self, fate: Fate) {
+        let what = match fate {
+            Fate::Normal => return,
+            Fate::Throttled => "calls throttled",
+            Fate::ReplyLost => "replies lost",
+            Fate::Repeated => "calls repeated",
+            Fate::Partial => "calls partial or stale",
+            Fate::Refused => "calls refused",
+            Fate::Crashed => "functions crashed",
+        };
+        self.count(what, 1);
+    }
+
+    fn judge(&mut self, (deed, began): Began, outcome: holdfast_engine::Result<Outcome>) -> Verdict {
+        let days_went_by = self.jumped > Some(began);
+        match outcome {
+            Ok(Outcome::Saved(id)) if self.promises.ever_listed.contains(&id) => self.count("backups", 1),
+            Ok(Outcome::Saved(id)) => return Err(format!("snapshot {id} was reported as saved, and never listed")),
+            Ok(Outcome::Ran(run)) => self.judge_run(&run, began, days_went_by)?,
+            Ok(Outcome::Undeleted) => self.count("undeletes", 1),
+            Ok(Outcome::Other) => {}
+            Err(error) if is_excused(&error.to_string(), days_went_by) => self.count("deeds failed", 1),
+            Err(error) => return Err(format!("{deed:?} was refused: {error}")),
+        }
+        Ok(())
+    }
+
+    fn judge_run(&mut self, run: &Run, began: u64, days_went_by: bool) -> Verdict {
+        let (report, totals) = (&run.report, run.report.totals);
+        let lapsed = |cause: &str| cause.contains("run `renew`") && (!self.promises.punctual || days_went_by);
+        if report.found_damage()
+            || !report.failures.iter().all(|cause| is_excused(cause, days_went_by) || lapsed(cause))
+        {
+            return Err(format!(
+                "{:?} raised a false alarm: {:?} {:?}",
+                run.task, report.failures, report.damaged_objects
+            ));
+        }
+        if (run.task, run.status) == (Task::Renew, RunStatus::Completed) {
+            self.promises.check_renewed(began, run.started)?;
+            self.renewed = self.renewed.max(Some(began));
+        }
+        self.count(if run.status == RunStatus::Completed { "runs completed" } else { "runs failed or overtaken" }, 1);
+        self.count("locks extended", totals.locks_extended);
+        self.count("leases expired", totals.leases_expired);
+        self.count("snapshots expired", totals.snapshots_expired);
+        self.count("frames swept", totals.frames_swept);
+        self.count("packs compacted", totals.packs_compacted);
+        self.count("versions deleted", totals.versions_deleted);
+        Ok(())
+    }
+
+    /// Lets everyone finish, and then maintains the vault once a month until no garbage is left.
+    fn wind_down(&mut self) -> Verdict {
+        self.tell(format_args!("== Quiet"));
+        self.scheduler.calm();
+        self.run(MAX_STEPS)?;
+        self.promises.punctual = false;
+        for runs in 0.. {
+            let garbage = garbage::find(&self.line.memory, &self.promises);
+            if garbage.is_empty() {
+                break;
+            } else if runs == MAX_QUIET_RUNS {
+                return Err(format!("garbage is left: {}", garbage.join(", ")));
+            }
+            self.pass(Seconds::days(31))?;
+            self.start(Deed::Run(Task::Maintain { dry_run: false }), None);
+            self.run(MAX_STEPS)?;
+        }
+        self.promises.restore(|_| true)
+    }
+}

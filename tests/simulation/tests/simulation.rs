@@ -1,0 +1,51 @@
+//! The part of the simulation and of the scale survey that is quick enough for every change.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::thread;
+
+use holdfast_control::Options;
+use holdfast_simulation::scale::{Fleet, survey};
+use holdfast_simulation::{Seen, simulate};
+
+const SEEDS: u64 = 200;
+
+#[test]
+fn no_story_breaks_a_promise() {
+    let threads = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let play = move |first| Vec::from_iter((first..SEEDS).step_by(threads).map(|seed| (seed, simulate(seed, false))));
+    let players = Vec::from_iter((0..threads as u64).map(|first| thread::spawn(move || play(first))));
+    let mut seen = Seen::new();
+    for (seed, story) in players.into_iter().flat_map(|player| player.join().unwrap()) {
+        assert_eq!(story.verdict, Ok(()), "see `cargo run --workspace --example simulate {seed}`");
+        story.seen.into_iter().for_each(|(what, times)| *seen.entry(what).or_default() += times);
+    }
+    assert!(seen.len() >= 19 && seen.values().all(|&times| times > 0), "something never happened: {seen:?}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let stories = || Vec::from_iter((1000..1008).map(|seed| simulate(seed, false)));
+    let first = stories();
+    assert_eq!(first, stories());
+    assert!(first.windows(2).all(|pair| pair[0].history != pair[1].history));
+}
+
+#[test]
+fn requests_grow_no_faster_than_the_vault_and_a_step_does_not_grow() {
+    let runs = |hosts| {
+        let options = Options { rows_per_step: 20, packs_per_shard: 100, segments_per_shard: 8, ..Options::default() };
+        let mut runs = BTreeMap::new();
+        survey(Fleet { hosts, packs_per_snapshot: 5 }, options, || 0, |name, run| drop(runs.insert(name, run)));
+        runs
+    };
+    let (small, large) = (runs(2), runs(8));
+    let swept = large["maintain, sweeping"].totals;
+    assert!(swept.versions_deleted > 0 && swept.packs_compacted == 8);
+    for ((name, small), large) in small.iter().zip(large.values()) {
+        let (few, many) = (small.requests.values().sum::<u64>(), large.requests.values().sum::<u64>());
+        assert!(many <= 4 * few, "{name}: {few} requests, and {many} for four times the packs");
+        assert!(large.step_requests <= 2 * small.step_requests, "{name}: {small:?} {large:?}");
+        assert!(large.state_bytes < 4096, "{name}: {large:?}");
+    }
+}
