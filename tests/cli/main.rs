@@ -1,12 +1,17 @@
 //! The `holdfast` binary as users run it, on folder vaults.
 
 mod access;
+mod archives;
 mod browse;
+mod choosing;
 mod errors;
 mod export;
 mod history;
+mod jobs;
 mod killed;
 mod mount;
 mod networks;
+mod reading;
 mod round_trip;
+mod streams;
 mod support;

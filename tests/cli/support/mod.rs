@@ -4,6 +4,7 @@ mod browsing;
 mod machine;
 mod running;
 mod server;
+mod shell;
 mod tree;
 
 pub use machine::{Machine, Ran};

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
@@ -21,6 +22,10 @@ const KEEP_ATIME: OFlags = OFlags::empty();
 const SEARCH_ONLY: OFlags = OFlags::PATH;
 #[cfg(not(target_os = "linux"))]
 const SEARCH_ONLY: OFlags = OFlags::RDONLY;
+
+/// A minute in all. The kernel breaks a lease by itself after 45 seconds.
+const LEASE_TRIES: u32 = 3000;
+const LEASE_PAUSE: Duration = Duration::from_millis(20);
 
 /// Linux's magic numbers for file systems that store nothing.
 const VIRTUAL: [u32; 17] = [
@@ -113,9 +118,17 @@ impl Dir {
         self.open_to_read(name, OFlags::DIRECTORY).map(Self)
     }
 
-    /// Does not block, should the name have become a FIFO since it was listed.
+    /// Does not block, should the name have become a FIFO since it was listed. That also refuses a file on which a
+    /// file server holds a lease, but asks the server to give it up, so the file is tried again.
     pub fn open_file(&self, name: &[u8]) -> io::Result<File> {
-        self.open_to_read(name, OFlags::NONBLOCK | OFlags::NOCTTY)
+        let open = || self.open_to_read(name, OFlags::NONBLOCK | OFlags::NOCTTY);
+        for _ in 0..LEASE_TRIES {
+            match open() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => std::thread::sleep(LEASE_PAUSE),
+                opened => return opened,
+            }
+        }
+        open()
     }
 
     fn open_to_read(&self, name: &[u8], flags: OFlags) -> io::Result<File> {

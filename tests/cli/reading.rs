@@ -1,0 +1,216 @@
+//! Files that change, vanish or cannot be read, and caches and clocks that cannot be trusted.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::{Machine, Ran, Running, Server, files_in, noise, write};
+
+/// Above this a file is not read whole.
+const LARGE: usize = (2 << 20) + 1;
+
+/// Holds a lease on a file, as Samba does, and runs a command between someone's opening the file and reading it.
+const LEASE: &str = "
+import fcntl, os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+file = os.open(sys.argv[1], os.O_RDWR)
+fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+open('leased', 'w').close()
+signal.sigwait([signal.SIGIO])
+exec(sys.argv[2])
+";
+
+fn backup_while(machine: &Machine, file: &str, python: &str) -> Ran {
+    write(machine.path("lease.py"), LEASE);
+    let holder = Running::start(&mut machine.script(&format!("exec python3 lease.py {file} \"{python}\"")));
+    let holder = holder.until(|| fs::remove_file(machine.path("leased")).is_ok());
+    let ran = machine.run("backup source --json");
+    holder.wait().exits(0);
+    ran
+}
+
+#[test]
+fn an_edit_of_the_same_size_with_its_mtime_put_back_is_noticed() {
+    let machine = Machine::with_vault();
+    machine.sh("echo one >source/a; echo one >source/b; touch -d 2020-01-01 source/*").exits(0);
+    machine.backup();
+    machine.sh("echo two >source/a; touch -d 2020-01-01 source/a").exits(0);
+    machine.backup();
+    machine.assert_restores("latest");
+}
+
+#[test]
+fn a_file_written_in_the_tick_of_its_read_is_not_trusted() {
+    let mut machine = Machine::with_vault();
+    let _server = Server::of(&mut machine);
+    // As on FAT: whole seconds, and nothing but the size and mtime to go by. The clock stands still.
+    let backup = "touch -d '2100-01-01 00:00:00' source/hot
+        faketime --exclude-monotonic -f '2100-01-01 00:00:01' holdfast backup source --ignore-inode --json";
+    machine.sh(&format!("echo old >source/cold; echo one >source/hot; {backup}")).exits(0);
+    assert_eq!(machine.sh(&format!("echo two >source/hot; {backup}")).exits(0).json()["read_files"], 1);
+    machine.assert_restores("latest");
+}
+
+#[test]
+fn a_file_rewritten_while_it_is_read_is_read_again() {
+    let machine = Machine::with_vault();
+    for (size, edit) in
+        [(100, "os.write(file, b'x' * 300)"), (LARGE, "os.write(file, b'x')"), (LARGE, "os.ftruncate(file, 9)")]
+    {
+        write(machine.path("source/file"), vec![1; size]);
+        let summary = backup_while(&machine, "source/file", edit).exits(0).json();
+        assert!(summary["read_bytes"].as_u64() > summary["bytes"].as_u64(), "{summary}");
+        machine.assert_restores("latest");
+    }
+}
+
+#[test]
+fn a_file_that_keeps_changing_is_stored_and_named() {
+    for size in [100, LARGE] {
+        let (machine, done) = (Machine::with_vault(), AtomicBool::new(false));
+        write(machine.path("source/busy"), vec![1; size]);
+        let file = fs::File::options().write(true).open(machine.path("source/busy")).unwrap();
+        let ran = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !done.load(Ordering::Relaxed) {
+                    file.write_all_at(&[1], 0).unwrap();
+                    std::thread::sleep(std::time::Duration::from_micros(200));
+                }
+            });
+            // On a crowded machine the writer may sit out a whole read.
+            let output = || machine.command(["backup", "source"]).output().ok();
+            let failed = (0..50).filter_map(|_| output()).find(|output| !output.status.success());
+            done.store(true, Ordering::Relaxed);
+            failed
+        });
+        Ran::from(ran.unwrap()).exits(3).says("busy: it kept changing");
+        machine.restore("latest", "target");
+        assert!(fs::read(machine.path("target/busy")).unwrap() == vec![1; size]);
+    }
+}
+
+#[test]
+fn what_is_deleted_after_it_was_listed_is_only_counted() {
+    let machine = Machine::with_vault();
+    write(machine.path("source/a"), vec![1; LARGE]);
+    machine.sh("cd source; echo >b; mkdir c; ln -s a d; echo >e").exits(0);
+    let summary = backup_while(&machine, "source/a", "os.system('cd source; rm -r b c d')").exits(0).json();
+    assert_eq!((&summary["vanished"], &summary["complete"]), (&3.into(), &true.into()));
+    assert_eq!(machine.saved_files(), "a e");
+}
+
+#[test]
+fn what_cannot_be_read_is_named_and_the_rest_is_saved() {
+    let machine = Machine::with_vault();
+    ["fine", "small", "closed/x", "unsearchable/y"]
+        .iter()
+        .for_each(|name| write(machine.path("source").join(name), name));
+    write(machine.path("source/large"), vec![1; LARGE]);
+    machine.sh("cd source; chmod 0 small large closed; chmod 600 unsearchable").exits(0);
+    for line in ["holdfast backup -n source", "holdfast backup source"] {
+        let ran = machine.sh_as_user(line).exits(3).says("4 paths");
+        for name in ["small", "large", "closed", "unsearchable/y"] {
+            assert!(ran.stderr.contains(&format!("source/{name}: Permission denied")), "{ran:?}");
+        }
+    }
+    machine.sh_as_user("holdfast backup source --exclude-file source/small").exits(1).says("Permission denied");
+    machine.sh_as_user("holdfast backup source --exclude-regex '/source/(small|large|closed|.*/y)$'").exits(0);
+    assert_eq!(machine.saved_files(), "fine");
+    machine.sh_as_user("chmod -R u+rwX source; holdfast backup source").exits(0);
+    machine.assert_restores("latest");
+}
+
+#[test]
+fn new_inodes_and_a_new_mount_path_need_not_be_read_again() {
+    let machine = Machine::with_vault();
+    machine
+        .sh("mkdir source/d; echo a >source/a; echo b >source/d/b; touch -d 2020-01-01 source/a source/d/b")
+        .exits(0);
+    let read = |script: &str| machine.sh(script).exits(0).json()["read_files"].clone();
+    assert_eq!(read("mv source monday; holdfast backup monday --as $PWD/source --json"), 2);
+    assert_eq!(read("cp -a monday tuesday; holdfast backup tuesday --as $PWD/source --ignore-inode --json"), 0);
+    assert_eq!(read("cp -a monday source; holdfast backup source --json"), 2);
+    assert_eq!(read("echo c >source/a; holdfast backup source --ignore-inode --json"), 1);
+    machine.assert_restores("latest");
+    machine.sh("holdfast backup source --as / --exclude /d; holdfast restore latest --target top; ls top/a").exits(0);
+    assert!(!machine.path("top/d").exists());
+    machine.run("backup source monday --as /x").exits(2).says("exactly one path");
+    machine.run("backup source/a --as /").exits(1).says("only a folder");
+}
+
+#[test]
+fn a_clock_that_is_a_year_off_changes_neither_order_nor_times() {
+    let mut machine = Machine::with_vault();
+    let (_server, started) = (Server::of(&mut machine), jiff::Timestamp::now());
+    let backup = |offset: &str| {
+        write(machine.path("source/file"), offset);
+        let line = format!("faketime --exclude-monotonic -f {offset} holdfast backup source --json");
+        let summary = machine.sh(&line).exits(0).json();
+        machine.assert_restores("latest");
+        summary["snapshot"].clone()
+    };
+    let saved = ["+1y", "-1y", "+0d"].map(backup);
+    let listed = machine.run("snapshots --json").exits(0).json();
+    for (at, snapshot) in saved.iter().enumerate() {
+        let time: jiff::Timestamp = listed[at]["time"].as_str().unwrap().parse().unwrap();
+        assert!(
+            listed[at]["id"] == *snapshot
+                && (started.as_second()..=jiff::Timestamp::now().as_second()).contains(&time.as_second())
+        );
+    }
+}
+
+#[test]
+fn a_damaged_cache_is_dropped_with_a_warning() {
+    let machine = Machine::with_vault();
+    (0..50).for_each(|number| write(machine.path(format!("source/{number}")), noise(number, 500)));
+    machine.backup();
+    let damages: [fn(&mut Vec<u8>); 3] =
+        [|bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes.clear(), |bytes| *bytes.last_mut().unwrap() ^= 1];
+    for name in ["files", "parent"] {
+        for (round, damage) in damages.iter().enumerate() {
+            let file = files_in(&machine.path("home/cache")).into_iter().find(|file| file.ends_with(name)).unwrap();
+            let mut bytes = fs::read(&file).unwrap();
+            damage(&mut bytes);
+            write(file, bytes);
+            write(machine.path("source/7"), format!("{name} {round}"));
+            machine.run("backup source").exits(0).says("warning: ignoring");
+            machine.assert_restores("latest");
+        }
+    }
+}
+
+#[test]
+fn a_full_cache_disk_costs_only_a_warning() {
+    let machine = Machine::with_vault();
+    (0..300).for_each(|number| write(machine.path(format!("source/{number}")), noise(number, 50)));
+    // The disk fills before the backup, and then in the middle of it.
+    for filler in [16, 8] {
+        let script = format!(
+            "mkdir -p home/cache; mount -t tmpfs -o size=16k none home/cache
+            head -c {filler}k /dev/zero >home/cache/filler; holdfast backup source; echo >>source/7; holdfast backup source"
+        );
+        machine.sh_with_mounts(&script).exits(0).says("No space left");
+        machine.assert_restores("latest");
+    }
+}
+
+#[test]
+fn a_folder_of_many_files_is_saved_whole_and_as_a_list() {
+    let machine = Machine::with_vault();
+    (0..5000).for_each(|number| write(machine.path(format!("source/{number}")), ""));
+    assert_eq!(machine.backup()["files"], 5000);
+    machine.sh("find source | holdfast backup --files-from -").exits(0).says("5,000 files");
+    machine.assert_restores("latest");
+}
+
+#[test]
+fn access_times_are_left_alone() {
+    let machine = Machine::with_vault();
+    write(machine.path("source/d/small"), "text");
+    write(machine.path("source/d/large"), vec![1; LARGE]);
+    let script = "mkdir disk; mount -t tmpfs -o strictatime none disk; cp -r source/d disk; cd disk
+        touch -a -d @1000 d d/small d/large; holdfast backup --quiet d; stat -c %X d d/small d/large
+        cat d/small >/dev/null; test $(stat -c %X d/small) != 1000";
+    assert_eq!(machine.sh_with_mounts(script).exits(0).stdout, "1000\n1000\n1000\n");
+}
