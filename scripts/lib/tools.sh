@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs the development tools on first use, without root. Sourced by the scripts beside it.
+# Installs the development tools on first use. Only system packages need root. Sourced by the scripts beside it.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 tools=${HOLDFAST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/holdfast-dev}
@@ -53,6 +53,23 @@ venv() {
     touch "$folder/installed"
   fi
   echo "$folder"
+}
+
+# system_packages NAME...: installs those that Debian or Ubuntu lacks. Elsewhere it only names them.
+system_packages() {
+  local name missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    echo "The tests need what these Debian packages provide: $*" >&2
+    return
+  fi
+  for name; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  { "${as_root[@]}" apt-get -qq update &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}"; } >&2 ||
+    die "could not install the packages that the tests need: apt-get install ${missing[*]}"
 }
 
 node_packages() {

@@ -58,7 +58,7 @@ fn exclude_files_and_lists_may_come_from_any_editor() {
         write(machine.path("patterns"), format!("{start}*.o {end}  c"));
         machine.run("backup source --exclude-file patterns").exits(0);
         assert_eq!(machine.saved_files(), "#d b");
-        write(machine.path("list"), format!("{start}a.o{end}#d{end}./c{end}c"));
+        write(machine.path("list"), format!("{start}a.o {end}#d{end}./c{end}c"));
         machine.sh("cd source; holdfast backup --files-from ../list").exits(0);
         assert_eq!(machine.saved_files(), "#d a.o c");
     }

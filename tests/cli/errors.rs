@@ -83,3 +83,9 @@ fn a_damaged_pack_gives_no_wrong_bytes() {
     machine.restore("latest", "out").exits(3).says("source/file").says("damaged");
     assert!(files_in(&machine.path("out")).is_empty());
 }
+
+#[test]
+fn a_stray_space_in_the_password_file_is_pointed_out() {
+    let script = "echo \"$HOLDFAST_PASSWORD \" >password; holdfast restore latest --target t --password-file password";
+    saved().sh(script).exits(12).says("ends with a space");
+}

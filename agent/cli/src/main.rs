@@ -42,7 +42,8 @@ struct Cli {
 fn main() -> ExitCode {
     let Cli { command, globals } = Cli::parse();
     let terminal = Arc::new(Terminal::new(globals.json, globals.quiet));
-    let result = Context::new(globals, Arc::clone(&terminal)).and_then(|context| command.run(&context));
+    let run = |context: Context| command.run(&context).map_err(|error| context.passphrase.explain(error));
+    let result = Context::new(globals, Arc::clone(&terminal)).and_then(run);
     let exit = result.unwrap_or_else(|error| terminal.fail(&error));
     ExitCode::from(exit as u8)
 }

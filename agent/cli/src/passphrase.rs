@@ -33,6 +33,15 @@ impl Passphrase {
         })
     }
 
+    /// Spaces count, and an editor does not show them.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let is_wrong = matches!(error.downcast_ref(), Some(holdfast_engine::Error::WrongPassphrase));
+        match self.known.get().filter(|known| is_wrong && known.trim().len() != known.len()) {
+            Some(_) => error.context("what was given starts or ends with a space, which counts"),
+            None => error,
+        }
+    }
+
     fn get_or(&self, ask: impl FnOnce() -> Result<Zeroizing<String>>) -> Result<&str> {
         if let Some(known) = self.known.get() {
             return Ok(known);

@@ -56,7 +56,7 @@ pub(super) fn anchored(Pattern(given): &Pattern, folder: &Path) -> Result<String
     Ok(format!("{negation}{}/{rest}", pattern::escape(&start)))
 }
 
-/// Each line is a path from `folder`, byte for byte. One that starts with `#` and names nothing is a comment.
+/// Each line is a path from `folder`. Unless a file has that very name, `#` starts a comment and outer spaces go.
 pub(super) fn read_paths(list: &Path, null: bool, folder: &Path) -> Result<Vec<PathBuf>> {
     let paths = || -> Result<Vec<PathBuf>> {
         let reader: Box<dyn Read> = if is_stdin(list) { Box::new(io::stdin()) } else { Box::new(File::open(list)?) };
@@ -67,10 +67,13 @@ pub(super) fn read_paths(list: &Path, null: bool, folder: &Path) -> Result<Vec<P
         );
         let lines = bytes.split(|&byte| if null { byte == 0 } else { matches!(byte, b'\r' | b'\n') });
         let path = |line: &[u8]| {
-            let path = folder.join(platform::path_of(line));
-            let is_blank = if null { line } else { line.trim_ascii() }.is_empty();
-            let is_comment = !null && line.starts_with(b"#") && path.symlink_metadata().is_err();
-            (!is_blank && !is_comment).then_some(path)
+            let (exact, trimmed) = (folder.join(platform::path_of(line)), line.trim_ascii());
+            let is_plain = null || trimmed == line && !line.starts_with(b"#");
+            match is_plain || exact.symlink_metadata().is_ok() {
+                true => (!line.is_empty()).then_some(exact),
+                false if trimmed.is_empty() || trimmed.starts_with(b"#") => None,
+                false => Some(folder.join(platform::path_of(trimmed))),
+            }
         };
         Ok(lines.filter_map(path).collect())
     };

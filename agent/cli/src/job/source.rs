@@ -54,6 +54,7 @@ impl Job {
                 origins.push(origin(&path)?);
             }
         }
+        ensure!(!origins.is_empty(), "there is nothing to back up: the list of files is empty");
         Ok(origins)
     }
 
