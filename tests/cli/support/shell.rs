@@ -52,7 +52,9 @@ impl Machine {
     /// Everything but folders in the latest snapshot's `source`, between spaces.
     pub fn saved_files(&self) -> String {
         let target = tempfile::tempdir_in(self.path("")).unwrap();
-        self.restore("latest", target.path().to_str().unwrap()).exits(0);
+        // `latest` with a path would prefer an older snapshot that has all of the folder.
+        let newest = self.run("snapshots --json").exits(0).json().as_array().unwrap().last().unwrap()["id"].clone();
+        self.restore(newest.as_str().unwrap(), target.path().to_str().unwrap()).exits(0);
         let relative = |path: PathBuf| path.strip_prefix(target.path()).unwrap().to_string_lossy().into_owned();
         files_in(target.path()).into_iter().map(relative).collect::<Vec<_>>().join(" ")
     }
