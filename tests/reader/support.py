@@ -1,0 +1,98 @@
+"""The sample tree, listings of real files, and a `holdfast` that keeps its state to itself."""
+
+import hashlib
+import json
+import os
+import random
+import stat
+import subprocess
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+PASSPHRASE = "public fixture caf\u00e9"
+SOURCE = "srv/fixture"
+IS_ROOT = os.geteuid() == 0
+
+
+def write_sample(top):
+    noise = random.Random(1).randbytes
+    (top / "docs/empty").mkdir(parents=True)
+    (top / "docs/lines.txt").write_text("".join(f"line {number}\n" for number in range(1500)))
+    (top / "docs.txt").write_text("sorts after all that docs holds\n")
+    (top / "empty").touch()
+    (top / "noise").write_bytes(noise(40_000))
+    # Thousands of extents, but few distinct chunks.
+    (top / "repeats").write_bytes(noise(5000) * 700)
+    (top / os.fsdecode(b"latin-\xe9\n")).write_text("not a UTF-8 name\n")
+    with (top / "sparse").open("wb") as file:
+        for offset in (1 << 20, 3 << 20):
+            file.seek(offset)
+            file.write(b"island\n" * 100)
+        file.truncate(5 << 20)
+    os.link(top / "docs/lines.txt", top / "linked")
+    os.symlink("docs/lines.txt", top / "symlink")
+    os.mkfifo(top / "fifo")
+    os.setxattr(top / "docs.txt", "user.note", b"\0\xff binary")
+    for number, path in enumerate([top, *sorted(top.rglob("*"))]):
+        if not path.is_symlink():
+            path.chmod(0o755 if path.is_dir() else 0o644)
+        os.utime(path, ns=(0, 1_700_000_000_123_456_789 + number * 10**9), follow_symlinks=False)
+    if IS_ROOT:
+        os.chown(top / "noise", 1234, 5678)
+    (top / "docs.txt").chmod(0o440)
+    (top / "docs/empty").chmod(0o1750)
+    os.utime(top / "empty", ns=(0, -1_500_000_000))
+
+
+def change_sample(top):
+    (top / "noise").unlink()
+    with (top / "linked").open("a") as file:
+        file.write("one more line\n")
+    (top / "new").write_bytes(random.Random(2).randbytes(9000))
+
+
+def listing(top):
+    """Describes all under a folder. In a path, each byte stands as the character of that number."""
+    rows, first_names = [], {}
+    for path in [top, *sorted(top.rglob("*"), key=os.fsencode)]:
+        status = path.lstat()
+        name = os.fsencode(path.relative_to(top)).decode("latin-1")
+        row = {"path": name, "mode": stat.filemode(status.st_mode), "modified_ns": status.st_mtime_ns}
+        row["owner"] = [status.st_uid, status.st_gid]
+        if stat.S_ISREG(status.st_mode):
+            row |= {"size": status.st_size, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+            with path.open("rb") as file:
+                row["has_holes"] = status.st_size > 0 and file.seek(0, os.SEEK_HOLE) < status.st_size
+        if stat.S_ISLNK(status.st_mode):
+            row["target"] = os.readlink(path)
+        if status.st_rdev:
+            row["device"] = [os.major(status.st_rdev), os.minor(status.st_rdev)]
+        if first_names.setdefault(status.st_ino, name) != name:
+            row["linked_to"] = first_names[status.st_ino]
+        # SELinux labels every file, by where it is.
+        for key in sorted(set(os.listxattr(path, follow_symlinks=False)) - {"security.selinux"}):
+            row.setdefault("attributes", {})[key] = os.getxattr(path, key, follow_symlinks=False).hex()
+        rows.append(row)
+    return rows
+
+
+def run(command, home, secret=PASSPHRASE):
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "HOLDFAST_PASSWORD": secret}
+    return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+class Holdfast:
+    def __init__(self, home, vault):
+        self.binary, self.home, self.vault = os.environ["HOLDFAST_BINARY"], home, vault
+
+    def __call__(self, *arguments):
+        """Returns the last line that the command prints."""
+        result = run([self.binary, "--vault", self.vault, "--json", *arguments], self.home)
+        assert result.returncode == 0, f"holdfast {arguments[0]} exited with {result.returncode}: {result.stderr}"
+        return json.loads(result.stdout.splitlines()[-1])
+
+    def init(self, *options):
+        return self("init", "--host", "fixture", "--chunk-size", "1KiB", "--pack-size", "16KiB", *options)
+
+    def backup(self, source, *options):
+        return self("backup", "--as", f"/{SOURCE}", *options, source)

@@ -1,0 +1,274 @@
+"""Tests scripts/read_vault.py against the format fixture and the `holdfast` binary. Run by `scripts/test reader`."""
+
+import contextlib
+import io
+import json
+import os
+import random
+import re
+import shutil
+import stat
+import sys
+import tempfile
+import time
+import tomllib
+import types
+import unicodedata
+import unittest
+from pathlib import Path
+
+import cbor2
+import read_vault
+from blake3 import blake3
+from read_vault import EXTENTS, GOES_ON, KIND, LINK, MODE, OFFSET, PATH, STREAM, TARGET
+from support import IS_ROOT, PASSPHRASE, PROJECT, SOURCE, Holdfast, change_sample, listing, run, write_sample
+
+READER = PROJECT / "scripts/read_vault.py"
+FIXTURE = PROJECT / "tests/fixtures/v1"
+EXPECTED = {
+    path.stem: [json.loads(line) for line in path.read_text().splitlines()] for path in FIXTURE.glob("expected/*")
+}
+# Only the first snapshot has the file `noise`.
+FIRST, SECOND = sorted(EXPECTED, key=lambda snapshot: all(row["path"] != "noise" for row in EXPECTED[snapshot]))
+
+
+def flip(path, offset):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= 1
+    path.write_bytes(data)
+
+
+def rewrite(path, change):
+    """Alters a record and mends its checksum, as anyone who can write to the vault could."""
+    data = path.read_bytes()
+    record = cbor2.loads(data[8:-32])
+    change(record)
+    data = data[:8] + cbor2.dumps(record)
+    path.write_bytes(data + blake3(data).digest())
+
+
+class Case(unittest.TestCase):
+    maxDiff = None
+
+    def setUp(self):
+        self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.vault, self.target = self.scratch / "vault", self.scratch / "target"
+        self.holdfast = Holdfast(self.scratch / "home", self.vault)
+
+    def read(self, *arguments, code=0, secret=PASSPHRASE):
+        result = run([sys.executable, READER, self.vault, *arguments], self.scratch, secret)
+        self.assertEqual(result.returncode, code, result.stderr)
+        self.assertNotIn("Traceback", result.stderr)
+        return result
+
+    def assert_holds(self, target, rows):
+        if not IS_ROOT:
+            rows = [row | {"owner": [os.geteuid(), os.getegid()]} for row in rows]
+        self.assertEqual(listing(target / SOURCE), rows)
+
+    def assert_restores(self, snapshot, rows, **options):
+        target = Path(tempfile.mkdtemp(dir=self.scratch))
+        result = self.read(snapshot, target, **options)
+        self.assert_holds(target, rows)
+        return result
+
+    def packs(self, kind):
+        return sorted(self.vault.glob(f"packs/*/{'?' * 24}{kind:02x}*"), key=lambda path: path.name)
+
+
+class Fixture(Case):
+    def setUp(self):
+        super().setUp()
+        shutil.copytree(FIXTURE / "vault", self.vault)
+
+    def test_holdfast_restores_it(self):
+        for snapshot, rows in EXPECTED.items():
+            self.holdfast("restore", snapshot, "--numeric-owner", "--target", self.scratch / snapshot)
+            self.assert_holds(self.scratch / snapshot, rows)
+
+    def test_the_reader_lists_and_restores_it(self):
+        lines = [line.split() for line in self.read().stdout.splitlines()]
+        self.assertEqual(
+            [[line[0], *line[2:]] for line in lines],
+            [[FIRST, "fixture", "[first]", "/srv/fixture"], [SECOND, "fixture", "[second]", "/srv/fixture"]],
+        )
+        self.assert_restores(FIRST[:8].upper(), EXPECTED[FIRST])
+        self.assert_restores("latest", EXPECTED[SECOND])
+
+    def test_secrets_open_it_however_they_are_typed(self):
+        key = (FIXTURE / "recovery-key.txt").read_text()
+        for secret in (key, key.lower().replace("-", " "), unicodedata.normalize("NFD", PASSPHRASE)):
+            self.assertIn(FIRST, self.read(secret=secret).stdout)
+
+    def test_a_wrong_secret_is_refused(self):
+        for secret in ("not this one", "A" * 52):
+            self.assertIn("wrong passphrase", self.read("latest", self.target, secret=secret, code=12).stderr)
+        self.assertIn("HOLDFAST_PASSWORD", self.read(secret="", code=1).stderr)
+        self.assertFalse(self.target.exists())
+
+    def test_wrong_arguments_are_explained(self):
+        self.assertIn("not empty", self.read("latest", self.scratch, code=1).stderr)
+        self.assertIn("no readable snapshot", self.read("nonesuch", self.target, code=1).stderr)
+        self.assertIn("2 snapshots match", self.read("", self.target, code=1).stderr)
+        self.vault = self.scratch
+        self.assertIn("not a vault", self.read(code=10).stderr)
+
+    def assert_loses_only_whole_files(self, cause):
+        """Returns what the reader said."""
+        target = Path(tempfile.mkdtemp(dir=self.scratch))
+        errors = self.read(FIRST, target, code=3).stderr
+        self.assertIn(cause, errors)
+        expected = {(row["path"], row.get("sha256")) for row in EXPECTED[FIRST]}
+        restored = {(row["path"], row.get("sha256")) for row in listing(target / SOURCE)}
+        self.assertLess(restored, expected)
+        self.assertGreater(len(restored), 1)
+        return errors
+
+    def test_a_flipped_data_pack_costs_only_its_files(self):
+        pack = self.packs(0)[1]
+        flip(pack, 100)
+        self.assertIn("/srv/fixture/noise is not restored", self.assert_loses_only_whole_files(pack.name))
+
+    def test_a_cut_or_missing_pack_costs_only_its_files(self):
+        pack = self.packs(0)[1]
+        os.truncate(pack, 5000)
+        self.assert_loses_only_whole_files(f"{pack.name}: footer")
+        pack.unlink()
+        self.assert_loses_only_whole_files("is missing")
+
+    def test_a_lost_node_leaves_no_partial_file(self):
+        flip(self.packs(1)[1], 100)
+        errors = self.assert_loses_only_whole_files("lost a part of the tree")
+        self.assertIn("/srv/fixture/repeats is not restored", errors)
+
+    def test_an_older_generation_stands_in(self):
+        for offset, pack in zip((100, -10), self.packs(0), strict=False):
+            flip(Path(shutil.copy(pack, str(pack).removesuffix("-0") + "-1")), offset)
+        self.assert_restores(FIRST, EXPECTED[FIRST])
+
+    def test_an_older_keyring_stands_in(self):
+        keys = [self.vault / f"keys/{serial:08}" for serial in range(1, 5)]
+        for path in keys[1:]:
+            shutil.copy(keys[0], path)
+        flip(keys[1], 50)
+        rewrite(keys[2], lambda record: record["by_passphrase"]["stretch"].update(salt=bytes(16)))
+        rewrite(keys[3], lambda record: record["by_passphrase"]["stretch"].update(passes=2**31))
+        self.assertIn("older keys/00000001", self.assert_restores(FIRST, EXPECTED[FIRST]).stderr)
+        for path in keys[0], keys[2]:
+            path.unlink()
+        self.assertIn("no keyring can be read", self.read(code=1).stderr)
+
+    def test_latest_is_in_doubt_when_a_record_was_altered(self):
+        rewrite(self.vault / "snapshots" / SECOND[:2] / SECOND, lambda record: record.update(host_name="other"))
+        self.assertIn(
+            f"{SECOND}: its record was altered", self.assert_restores("latest", EXPECTED[FIRST], code=3).stderr
+        )
+        self.assert_restores(FIRST, EXPECTED[FIRST])
+
+    def test_chunks_are_checked_against_their_ids(self):
+        os.environ["HOLDFAST_PASSWORD"] = PASSPHRASE
+        vault = read_vault.Vault(self.vault, read_vault.Problems())
+        tree = vault.snapshots(FIRST)[0]["tree"]
+        top = read_vault.Ref(**tree["place"], length=tree["length"], id=tree["id"])
+        self.assertGreater(vault.fetch(top, vault.node_key)[0], 0, "the fixture's tree has more than one level")
+        with self.assertRaisesRegex(read_vault.Failure, "does not match its id"):
+            vault.fetch(top._replace(id=bytes(20)), vault.node_key)
+
+
+class FreshVault(Case):
+    def test_it_is_restored_identically(self):
+        source = self.scratch / "source"
+        write_sample(source)
+        os.mknod(source / "socket", stat.S_IFSOCK | 0o600)
+        os.link(source / "fifo", source / "fifo-too")
+        (source / "docs/set-id").touch()
+        (source / "docs/set-id").chmod(0o6755)
+        with contextlib.suppress(PermissionError):  # Only root may, and not in every container.
+            os.mknod(source / "null", stat.S_IFCHR | 0o600, os.makedev(1, 3))
+        (source / "docs").chmod(0o555)
+        self.holdfast.init()
+        first, rows = self.holdfast.backup(source)["snapshot"], listing(source)
+        change_sample(source)
+        self.holdfast.backup(source)
+        self.assert_restores(first, rows)
+        self.assert_restores("latest", listing(source))
+
+    def test_it_is_restored_after_compaction(self):
+        source = self.scratch / "source"
+        source.mkdir()
+        noise = random.Random(3).randbytes
+        # Each is many frames long. What stays comes last, so its frames change position in the pack.
+        (source / "goes").write_bytes(noise(12 << 20))
+        (source / "stays").write_bytes(noise(1 << 20))
+        self.holdfast("init", "--host", "fixture", "--lock", "1s")
+        first = self.holdfast.backup(source)["snapshot"]
+        (source / "goes").unlink()
+        self.holdfast.backup(source)
+        self.holdfast("forget", first)
+        for _ in range(20):
+            time.sleep(1)
+            self.holdfast("maintain")
+            if not any(pack.name.endswith("-0") for pack in self.packs(0)):
+                break
+        self.assertRegex(" ".join(pack.name for pack in self.packs(0)), r"^\w+-[1-9]$", "only a compacted pack is left")
+        self.assertNotIn(first, self.read().stdout)
+        self.assert_restores("latest", listing(source))
+
+
+class CraftedTree(Case):
+    """Entries that `holdfast` never writes, though whoever holds a host's keys could."""
+
+    def restore(self, *entries):
+        self.enterContext(contextlib.chdir(self.scratch))
+        vault = types.SimpleNamespace(problems=read_vault.Problems())
+        with contextlib.redirect_stderr(io.StringIO()) as errors:
+            read_vault.Restore(vault, self.target).run({STREAM: b"", OFFSET: 0, KIND: 0} | entry for entry in entries)
+        self.assertEqual(vault.problems.count, len(errors.getvalue().splitlines()))
+        return errors.getvalue()
+
+    def test_unsafe_names_are_refused(self):
+        paths = [b"..\0out", b"../out", os.fsencode(self.scratch / "out"), b".", b"a\0\0b", b"\0a", b"\x1b[2J/"]
+        errors = self.restore(*({PATH: path} for path in sorted(paths)))
+        self.assertEqual(errors.count("unsafe name"), len(paths))
+        self.assertNotIn("\x1b", errors)
+        self.assertEqual(list(self.scratch.rglob("*")), [self.target])
+
+    def test_nothing_goes_through_a_symlink(self):
+        outside = self.scratch / "outside"
+        outside.mkdir()
+        (outside / "file").touch()
+        before = listing(outside)
+        errors = self.restore(
+            {PATH: b"a", KIND: 2, TARGET: b"../outside"},
+            {PATH: b"a\0folder", KIND: 1},
+            {PATH: b"a\0new"},
+            {PATH: b"b", KIND: 2, TARGET: b"../outside/file", MODE: 0o777, LINK: [1, 1]},
+            {PATH: b"c", LINK: [1, 1]},
+            {PATH: b"a", KIND: 1, MODE: 0o777},
+            {PATH: b"b", EXTENTS: [5]},
+        )
+        self.assertEqual(errors.count("is not restored"), 4)
+        self.assertEqual(listing(outside), before)
+        self.assertEqual((outside / "file").stat().st_nlink, 1)
+
+    def test_what_is_not_understood_or_not_whole_is_reported(self):
+        errors = self.restore(
+            {PATH: b"even", 100: 1},
+            {PATH: b"even", STREAM: b"fork"},
+            {PATH: b"kind", KIND: 7},
+            {PATH: b"no-end", GOES_ON: True},
+            {PATH: b"no-start", OFFSET: 9},
+            {PATH: b"odd", 101: 1},
+        )
+        self.assertEqual(
+            re.findall(r"/(\S+) is not restored", errors), ["even:fork", "kind", "no-end", "no-start", "odd"]
+        )
+        self.assertEqual(os.listdir(self.target), ["even"])
+
+
+class Packaging(unittest.TestCase):
+    def test_the_inline_pins_are_the_tested_ones(self):
+        block = READER.read_text().split("# /// script\n")[1].split("# ///")[0]
+        inline = tomllib.loads(block.replace("# ", ""))["dependencies"]
+        pinned = (PROJECT / "scripts/requirements/reader.txt").read_text().split()
+        self.assertEqual(set(inline), {pin for pin in pinned if not pin.startswith(("cffi=", "pycparser="))})
