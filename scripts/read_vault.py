@@ -29,13 +29,16 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cbor2
-import zstandard
-from blake3 import blake3
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
-from pyhpke import AEADId, CipherSuite, KDFId, KEMId, OpenError, PyHPKEError
+try:
+    import cbor2
+    import zstandard
+    from blake3 import blake3
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+    from pyhpke import AEADId, CipherSuite, KDFId, KEMId, OpenError, PyHPKEError
+except ImportError as missing:
+    sys.exit(f"read_vault: {missing}: start it with `uv run`, or install the libraries listed at the top of this file")
 
 HPKE = CipherSuite.new(KEMId.DHKEM_X25519_HKDF_SHA256, KDFId.HKDF_SHA256, AEADId.AES256_GCM)
 MAX_BYTES = 16 << 20
