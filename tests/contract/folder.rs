@@ -195,7 +195,7 @@ fn the_index_is_small_and_gives_its_space_back() {
         swaps.push(Swap { chunk: ChunkId(std::array::from_fn(|_| random.u8(..))), from: None, to: Some(place) });
     }
     swaps.chunks(6500).for_each(|pack| assert_eq!(local.ports.index.swap(local.vault(), pack).unwrap(), []));
-    assert!(size() < 3_500_000, "{}", size());
+    assert!(size() < 3_900_000, "{}", size());
     swaps.iter_mut().for_each(|swap| swap.from = swap.to.take());
     assert_eq!(local.ports.index.swap(local.vault(), &swaps).unwrap(), []);
     assert_eq!(size(), empty);

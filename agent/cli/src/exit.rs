@@ -14,6 +14,7 @@ pub enum Exit {
     Failed = 1,
     Usage = 2,
     Incomplete = 3,
+    Damaged = 4,
     NoVault = 10,
     Denied = 12,
     Interrupted = 130,

@@ -164,6 +164,10 @@ impl Snap {
         Ok(Self { prefix: (name != "latest").then_some(name), path, has_path })
     }
 
+    pub fn is_latest(&self) -> bool {
+        self.prefix.is_none()
+    }
+
     /// Picks from `all`, which is oldest first. An id also finds a snapshot in the trash.
     pub fn pick<'a>(&self, all: &'a [Listed], filter: &Filter, this_host: Option<HostId>) -> Result<&'a Listed> {
         let admitted = all.iter().filter(|listed| filter.admits(&listed.snapshot));

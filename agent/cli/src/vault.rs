@@ -1,12 +1,13 @@
 //! Finding the vault, and the least credential that a command needs for it.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use holdfast_engine::keys::{self, Keyring, Token};
 use holdfast_engine::{Client, Http, Reader};
-use holdfast_local::Folder;
+use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{self, AddHost, GetKeyring};
 use holdfast_protocol::records::check_name;
@@ -15,6 +16,7 @@ use crate::context::Context;
 use crate::direct::Direct;
 use crate::exit::Exit;
 use crate::home::Enrolment;
+use crate::stand_in::StandIn;
 
 pub struct Vault<'a> {
     context: &'a Context,
@@ -22,12 +24,18 @@ pub struct Vault<'a> {
     /// An absolute path or a URL.
     pub location: PathBuf,
     pub folder: Option<Folder>,
+    /// What is read in place of the vault's own catalog, once it is known whether that can be trusted.
+    stand_in: OnceCell<Option<StandIn>>,
 }
 
 /// The location as a URL, if it is one.
 pub fn as_url(location: &Path) -> Option<&str> {
     let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.bytes().all(|letter| letter.is_ascii_alphanumeric());
     location.to_str().map(str::trim).filter(|text| text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme)))
+}
+
+pub fn is_bucket(url: &str) -> bool {
+    url.split_once("://").is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("s3"))
 }
 
 /// `--vault`, or else the default.
@@ -70,17 +78,64 @@ impl<'a> Vault<'a> {
     }
 
     pub fn open_at(context: &'a Context, location: &Path) -> Result<Self> {
-        match as_url(location) {
-            Some(url) => Ok(Self { context, id: parse_url(url)?, location: url.into(), folder: None }),
-            None => Self::in_folder(context, location, Folder::open(location)?),
+        let Some(url) = as_url(location) else { return Self::open_folder(context, location) };
+        let stand_in = is_bucket(url).then(|| StandIn::for_bucket(url)).transpose()?;
+        let id = stand_in.as_ref().map_or_else(|| parse_url(url), |stand_in| Ok(stand_in.vault))?;
+        Ok(Self { context, id, location: url.into(), folder: None, stand_in: stand_in.into() })
+    }
+
+    /// A folder can do without its config or without its catalog.
+    fn open_folder(context: &'a Context, path: &Path) -> Result<Self> {
+        match Folder::open(path) {
+            Err(error @ OpenError::Config { .. }) => {
+                let Ok(folder) = Folder::open_by_catalog(path) else { return Err(error.into()) };
+                context.report.warn(error);
+                Self::in_folder(context, path, folder)
+            }
+            Err(error @ (OpenError::Catalog { .. } | OpenError::Failed(_))) => {
+                let Ok(folder) = Folder::open_with_temporary_catalog(path) else { return Err(error.into()) };
+                let stand_in = StandIn::for_folder(folder.clone(), error.to_string(), folder.had_catalog());
+                Ok(Self { stand_in: Some(stand_in).into(), ..Self::in_folder(context, path, folder)? })
+            }
+            opened => Self::in_folder(context, path, opened?),
         }
     }
 
     pub fn in_folder(context: &'a Context, path: &Path, folder: Folder) -> Result<Self> {
-        Ok(Self { context, id: folder.vault(), location: std::path::absolute(path)?, folder: Some(folder) })
+        let location = std::path::absolute(path)?;
+        Ok(Self { context, id: folder.vault(), location, folder: Some(folder), stand_in: OnceCell::new() })
+    }
+
+    /// The first time, `check` says whether a folder's own catalog will do.
+    fn stand_in(&self, check: impl FnOnce(&Folder) -> Result<(), OpenError>) -> Result<Option<&StandIn>> {
+        if let (None, Some(folder)) = (self.stand_in.get(), &self.folder) {
+            let replace = |error: OpenError| {
+                let (reason, is_damage) = (error.to_string(), matches!(error, OpenError::Catalog { .. }));
+                Folder::open_with_temporary_catalog(&self.location)
+                    .map(|folder| StandIn::for_folder(folder, reason, is_damage))
+            };
+            let stand_in = check(folder).err().map(replace).transpose()?;
+            self.stand_in.get_or_init(|| stand_in);
+        }
+        Ok(self.stand_in.get().and_then(Option::as_ref))
+    }
+
+    /// Gets ready for `verify`, which needs a catalog that it can write, and returns the damage seen on the way.
+    pub fn inspect(&self) -> Result<Vec<String>> {
+        let check = |folder: &Folder| match folder.check_catalog() {
+            Ok(()) if folder.is_read_only() => Err(OpenError::Failed("the vault's folder is read-only".to_owned())),
+            checked => checked,
+        };
+        let Some(stand_in) = self.stand_in(check)? else { return Ok(Vec::new()) };
+        let mut damage = stand_in.rebuild(self.context)?.damaged_objects.clone();
+        damage.extend(stand_in.is_damage.then(|| stand_in.reason.clone()));
+        Ok(damage)
     }
 
     pub fn client_with(&self, token: Token) -> Client {
+        if let Some(Some(stand_in)) = self.stand_in.get() {
+            return stand_in.client(self.context);
+        }
         match &self.folder {
             Some(folder) => self.context.client(Direct::new(folder, Some(token))),
             None => self.context.client(Http::new(&self.location.to_string_lossy(), token)),
@@ -89,6 +144,9 @@ impl<'a> Vault<'a> {
 
     /// As the folder's owner, or with the token that the user gave.
     fn given_client(&self) -> Result<Option<Client>> {
+        if let Some(stand_in) = self.stand_in(Folder::check_rows)? {
+            return stand_in.rebuild(self.context).map(|_| Some(stand_in.client(self.context)));
+        }
         match &self.folder {
             Some(folder) => Ok(Some(self.context.client(Direct::new(folder, None)))),
             None => Ok(self.context.given_token()?.map(|token| self.client_with(token))),
@@ -117,6 +175,14 @@ impl<'a> Vault<'a> {
         let guarded = enrolment.admin.ok_or_else(|| denied("this machine may only add backups"))?;
         let token = keys::unguard(self.context.passphrase.get()?, &self.id.0, &guarded)?;
         Ok(self.client_with(Token::new(std::str::from_utf8(&token)?)))
+    }
+
+    /// Like [`Self::admin`], but it fails at once if the vault can only be read.
+    pub fn writer(&self) -> Result<Client> {
+        if let Some(stand_in) = self.stand_in(Folder::check_rows)? {
+            bail!("{}", stand_in.reason);
+        }
+        self.admin()
     }
 
     pub fn keyring(&self, admin: &Client) -> Result<Keyring> {

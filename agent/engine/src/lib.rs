@@ -19,6 +19,7 @@ mod reader;
 mod report;
 pub mod restore;
 pub mod tree;
+pub mod verify;
 
 pub use client::{Client, Http, Link, Pace, Transport};
 pub use error::{Error, Result};

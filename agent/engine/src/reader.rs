@@ -27,7 +27,7 @@ const GAP_BYTES: u64 = 256 << 10;
 pub struct Reader {
     pub client: Client,
     keyring: Keyring,
-    keys: DedupKeys,
+    pub(crate) keys: DedupKeys,
     /// `None` for a pack that the vault lacks.
     locations: Mutex<HashMap<PackId, Option<Arc<Location>>>>,
     /// Most recently used last.

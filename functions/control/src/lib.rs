@@ -5,6 +5,7 @@
 
 mod calls;
 mod catalog;
+mod copies;
 mod cover;
 mod error;
 mod ingest;

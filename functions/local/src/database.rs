@@ -20,13 +20,16 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 /// `EXTRA` also syncs the journal's removal, which is what commits.
 const SETTINGS: &str = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA cache_size = -4096;";
 
-/// Vaults and packs get small numbers, so that a chunk's row is little more than its id.
+/// Vaults and packs get small numbers, so that a chunk's row is little more than its id. SQLite has no
+/// checksums, so each row carries its own in `sum`: a flipped bit must not pass for another place or another policy.
 const SCHEMA: &str = "
-    CREATE TABLE rows (partition BLOB, sort BLOB, stamp INTEGER, body BLOB, PRIMARY KEY (partition, sort)) STRICT;
+    CREATE TABLE rows (
+        partition BLOB, sort BLOB, stamp INTEGER, body BLOB, sum BLOB, PRIMARY KEY (partition, sort)
+    ) STRICT;
     CREATE TABLE vaults (number INTEGER PRIMARY KEY, id BLOB UNIQUE) STRICT;
     CREATE TABLE packs (number INTEGER PRIMARY KEY, id BLOB UNIQUE, chunks INTEGER) STRICT;
     CREATE TABLE chunks (
-        vault INTEGER, id BLOB, pack INTEGER, frame INTEGER, slot INTEGER, PRIMARY KEY (vault, id)
+        vault INTEGER, id BLOB, pack INTEGER, frame INTEGER, slot INTEGER, sum INTEGER, PRIMARY KEY (vault, id)
     ) STRICT, WITHOUT ROWID;";
 
 /// A [`ports::Catalog`] and a [`ports::ChunkIndex`], for any number of vaults.
@@ -65,12 +68,26 @@ impl Database {
         }
     }
 
-    /// Reads the whole file, and fails if its structure is damaged.
-    pub(crate) fn checked(self) -> Result<Self, OpenError> {
-        match self.prepare(|sql| sql.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0)))? {
-            verdict if verdict == "ok" => Ok(self),
-            cause => Err(OpenError::Catalog { path: self.path, cause }),
+    /// Fails if the structure of the rows' table is damaged, or any row is.
+    pub(crate) fn check_rows(&self) -> Result<(), OpenError> {
+        self.check("PRAGMA integrity_check(rows)")
+    }
+
+    /// Reads the whole file. A chunk's row that fails its own checksum counts as absent, and is no damage.
+    pub(crate) fn check_all(&self) -> Result<(), OpenError> {
+        self.check("PRAGMA integrity_check(1)")?;
+        self.prepare(crate::index::check_schema)
+    }
+
+    fn check(&self, structure: &str) -> Result<(), OpenError> {
+        match self.prepare(|sql| sql.query_row(structure, [], |row| row.get::<_, String>(0)))? {
+            verdict if verdict == "ok" => self.prepare(crate::catalog::check_sums),
+            cause => Err(OpenError::Catalog { path: self.path.clone(), cause: format!("it is damaged ({cause})") }),
         }
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.prepare(|sql| sql.is_readonly(rusqlite::MAIN_DB)).unwrap_or(true)
     }
 
     pub(crate) fn with_schema(path: &Path, schema: &str) -> Result<Self, OpenError> {

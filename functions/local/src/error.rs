@@ -17,7 +17,7 @@ pub enum OpenError {
     Busy(PathBuf),
     #[error("cannot open {path:?}: {cause}")]
     Newer { path: PathBuf, cause: FormatError },
-    #[error("cannot use the vault's config {path:?}: {cause}; put that file back from a copy of the vault")]
+    #[error("cannot use the vault's config {path:?}: {cause}; run `holdfast recover` to rebuild it")]
     Config { path: PathBuf, cause: String },
     #[error("cannot use the vault's catalog {path:?}: {cause}; run `holdfast recover` to rebuild it")]
     Catalog { path: PathBuf, cause: String },

@@ -45,6 +45,7 @@ const LITTER: [&str; 12] = [
 pub struct Folder {
     files: Arc<Files>,
     ports: Ports,
+    database: Database,
     /// Keeps another `create` from taking this one's work for leftovers. It stops nobody once the config is there.
     _creating: Option<Arc<File>>,
 }
@@ -77,7 +78,7 @@ impl Folder {
     /// gives way to an empty one, and the damaged file is kept as `catalog.sqlite.damaged-<time>`.
     pub fn open_for_recovery(path: &Path) -> Result<Self, OpenError> {
         let (vault, catalog) = (read_config(path)?.vault, path.join(CATALOG));
-        let database = match Database::open(&catalog).and_then(Database::checked) {
+        let database = match Database::open(&catalog).and_then(|database| database.check_all().map(|()| database)) {
             Err(OpenError::Catalog { .. }) => {
                 set_catalog_aside(path).map_err(OpenError::io(&catalog))?;
                 Database::create(&catalog)
@@ -87,9 +88,28 @@ impl Folder {
         Self::new(path, vault, database?)
     }
 
-    fn new(path: &Path, vault: VaultId, database: Database) -> Result<Self, OpenError> {
+    pub(crate) fn new(path: &Path, vault: VaultId, database: Database) -> Result<Self, OpenError> {
         let files = Arc::new(Files { vault, disk: Disk::new(path) });
-        Ok(Self { ports: crate::ports(files.clone(), database)?, files, _creating: None })
+        Ok(Self { ports: crate::ports(files.clone(), database.clone())?, database, files, _creating: None })
+    }
+
+    /// Fails if the catalog could leave out a row or misreport one. It takes time in proportion to the packs.
+    pub fn check_rows(&self) -> Result<(), OpenError> {
+        self.database.check_rows()
+    }
+
+    /// Checks the chunk index too.
+    pub fn check_catalog(&self) -> Result<(), OpenError> {
+        self.database.check_all()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.database.is_read_only()
+    }
+
+    /// Whether a catalog was ever kept here. A copy of a bucket has only the objects.
+    pub fn had_catalog(&self) -> bool {
+        [CATALOG, STAGING].iter().any(|name| self.files.disk.root.join(name).exists())
     }
 
     pub fn vault(&self) -> VaultId {
@@ -124,7 +144,7 @@ impl Folder {
     }
 }
 
-fn read_config(root: &Path) -> Result<Config, OpenError> {
+pub(crate) fn read_config(root: &Path) -> Result<Config, OpenError> {
     let (path, mut bytes) = (root.join(paths::CONFIG), Vec::new());
     let cause = match File::open(&path).and_then(|file| file.take(MAX_CONFIG_BYTES).read_to_end(&mut bytes)) {
         Ok(_) => match Config::from_bytes(&bytes) {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use holdfast_control::ports::{Batch, ChunkIndex, Result, Swap};
+use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{ChunkId, PackId, Place, VaultId};
-use rusqlite::{OptionalExtension, Statement, Transaction, params};
+use rusqlite::{Connection, OptionalExtension, Statement, Transaction, params};
 
 use crate::Database;
 
@@ -12,16 +13,32 @@ use crate::Database;
 const TRANSACTION_SWAPS: usize = 8192;
 
 const SELECT_PLACE: &str = "
-    SELECT packs.id, frame, slot FROM chunks JOIN packs ON packs.number = chunks.pack
+    SELECT packs.id, frame, slot, sum FROM chunks JOIN packs ON packs.number = chunks.pack
     WHERE vault = ? AND chunks.id = ?";
 
 fn vault_number(sql: &Transaction, vault: VaultId) -> rusqlite::Result<Option<i64>> {
     sql.prepare_cached("SELECT number FROM vaults WHERE id = ?")?.query_row([vault.0], |row| row.get(0)).optional()
 }
 
+/// Three bytes, as SQLite stores it.
+fn sum(chunk: ChunkId, Place { pack, frame, slot }: Place) -> i64 {
+    i64::from_be_bytes(Checksum::of_parts([&chunk.0[..], &pack.0, &frame.to_be_bytes(), &slot.to_be_bytes()]).0.0) >> 40
+}
+
+pub fn check_schema(sql: &Connection) -> rusqlite::Result<()> {
+    [SELECT_PLACE, "SELECT number, id FROM vaults", "SELECT chunks FROM packs"]
+        .into_iter()
+        .try_for_each(|query| sql.prepare(query).map(drop))
+}
+
+/// A damaged row counts as absent, which costs one upload.
 fn place(select: &mut Statement, vault: Option<i64>, chunk: ChunkId) -> rusqlite::Result<Option<Place>> {
     let read = |row: &rusqlite::Row| Ok(Place { pack: PackId(row.get(0)?), frame: row.get(1)?, slot: row.get(2)? });
-    select.query_row(params![vault, chunk.0], read).optional()
+    let sound = |row: &rusqlite::Row| {
+        let place: rusqlite::Result<Place> = read(row);
+        Ok(place.ok().filter(|&place| row.get::<_, i64>(3).is_ok_and(|stored| stored == sum(chunk, place))))
+    };
+    select.query_row(params![vault, chunk.0], sound).optional().map(Option::flatten)
 }
 
 /// The packs that one transaction touches: the number of each, and how many chunks it gains.
@@ -54,7 +71,7 @@ fn swap_all(sql: &Transaction, vault: VaultId, swaps: &[&Swap]) -> rusqlite::Res
     sql.prepare_cached("INSERT OR IGNORE INTO vaults (id) VALUES (?)")?.execute([vault.0])?;
     let (vault, mut packs, mut refused) = (vault_number(sql, vault)?, Packs::default(), Vec::new());
     let mut select = sql.prepare_cached(SELECT_PLACE)?;
-    let mut replace = sql.prepare_cached("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)")?;
+    let mut replace = sql.prepare_cached("REPLACE INTO chunks VALUES (?, ?, ?, ?, ?, ?)")?;
     let mut delete = sql.prepare_cached("DELETE FROM chunks WHERE vault = ? AND id = ?")?;
     for &&Swap { chunk, from, to } in swaps {
         let held = place(&mut select, vault, chunk)?;
@@ -66,7 +83,14 @@ fn swap_all(sql: &Transaction, vault: VaultId, swaps: &[&Swap]) -> rusqlite::Res
             packs.count(sql, from.pack, -1)?;
         }
         match to {
-            Some(to) => replace.execute(params![vault, chunk.0, packs.count(sql, to.pack, 1)?, to.frame, to.slot])?,
+            Some(to) => replace.execute(params![
+                vault,
+                chunk.0,
+                packs.count(sql, to.pack, 1)?,
+                to.frame,
+                to.slot,
+                sum(chunk, to)
+            ])?,
             None => delete.execute(params![vault, chunk.0])?,
         };
     }

@@ -8,6 +8,7 @@ mod folder;
 mod index;
 mod objects;
 mod platform;
+mod salvage;
 mod scratch;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use database::Database;
 pub use error::OpenError;
 pub use folder::{CATALOG, Folder};
 use holdfast_control::ports::{self, Objects, Ports, Started, SystemClock, Workflow, Workflows};
+pub use salvage::Mended;
 pub use scratch::TempScratch;
 
 /// Workflows with no scheduler: whoever starts one runs it.

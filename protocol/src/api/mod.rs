@@ -23,8 +23,8 @@ pub use keep::{
     Undeleted, Verdict,
 };
 pub use read::{
-    GetKeyring, GetVault, ListSnapshots, Listed, Locate, Location, ReadSegment, Signed, SnapshotPage, SnapshotRef,
-    VaultInfo,
+    GetKeyring, GetVault, ListSnapshots, Listed, Locate, Location, PackFooter, ReadFooter, ReadSegment, Signed,
+    SnapshotPage, SnapshotRef, VaultInfo,
 };
 pub use runs::{
     ClearDamage, Damage, DamagePage, Freeable, GetRun, ListDamage, ListRuns, MAX_REPORTED, MAX_REPORTED_PACKS, Report,

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::call;
+use super::{Host, call};
 use crate::list::SegmentRef;
-use crate::pack::Frame;
+use crate::pack::{Footer, Frame};
 use crate::records::{Config, Sealed, SealedKeyring, Snapshot};
 use crate::{Bytes, FrameSet, HostId, PackId, SnapshotId, Timestamp};
 
@@ -102,3 +102,17 @@ pub struct ReadSegment {
     pub segment: SegmentRef,
 }
 call!(ReadSegment, "segment", FrameSet);
+
+/// Replies with a pack's footer or, if that is damaged, the manifest's copy. It fails with `Damaged` if both are lost.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadFooter {
+    pub pack: PackId,
+}
+call!(ReadFooter, "footer", PackFooter);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PackFooter {
+    pub footer: Footer,
+    /// Who uploaded the pack. A rebuilt catalog does not know.
+    pub host: Option<Host>,
+}

@@ -7,8 +7,8 @@ use holdfast_protocol::api::Role::{Admin, Backup, Monitor, Restore};
 use holdfast_protocol::api::{
     Abandon, AddHost, AddToken, Call, Checkpoint, ClearDamage, Confirm, CreateVault, Enroll, Forget, GetKeyring,
     GetPolicy, GetRun, GetVault, Hold, Invite, ListDamage, ListHosts, ListKeyrings, ListRuns, ListSnapshots, Locate,
-    Lookup, OpenLease, Poll, PreviewPolicy, ReadLog, ReadSegment, ReportDamage, Role, SetKeyring, SetPolicy,
-    SignUploads, SnapshotRef, StartRun, Task, Undelete,
+    Lookup, OpenLease, Poll, PreviewPolicy, ReadFooter, ReadLog, ReadSegment, ReportDamage, Role, SetKeyring,
+    SetPolicy, SignUploads, SnapshotRef, StartRun, Task, Undelete,
 };
 use holdfast_protocol::records::{SealedKeyring, Settings};
 use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds};
@@ -90,6 +90,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
         route(ListHosts::default(), WATCHERS),
         route(ListKeyrings {}, READERS),
         route(ReadSegment { segment: snapshot.contents.segments[0] }, READERS),
+        route(ReadFooter { pack: snapshot.contents.segments[0].at.pack }, READERS),
         route(ListSnapshots::default(), &ROLES),
         route(GetKeyring {}, READERS),
         route(Locate { packs: vec![pack.id()] }, READERS),

@@ -9,12 +9,17 @@ mod export;
 mod find;
 mod host;
 mod init;
+mod keep;
 mod ls;
+mod maintain;
 mod man;
 mod mount;
+mod policy;
+mod recover;
 mod restore;
 mod snapshots;
 mod token;
+mod verify;
 
 use anyhow::Result;
 
@@ -33,6 +38,13 @@ pub enum Command {
     Diff(diff::Diff),
     Export(export::Export),
     Mount(mount::Mount),
+    Policy(policy::Policy),
+    Forget(keep::Forget),
+    Undelete(keep::Undelete),
+    Hold(keep::Hold),
+    Maintain(maintain::Maintain),
+    Verify(verify::Verify),
+    Recover(recover::Recover),
     #[command(subcommand)]
     Host(host::Host),
     Enroll(enroll::Enroll),
@@ -57,6 +69,13 @@ impl Command {
             Self::Mount(command) => command.run(context),
             Self::Completions(command) => command.run(context),
             Self::Man(command) => command.run(context),
+            Self::Policy(command) => command.run(context),
+            Self::Forget(command) => command.run(context),
+            Self::Undelete(command) => command.run(context),
+            Self::Hold(command) => command.run(context),
+            Self::Maintain(command) => command.run(context),
+            Self::Verify(command) => command.run(context),
+            Self::Recover(command) => command.run(context),
             Self::Host(command) => command.run(context),
             Self::Enroll(command) => command.run(context),
             Self::Token(command) => command.run(context),

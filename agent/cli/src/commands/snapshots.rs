@@ -1,19 +1,20 @@
 use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::tree::TreePath;
+use holdfast_protocol::Timestamp;
 use holdfast_protocol::api::Listed;
 use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::select::{self, Filter, History};
-use crate::terminal::{json_time, local_time, size, table};
+use crate::terminal::{count, json_time, local_time, size, table};
 use crate::vault::Vault;
 
 /// List snapshots, oldest first
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  holdfast snapshots\n  holdfast snapshots --host laptop --before 2026-03-14 --json"
+    after_help = "Examples:\n  holdfast snapshots\n  holdfast snapshots --host laptop --before 2026-03-14 --json\n  holdfast snapshots --trash"
 )]
 pub struct Snapshots {
     /// Only backups of this absolute path, or of something above or below it. Paths are secret: it needs the passphrase
@@ -21,15 +22,28 @@ pub struct Snapshots {
     path: Option<TreePath>,
     #[command(flatten)]
     filter: Filter,
+    /// List the trash instead
+    #[arg(long)]
+    trash: bool,
 }
 
 impl Snapshots {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let mut listed = self.fetch(&Vault::open(context)?)?;
-        listed.retain(|listed| listed.trashed.is_none() && self.filter.admits(&listed.snapshot));
-        let heading = ["ID", "Time", "Host", "Files", "Size", "Added", "Tags", ""].map(String::from).to_vec();
+        listed.retain(|listed| self.filter.admits(&listed.snapshot));
+        let trashed = listed.iter().filter(|listed| listed.trashed.is_some()).count() as u64;
+        listed.retain(|listed| listed.trashed.is_some() == self.trash);
+        let (until, empty) = match self.trash {
+            true => ("In the trash until", "The trash is empty."),
+            false if listed.iter().any(|listed| locked_until(listed).is_some()) => ("Protected until", ""),
+            false => ("", "There are no snapshots."),
+        };
+        let heading = ["ID", "Time", "Host", "Files", "Size", "Added", "Tags", until, ""].map(String::from).to_vec();
         let rows: Vec<_> = std::iter::once(heading).chain(listed.iter().map(row)).collect();
-        let lines = if listed.is_empty() { vec!["There are no snapshots.".to_owned()] } else { table(&rows) };
+        let mut lines = if listed.is_empty() { vec![empty.to_owned()] } else { table(&rows) };
+        if trashed > 0 && !self.trash {
+            lines.push(format!("The trash holds {}; --trash lists it.", count(trashed, "snapshot")));
+        }
         context.terminal.result(listed.iter().map(to_json).collect(), lines)?;
         Ok(Exit::Done)
     }
@@ -44,8 +58,14 @@ impl Snapshots {
     }
 }
 
-fn row(Listed { snapshot, .. }: &Listed) -> Vec<String> {
+/// `None` in a folder, which has no locks, and through s3://, which does not ask for them.
+fn locked_until(listed: &Listed) -> Option<Timestamp> {
+    Some(listed.locked_until).filter(|&until| until > listed.snapshot.time)
+}
+
+fn row(listed @ Listed { snapshot, .. }: &Listed) -> Vec<String> {
     let stats = &snapshot.contents.stats;
+    let notes = [(listed.held, "held"), (stats.missed > 0, "incomplete")];
     vec![
         format!("{:.8}", snapshot.id),
         local_time(snapshot.time),
@@ -54,15 +74,18 @@ fn row(Listed { snapshot, .. }: &Listed) -> Vec<String> {
         size(stats.bytes).to_string(),
         size(stats.stored_bytes).to_string(),
         snapshot.contents.tags.join(","),
-        if stats.missed > 0 { "incomplete" } else { "" }.to_owned(),
+        listed.trash_ends.or(locked_until(listed)).map(local_time).unwrap_or_default(),
+        Vec::from_iter(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))).join(", "),
     ]
 }
 
-fn to_json(Listed { snapshot, .. }: &Listed) -> Value {
+pub(super) fn to_json(listed @ Listed { snapshot, .. }: &Listed) -> Value {
     let stats = &snapshot.contents.stats;
     json!({
         "id": snapshot.id, "time": json_time(snapshot.time), "host": snapshot.host_name, "host_id": snapshot.host,
         "tags": snapshot.contents.tags, "complete": stats.missed == 0, "files": stats.files, "folders": stats.folders,
         "bytes": stats.bytes, "new_bytes": stats.new_bytes, "stored_bytes": stats.stored_bytes,
+        "locked_until": locked_until(listed).map(json_time), "held": listed.held,
+        "trashed": listed.trashed.map(json_time), "trash_ends": listed.trash_ends.map(json_time),
     })
 }

@@ -73,6 +73,7 @@ impl Request<'_> {
             .or_else(|| self.serve(Roles(READERS, read::keyrings)))
             .or_else(|| self.serve(Roles(READERS, read::locate)))
             .or_else(|| self.serve(Roles(READERS, read::segment)))
+            .or_else(|| self.serve(Roles(READERS, read::footer)))
             .or_else(|| self.serve(Roles(ADMIN, read::log)))
             .or_else(|| self.serve(Roles(WATCHERS, keep::policy)))
             .or_else(|| self.serve(Roles(WATCHERS, keep::preview_policy)))

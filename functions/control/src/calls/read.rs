@@ -2,7 +2,7 @@
 
 use holdfast_protocol::api::{
     ApiError, ErrorCode, GetKeyring, GetVault, Host, HostPage, ListHosts, ListKeyrings, ListSnapshots, Locate,
-    Location, LogPage, MAX_SIGNED_PACKS, ReadLog, ReadSegment, SnapshotPage, VaultInfo,
+    Location, LogPage, MAX_SIGNED_PACKS, PackFooter, ReadFooter, ReadLog, ReadSegment, SnapshotPage, VaultInfo,
 };
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Entry;
@@ -79,4 +79,10 @@ pub fn segment(vault: &Vault, _: &TokenRow, ReadSegment { segment }: ReadSegment
         return Err(bad_request("a frame list must be in list packs"));
     }
     vault.read_segment(&segment)
+}
+
+pub fn footer(vault: &Vault, _: &TokenRow, ReadFooter { pack }: ReadFooter) -> Result<PackFooter> {
+    let row = vault.get::<PackRow>(&pack)?.ok_or_else(|| damaged(paths::pack(pack, 0), "it is missing"))?;
+    let named = |id| Ok(vault.get::<HostRow>(&id)?.map(|row| Host { id, name: row.name }));
+    Ok(PackFooter { footer: vault.footer_of(pack, &row)?, host: row.host.map_or(Ok(None), named)? })
 }

@@ -1,0 +1,122 @@
+//! `forget`, `undelete` and `hold`, which all name snapshots and change whether they stay.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context as _, Result};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use holdfast_engine::Client;
+use holdfast_protocol::api::{self, Listed, MAX_NAMED_SNAPSHOTS, SnapshotRef};
+use serde_json::Value;
+
+use super::snapshots::to_json;
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::select::{Filter, Snap};
+use crate::terminal::local_time;
+use crate::vault::Vault;
+
+#[derive(clap::Args)]
+struct Named {
+    /// The start of a snapshot's id, or `latest`
+    #[arg(required = true, value_name = "ID", value_parser = OsStringValueParser::new().try_map(whole_snapshot))]
+    snaps: Vec<Snap>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+fn whole_snapshot(text: std::ffi::OsString) -> Result<Snap, String> {
+    let snap = Snap::parse(text)?;
+    if snap.path.is_root() { Ok(snap) } else { Err("this acts on whole snapshots: leave out the path".to_owned()) }
+}
+
+impl Named {
+    /// Finds every snapshot before `change` touches any, and then prints each as it has become.
+    fn change(
+        &self,
+        context: &Context,
+        change: impl Fn(&Client, &[SnapshotRef]) -> Result<()>,
+        describe: impl Fn(&Listed) -> String,
+    ) -> Result<Exit> {
+        let vault = Vault::open(context)?;
+        let admin = vault.writer()?;
+        let (all, this_host) = (admin.snapshots()?, vault.enrolment()?.map(|enrolment| enrolment.host.id));
+        let pick = |snap: &Snap| Ok(snap.pick(&all, &self.filter, this_host)?.reference());
+        let named = self.snaps.iter().map(pick).collect::<Result<BTreeSet<_>>>()?;
+        Vec::from_iter(named.iter().copied()).chunks(MAX_NAMED_SNAPSHOTS).try_for_each(|part| change(&admin, part))?;
+
+        let mut changed = admin.snapshots()?;
+        changed.retain(|listed| named.contains(&listed.reference()));
+        let line = |listed: &Listed| format!("Snapshot {:.8} {}", listed.snapshot.id, describe(listed));
+        context.terminal.summary(Value::from_iter(changed.iter().map(to_json)), changed.iter().map(line).collect())?;
+        Ok(Exit::Done)
+    }
+}
+
+/// Move snapshots to the trash, where they stay until their locks end
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast forget 4f2a 9c01")]
+pub struct Forget {
+    #[command(flatten)]
+    named: Named,
+}
+
+impl Forget {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        self.named.change(
+            context,
+            |admin, named| Ok(admin.call(&api::Forget { snapshots: named.to_vec() }).map(drop)?),
+            |listed| match listed.trash_ends {
+                Some(until) => {
+                    format!("is in the trash; `holdfast undelete` brings it back until {}", local_time(until))
+                }
+                None => "has been undeleted meanwhile".to_owned(),
+            },
+        )
+    }
+}
+
+/// Bring snapshots back from the trash
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  holdfast snapshots --trash\n  holdfast undelete 4f2a")]
+pub struct Undelete {
+    #[command(flatten)]
+    named: Named,
+}
+
+impl Undelete {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        if self.named.snaps.iter().any(Snap::is_latest) {
+            return Err(Exit::Usage.with("`latest` is never in the trash; `holdfast snapshots --trash` lists the ids"));
+        }
+        let undelete = |admin: &Client, named: &[SnapshotRef]| {
+            for &snapshot in named {
+                let failure = || format!("cannot undelete {:.8}", snapshot.id);
+                while !admin.call(&api::Undelete { snapshot }).with_context(failure)?.done {}
+            }
+            Ok(())
+        };
+        let back = "is listed; unless it is held, the policy may expire it after one lock period";
+        self.named.change(context, undelete, |_| back.to_owned())
+    }
+}
+
+/// Keep snapshots whatever the policy says, and refuse to forget them
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  holdfast hold 4f2a\n  holdfast hold --release 4f2a")]
+pub struct Hold {
+    #[command(flatten)]
+    named: Named,
+    /// End the hold
+    #[arg(long)]
+    release: bool,
+}
+
+impl Hold {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        self.named.change(
+            context,
+            |admin, named| Ok(admin.call(&api::Hold { snapshots: named.to_vec(), held: !self.release }).map(drop)?),
+            |listed| if listed.held { "is held" } else { "is not held" }.to_owned(),
+        )
+    }
+}

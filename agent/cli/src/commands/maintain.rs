@@ -1,0 +1,77 @@
+use anyhow::{Context as _, Result};
+use holdfast_protocol::api::{Freeable, Report, Task};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::runs;
+use crate::terminal::{count, json_time, local_time, size};
+use crate::vault::Vault;
+
+/// Renew locks, apply the policy and give space back, now
+#[derive(clap::Args)]
+#[command(after_help = "Freeing a byte takes up to three runs, once the trash and its lock have let go of it.\n\n\
+                        Examples:\n  holdfast maintain\n  holdfast maintain --dry-run")]
+pub struct Maintain {
+    /// Change nothing, and say what would be freed, and when
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+}
+
+impl Maintain {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let (admin, dry_run) = (Vault::open(context)?.writer()?, self.dry_run);
+        let run = |task| runs::run(&admin, task).and_then(runs::completed);
+        // Neither waits on the other's success.
+        let renewed = if dry_run { Ok(Report::default()) } else { run(Task::Renew) };
+        let (renewed, maintained) = (renewed.context("renewal failed"), run(Task::Maintain { dry_run }));
+        if let (Err(error), Err(_)) = (&renewed, &maintained) {
+            context.report.warn(format!("{error:#}"));
+        }
+        let (mut report, renewed) = (maintained.context("maintenance failed")?, renewed?);
+        report.totals.locks_extended += renewed.totals.locks_extended;
+
+        let mut lines = if dry_run { plan(&report) } else { done(&report) };
+        lines.extend(renewed.shortest_lock.map(|until| {
+            let extended = count(report.totals.locks_extended, "lock");
+            format!("Extended {extended}; every snapshot is protected until {} at least", local_time(until))
+        }));
+        if report.found_damage() || renewed.found_damage() {
+            context.report.warn("the vault has damage; run `holdfast verify`");
+        }
+        let mut json = runs::summary(&report);
+        let freeable = report.freeable.iter().map(|part| json!({"after": json_time(part.after), "bytes": part.bytes}));
+        json["damaged"] = (report.found_damage() || renewed.found_damage()).into();
+        (json["dry_run"], json["freeable"]) = (dry_run.into(), freeable.collect());
+        json["expired"] = report.expired.iter().map(|snapshot| json!(snapshot.id)).collect();
+        json["locked_until"] = json!(renewed.shortest_lock.map(json_time));
+        match dry_run {
+            true => context.terminal.result(json, lines)?,
+            false => context.terminal.summary(json, lines)?,
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn plan(Report { totals, freeable, expired, .. }: &Report) -> Vec<String> {
+    let mut lines = vec![format!("Would move {} to the trash", count(totals.snapshots_expired, "snapshot"))];
+    lines.extend(expired.iter().map(|snapshot| format!("  {:.8}", snapshot.id)));
+    lines.push(format!("Would remove {} from the trash for good", count(totals.snapshots_expunged, "snapshot")));
+    let free =
+        |Freeable { after, bytes }: &Freeable| format!("Would free {} after {}", size(*bytes), local_time(*after));
+    lines.extend(freeable.iter().map(free));
+    lines.extend(freeable.is_empty().then(|| "Would free nothing".to_owned()));
+    lines
+}
+
+fn done(Report { totals, .. }: &Report) -> Vec<String> {
+    let mut lines = vec![
+        format!("Moved {} to the trash", count(totals.snapshots_expired, "snapshot")),
+        format!("Removed {} from the trash for good", count(totals.snapshots_expunged, "snapshot")),
+        format!("Compacted {}, and freed {}", count(totals.packs_compacted, "pack"), size(totals.bytes_deleted)),
+    ];
+    if totals.frames_condemned + totals.frames_swept + totals.bytes_waiting > 0 {
+        lines.push("Later runs will free more; `holdfast maintain --dry-run` says how much, and when".to_owned());
+    }
+    lines
+}

@@ -1,0 +1,64 @@
+//! Why each snapshot stays or goes.
+
+use anyhow::Result;
+use holdfast_engine::Client;
+use holdfast_protocol::api::{Host, PreviewPolicy, Verdict};
+use holdfast_protocol::policy::{Policy, Reason};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::terminal::{count, json_time, local_time, table};
+
+/// Each host comes with the policy to try on it, or `None` for the one in force.
+pub fn print(context: &Context, client: &Client, hosts: Vec<(Host, Option<Policy>)>) -> Result<()> {
+    let mut rows = vec![["ID", "Time", "Host", "Fate", "Why"].map(String::from).to_vec()];
+    let (mut json, mut expiring) = (Vec::new(), 0);
+    for (host, policy) in hosts {
+        for Verdict { id, time, reasons } in verdicts(client, &host, policy)? {
+            let (keep, why) = (!reasons.is_empty(), reasons.iter().map(explain).collect::<Vec<_>>().join("; "));
+            let (fate, why) = if keep { ("stays", why) } else { ("goes", "no rule keeps it".to_owned()) };
+            expiring += u64::from(!keep);
+            rows.push(vec![format!("{id:.8}"), local_time(time), host.name.clone(), fate.to_owned(), why]);
+            let reasons = Value::from_iter(reasons.iter().map(reason_json));
+            json.push(json!({"id": id, "time": json_time(time), "host": host.name, "keep": keep, "reasons": reasons}));
+        }
+    }
+    let total = format!("{expiring} of {} would go to the trash now", count(json.len() as u64, "snapshot"));
+    context.terminal.result(json.into(), table(&rows).into_iter().chain([total]))
+}
+
+fn verdicts(client: &Client, host: &Host, policy: Option<Policy>) -> Result<Vec<Verdict>> {
+    let (mut all, mut call) = (Vec::new(), PreviewPolicy { host: host.id, policy, after: None });
+    loop {
+        let page = client.call(&call)?;
+        all.extend(page.verdicts);
+        call.after = page.next;
+        if call.after.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+fn explain(reason: &Reason) -> String {
+    match reason {
+        Reason::Held => "held".to_owned(),
+        Reason::Newest => "newest".to_owned(),
+        Reason::Last => "among the last".to_owned(),
+        Reason::Tagged { tag } => format!("tagged {tag}"),
+        Reason::Recent { until } => format!("recent until {}", local_time(*until)),
+        Reason::Undeleted { until } => format!("undeleted, until {}", local_time(*until)),
+        Reason::First { of, until } => {
+            format!("first of its {} until {}", format!("{of:?}").to_lowercase(), local_time(*until))
+        }
+    }
+}
+
+fn reason_json(reason: &Reason) -> Value {
+    match reason {
+        Reason::Held | Reason::Newest | Reason::Last => json!({"rule": reason}),
+        Reason::Tagged { tag } => json!({"rule": "tag", "tag": tag}),
+        Reason::Recent { until } => json!({"rule": "all", "until": json_time(*until)}),
+        Reason::Undeleted { until } => json!({"rule": "undeleted", "until": json_time(*until)}),
+        Reason::First { of, until } => json!({"rule": of, "until": json_time(*until)}),
+    }
+}

@@ -1,0 +1,178 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result};
+use holdfast_control::ports::{Clock, SystemClock};
+use holdfast_engine::verify::{self, Fault, Hurt, Options, Outcome};
+use holdfast_engine::{Client, Error, Reader};
+use holdfast_protocol::api::{ClearDamage, ErrorCode, ListDamage, MAX_REPORTED_PACKS, Report, ReportDamage, Task};
+use holdfast_protocol::{FrameRef, FrameSet, SnapshotId};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::runs;
+use crate::terminal::{count, json_time, local_time, path_json, size};
+use crate::vault::Vault;
+
+/// Check that every snapshot is whole, and quarantine what is damaged
+#[derive(clap::Args)]
+#[command(after_help = "It exits 4 if it finds damage.\n\n\
+                        Examples:\n  holdfast verify\n  holdfast verify --deep\n  holdfast verify --deep --sample 5%")]
+pub struct Verify {
+    /// Also decrypt the data, check it against its ids and name each hurt path. This needs the passphrase
+    #[arg(long)]
+    deep: bool,
+    /// Decrypt only this share of the data, chosen anew each time. It implies --quick
+    #[arg(long, value_name = "PERCENT", requires = "deep", value_parser = share)]
+    sample: Option<f64>,
+    /// Compare only the packs whose turn has come with their checksums, as the scheduled run does
+    #[arg(long)]
+    quick: bool,
+}
+
+/// `5%`, `0.5 %` or `2,5%`. A bare `0.5` could be a half or a half per cent.
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().replace(',', ".").parse::<f64>().ok());
+    let percent = percent.filter(|&percent| percent > 0.0 && percent <= 100.0);
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage above 0 and up to 100, with its sign: 5%")
+}
+
+impl Verify {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let vault = Vault::open(context)?;
+        let earlier = vault.inspect()?;
+        // A wrong passphrase should not take a whole run to show.
+        let reader = self.deep.then(|| vault.reader()).transpose()?;
+        let client = reader.as_ref().map_or_else(|| vault.admin(), |reader| Ok(reader.client.clone()))?;
+        let task = Task::Verify { read_all: !self.quick && self.sample.is_none() };
+        let mut report = match runs::run(&client, task) {
+            Err(error) if self.deep && error.downcast_ref().and_then(Error::code) == Some(ErrorCode::Forbidden) => {
+                context.report.warn("this token may not start a run, so records, footers and locks go unchecked");
+                Report::default()
+            }
+            run => run.and_then(runs::completed).context("the check did not finish")?,
+        };
+        for damage in earlier {
+            if !report.damaged_objects.contains(&damage) {
+                report.damaged_objects.push(damage);
+                report.totals.damaged_objects += 1;
+            }
+        }
+        let (mut json, mut lines) = (runs::summary(&report), runs::damage_lines(&report));
+        json["locked_until"] = json!(report.shortest_lock.map(json_time));
+        let Report { totals, shortest_lock, .. } = report;
+        let (snapshots, packs) = (count(totals.snapshots, "snapshot"), count(totals.packs, "pack"));
+        lines.push(format!(
+            "Checked {snapshots} and {packs}; read {} ({})",
+            totals.packs_read,
+            size(totals.bytes_read)
+        ));
+        lines.extend(shortest_lock.map(|until| format!("All is locked until {} at least", local_time(until))));
+        if let Some(reader) = &reader {
+            deep(context, reader, self.sample.unwrap_or(1.0), &mut json, &mut lines)
+                .context("the check did not finish")?;
+        }
+        if json["damaged"] == false {
+            lines.push("Found no damage".to_owned());
+            return context.terminal.summary(json, lines).map(|()| Exit::Done);
+        }
+        let next =
+            if self.deep { "Back up the hosts that still have the hurt files" } else { "--deep names hurt paths" };
+        lines.push(format!("Found DAMAGE. {next}; see docs/verify-and-recover.md"));
+        context.terminal.result(json, lines).map(|()| Exit::Damaged)
+    }
+}
+
+/// Runs the check that needs the key, and adds its findings to the summary.
+fn deep(
+    context: &Context,
+    reader: &std::sync::Arc<Reader>,
+    sample: f64,
+    json: &mut Value,
+    lines: &mut Vec<String>,
+) -> Result<()> {
+    let listed = reader.client.snapshots()?.into_iter().filter(|listed| listed.trashed.is_none());
+    let snapshots: Vec<_> = listed.map(|listed| listed.snapshot).collect();
+    let (mut suspects, reported) = quarantined(&reader.client)?;
+    suspects.merge(&reported);
+    let (options, mut hurt) = (Options { sample, seed: SystemClock.random(), suspects }, BTreeMap::new());
+    let progress = context.terminal.progress(&context.report);
+    let outcome = verify::verify(reader, &context.workers(), &snapshots, &options, &mut |finding| {
+        *hurt.entry(finding.snapshot.id).or_insert(0) += 1;
+        print_hurt(context, finding);
+    })?;
+    drop(progress);
+    let Outcome { frames, frames_read, chunks_read, nodes_read, damaged, sound } = &outcome;
+    if let Err(error) = judge(&reader.client, &outcome, &reported) {
+        context.report.warn(format!("the quarantine could not be brought up to date: {error}"));
+    }
+
+    let fetched = context.report.tally.fetched_bytes.get();
+    lines.push(format!("Decrypted {frames_read} of {}, and every tree ({})", count(*frames, "frame"), size(fetched)));
+    lines.extend(damaged.values().map(fault_line));
+    lines.extend(hurt.iter().map(|(id, findings)| format!("Hurt: snapshot {id:.8} in {}", count(*findings, "place"))));
+    // The keyless run counted the frames that were still in quarantine then.
+    let cleared = !reported.is_empty() && options.suspects.without(sound).is_empty();
+    if cleared && json["totals"]["damaged_objects"] == 0 {
+        (json["damaged"], json["hurt_snapshots"]) = (false.into(), json!([]));
+        lines.push("The quarantined frames check out again".to_owned());
+    }
+    let mut all_hurt: Vec<SnapshotId> = serde_json::from_value(json["hurt_snapshots"].take())?;
+    all_hurt.retain(|id| !hurt.contains_key(id));
+    json["hurt_snapshots"] = json!(Vec::from_iter(all_hurt.iter().chain(hurt.keys())));
+    json["damaged"] = (json["damaged"] == true || !damaged.is_empty() || !hurt.is_empty()).into();
+    json["deep"] = json!({
+        "snapshots": snapshots.len(), "frames": frames, "frames_read": frames_read, "chunks_read": chunks_read,
+        "nodes_read": nodes_read, "fetched_bytes": fetched, "damaged_frames": Value::from_iter(damaged.iter().map(fault_json)),
+    });
+    Ok(())
+}
+
+fn print_hurt(context: &Context, Hurt { snapshot, path, cause }: Hurt) {
+    let mut json = path.map_or(json!({"path": null}), |path| path_json(&path.to_slashes()));
+    let place = path.map(|path| format!(":{path}")).unwrap_or_default();
+    let line = format!("{:.8}{place} of {}: {cause}", snapshot.id, snapshot.host_name);
+    (json["type"], json["snapshot"]) = ("hurt".into(), json!(snapshot.id));
+    (json["host"], json["cause"]) = (json!(snapshot.host_name), cause.into());
+    // The summary will fail in the same way, and be noticed.
+    let _ = context.terminal.result(json, [line]);
+}
+
+fn fault_line(Fault { cause, planted, host }: &Fault) -> String {
+    match host {
+        Some(host) => format!("Planted by host {} ({}): {cause}", host.name, host.id),
+        None if *planted => format!("Planted by a host that the catalog does not know: {cause}"),
+        None => format!("Damaged: {cause}"),
+    }
+}
+
+fn fault_json((at, Fault { cause, planted, host }): (&FrameRef, &Fault)) -> Value {
+    let (name, id) = host.as_ref().map(|host| (&host.name, host.id)).unzip();
+    json!({"pack": at.pack, "frame": at.frame, "cause": cause, "planted": planted, "host": name, "host_id": id})
+}
+
+/// The frames that the keyless check found damaged, and those that key holders reported.
+fn quarantined(client: &Client) -> Result<(FrameSet, FrameSet)> {
+    let (mut found, mut reported, mut after) = (FrameSet::default(), FrameSet::default(), None);
+    loop {
+        let page = client.call(&ListDamage { after })?;
+        found.merge(&page.found);
+        reported.merge(&page.reported);
+        after = page.next;
+        if after.is_none() {
+            return Ok((found, reported));
+        }
+    }
+}
+
+/// Quarantines what is newly damaged, and releases what checks out again.
+fn judge(client: &Client, outcome: &Outcome, reported: &FrameSet) -> Result<()> {
+    let parts = |frames: FrameSet| frames.split(|_, packs| packs == MAX_REPORTED_PACKS);
+    for frames in parts(outcome.damaged.keys().copied().filter(|&at| !reported.contains(at)).collect()) {
+        client.call(&ReportDamage { frames })?;
+    }
+    for frames in parts(outcome.sound.iter().filter(|&at| reported.contains(at)).collect()) {
+        client.call(&ClearDamage { frames })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Reads data frames on all cores, within a memory budget, and compares their chunks with the ids in their footers.
+//!
+//! The footer's ids are what the vault offers to other backups. A frame that belies them was planted. A tree that
+//! belies a sound frame hurts only its own snapshot, so no host can get another's frame quarantined.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use holdfast_protocol::api::{PackFooter, ReadFooter};
+use holdfast_protocol::pack::Checksum;
+use holdfast_protocol::{ChunkId, FrameRef, FrameSet, PackId};
+
+use super::ledger::{Ledger, Mark, mark};
+use super::{Fault, Outcome, unless_damaged};
+use crate::reader::LOCATE_PACKS;
+use crate::tree::ChunkRef;
+use crate::{Fetched, Reader, Result, Task, Workers};
+
+/// Fetched or being fetched, and not yet checked, besides a share for each core.
+const BYTES_UNDER_WAY: u64 = 24 << 20;
+const BYTES_PER_CORE: u64 = 4 << 20;
+/// Bounds the footers that are held when packs are tiny.
+const STEPS_UNDER_WAY: usize = 64;
+
+struct Opened {
+    at: FrameRef,
+    /// Of the stored bytes, if there were any.
+    checksum: Option<Checksum>,
+    slots: Result<(Vec<ChunkId>, Vec<Mark>)>,
+}
+
+enum Step {
+    /// It comes before the pack's frames.
+    Footer(Task<Result<Option<PackFooter>>>),
+    Frames(u64, Task<Result<Vec<Task<Opened>>>>),
+}
+
+pub struct Frames<'a> {
+    reader: &'a Arc<Reader>,
+    workers: &'a Workers,
+    suspects: &'a FrameSet,
+    ledger: Ledger,
+    steps: VecDeque<Step>,
+    bytes: u64,
+    footer: Option<PackFooter>,
+    /// Listed, but not in the sample.
+    pub passed_over: FrameSet,
+    pub outcome: Outcome,
+}
+
+impl<'a> Frames<'a> {
+    pub fn new(reader: &'a Arc<Reader>, workers: &'a Workers, suspects: &'a FrameSet) -> Result<Self> {
+        let (ledger, steps, passed_over, outcome) =
+            (Ledger::new()?, VecDeque::new(), FrameSet::default(), Outcome::default());
+        Ok(Self { reader, workers, suspects, ledger, steps, bytes: 0, footer: None, passed_over, outcome })
+    }
+
+    pub fn read(&mut self, frames: &FrameSet) -> Result<()> {
+        for packs in Vec::from_iter(frames.packs()).chunks(LOCATE_PACKS) {
+            self.reader.locate(packs)?;
+            packs.iter().try_for_each(|&pack| self.start(pack, frames.frames_in(pack)))?;
+        }
+        while !self.steps.is_empty() {
+            self.retire()?;
+        }
+        Ok(())
+    }
+
+    /// Why a chunk cannot be restored, if that is so. A frame that no list names is read now.
+    pub fn fault_of(&mut self, chunk: &ChunkRef) -> Result<Option<String>> {
+        let at = chunk.place.frame_ref();
+        if self.passed_over.contains(at) {
+            return Ok(None);
+        }
+        let mut holds = self.ledger.holds(chunk)?;
+        if holds.is_none() && !self.outcome.damaged.contains_key(&at) {
+            self.read(&FrameSet::from_iter([at]))?;
+            holds = self.ledger.holds(chunk)?;
+        }
+        Ok((holds != Some(true)).then(|| match self.outcome.damaged.get(&at) {
+            Some(fault) => fault.cause.clone(),
+            None => format!("slot {} of frame {} of pack {} is another chunk", chunk.place.slot, at.frame, at.pack),
+        }))
+    }
+
+    /// Notes that a frame checked out.
+    pub fn acquit(&mut self, at: FrameRef) {
+        self.outcome.sound.extend(self.suspects.contains(at).then_some(at));
+    }
+
+    fn start(&mut self, pack: PackId, frames: impl Iterator<Item = u16>) -> Result<()> {
+        let reader = Arc::clone(self.reader);
+        let footer = move || Ok(unless_damaged(reader.client.call(&ReadFooter { pack }))?.ok());
+        self.steps.push_back(Step::Footer(self.workers.io.spawn(footer)));
+        let budget = BYTES_UNDER_WAY + BYTES_PER_CORE * self.workers.threads as u64;
+        for (numbers, bytes) in self.reader.runs(pack, frames)? {
+            while self.bytes > 0 && self.bytes + bytes > budget || self.steps.len() >= STEPS_UNDER_WAY {
+                self.retire()?;
+            }
+            let (reader, cpu) = (Arc::clone(self.reader), self.workers.cpu.clone());
+            let task = self.workers.io.spawn(move || {
+                let start = |fetched| {
+                    let reader = Arc::clone(&reader);
+                    cpu.spawn(move || open(&reader, fetched))
+                };
+                Ok(reader.fetch(pack, &numbers)?.into_iter().map(start).collect())
+            });
+            self.bytes += bytes;
+            self.steps.push_back(Step::Frames(bytes, task));
+        }
+        Ok(())
+    }
+
+    /// Waits for the oldest step.
+    fn retire(&mut self) -> Result<()> {
+        match self.steps.pop_front() {
+            Some(Step::Footer(task)) => self.footer = task.wait()?,
+            Some(Step::Frames(bytes, task)) => {
+                task.wait()?.into_iter().try_for_each(|task| self.judge(task.wait()))?;
+                self.bytes -= bytes;
+                self.reader.client.report.tally.bytes.add(bytes);
+            }
+            None => {}
+        }
+        self.reader.client.report.check_interrupt()
+    }
+
+    fn judge(&mut self, Opened { at, checksum, slots }: Opened) -> Result<()> {
+        self.outcome.frames_read += 1;
+        let claimed = self.footer.as_ref().and_then(|PackFooter { footer, .. }| {
+            footer.frames.iter().zip(&footer.chunks).find(|(frame, _)| frame.number == at.frame)
+        });
+        let planted = claimed.is_some_and(|(frame, _)| Some(frame.checksum) == checksum);
+        let cause = match unless_damaged(slots)? {
+            Err(cause) => cause,
+            Ok((ids, marks)) => {
+                self.ledger.note(at, &marks)?;
+                self.outcome.chunks_read += ids.len() as u64;
+                match claimed.map(|(_, slots)| slots.0 == ids) {
+                    Some(false) => format!("frame {} of pack {} holds wrong bytes under an id", at.frame, at.pack),
+                    Some(true) => {
+                        self.acquit(at);
+                        return Ok(());
+                    }
+                    // The keyless check reports a footer that is lost. The trees still get their say.
+                    None => return Ok(()),
+                }
+            }
+        };
+        let host = self.footer.as_ref().filter(|_| planted).and_then(|footer| footer.host.clone());
+        self.outcome.damaged.insert(at, Fault { cause, planted, host });
+        Ok(())
+    }
+}
+
+fn open(reader: &Reader, fetched: Fetched) -> Opened {
+    let (at, checksum) = (fetched.at, fetched.stored.as_ref().ok().map(|(_, bytes)| Checksum::of(bytes)));
+    let describe = |bytes: &[u8]| {
+        let id = reader.keys.chunk_id(bytes);
+        (id, mark(id, bytes.len() as u32))
+    };
+    let slots = reader.open(fetched).map(|chunks| (0..).map_while(|slot| chunks.get(slot)).map(describe).unzip());
+    Opened { at, checksum, slots }
+}

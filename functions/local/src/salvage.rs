@@ -1,0 +1,107 @@
+//! Mending a folder's small records from the copies that its catalog holds.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use holdfast_control::{Control, Options};
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::records::{Config, SealedKeyring, Settings};
+use holdfast_protocol::{Digest, Timestamp, VaultId, paths};
+
+use crate::disk::Disk;
+use crate::folder::read_config;
+use crate::{CATALOG, Database, Folder, OpenError};
+
+const MAX_RECORD_BYTES: u64 = 1 << 20;
+
+/// What [`Folder::mend`] wrote.
+#[derive(Debug, Default)]
+pub struct Mended {
+    /// The paths of the records that were put back as they had been.
+    pub records: Vec<String>,
+    /// The config was lost with the catalog, so it has a new id and the default settings.
+    pub new_config: bool,
+}
+
+impl Folder {
+    /// Opens a vault whose config cannot be used, by what its catalog remembers.
+    pub fn open_by_catalog(path: &Path) -> Result<Self, OpenError> {
+        let database = Database::open(&path.join(CATALOG))?;
+        database.check_rows()?;
+        let nameless = Self::new(path, VaultId::default(), database.clone())?;
+        match nameless.control().registered().map_err(|error| OpenError::Failed(error.message))?[..] {
+            [vault] => Self::new(path, vault, database),
+            _ => Err(OpenError::NoVault(path.to_owned())),
+        }
+    }
+
+    /// Rewrites the records that are missing or damaged. A damaged file is kept as `<name>.damaged-<time>`.
+    pub fn mend(path: &Path) -> Result<Mended, OpenError> {
+        let mut mended = Mended::default();
+        if let Err(error @ OpenError::NoVault(_)) = read_config(path) {
+            return Err(error);
+        }
+        if let Ok(folder) = Self::open_by_catalog(path) {
+            let (newest, mut written) = (keyrings(path).last().copied(), Ok(()));
+            let mut offer = |object: &str, bytes: &[u8]| {
+                // A catalog that was rolled back must not revive a keyring that opens with an old passphrase.
+                let replaced = paths::parse_keyring(object).is_some_and(|serial| Some(serial) < newest);
+                if written.is_ok() && !is_sound(&path.join(object), replaced) {
+                    written = replace(path, object, bytes);
+                    mended.records.push(object.to_owned());
+                }
+            };
+            folder.control().copies(folder.vault(), &mut offer).map_err(|error| OpenError::Failed(error.message))?;
+            written?;
+        }
+        if let Err(error @ OpenError::Config { .. }) = read_config(path) {
+            replace(path, paths::CONFIG, &new_config(path).ok_or(error)?.to_bytes())?;
+            mended.new_config = true;
+        }
+        Ok(mended)
+    }
+
+    fn control(&self) -> Control {
+        Control::new(self.ports(), Options::default())
+    }
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_RECORD_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn is_sound(path: &Path, may_be_missing: bool) -> bool {
+    match read(path) {
+        Ok(bytes) => bytes.split_last_chunk().is_some_and(|(body, sum)| Digest::of(body) == Digest(*sum)),
+        Err(error) => error.kind() == ErrorKind::NotFound && may_be_missing,
+    }
+}
+
+/// The serials of the keyrings, in order.
+fn keyrings(root: &Path) -> Vec<u32> {
+    let names = fs::read_dir(root.join(paths::KEYS)).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    let mut serials: Vec<_> =
+        names.filter_map(|name| paths::parse_keyring(&format!("{}{}", paths::KEYS, name.to_str()?))).collect();
+    serials.sort_unstable();
+    serials
+}
+
+/// No stored data is bound to a vault's id or settings, so the keyring is enough to make a config.
+fn new_config(root: &Path) -> Option<Config> {
+    let open = |serial| SealedKeyring::from_bytes(&read(&root.join(paths::keyring(serial))).ok()?).ok();
+    let keyring = keyrings(root).into_iter().rev().find_map(open)?.id;
+    let vault = VaultId::from_slice(&keyring.0[..VaultId::LEN])?;
+    Some(Config { vault, keyring, created: SystemTime::now().into(), settings: Settings::default() })
+}
+
+fn replace(root: &Path, object: &str, bytes: &[u8]) -> Result<(), OpenError> {
+    let (path, now) = (root.join(object), Timestamp::from(SystemTime::now()).0);
+    match fs::rename(&path, root.join(format!("{object}.damaged-{now}"))) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        renamed => renamed.map_err(OpenError::io(&path))?,
+    }
+    Disk::new(root).create(object, &[bytes], None).map(drop).map_err(OpenError::io(&path))
+}
