@@ -195,7 +195,14 @@ fn a_manifest() {
 fn the_catalog() {
     let scene = Scene::new();
     let catalog = scene.machine.path(CATALOG);
-    let in_a_row = memchr::memmem::find(&fs::read(&catalog).unwrap(), b"read_files").unwrap();
+    let bytes = fs::read(&catalog).unwrap();
+    // SQLite's free space may hold old copies of a row, so this is the one whose flip the catalog itself notices.
+    let is_live = |&at: &usize| {
+        scene.reset();
+        Harm::Flip(at).apply(&catalog);
+        holdfast_local::Folder::open(&scene.machine.path("vault")).unwrap().check_rows().is_err()
+    };
+    let in_a_row = memchr::memmem::find_iter(&bytes, b"read_files").find(is_live).unwrap();
     for harm in [Harm::Flip(0), Harm::Flip(in_a_row), Harm::Truncate, Harm::Remove] {
         scene.endures(&catalog, harm, &[0]);
         scene.run("verify --deep", &[0]);
