@@ -2,11 +2,13 @@
 //!
 //! ```sh
 //! scripts/local-aws up && scripts/local-aws deploy && eval "$(scripts/local-aws env)"
-//! cargo test --workspace --test stack
+//! cargo test --workspace --test stack --test whole_stack
 //! ```
 
 mod bucket;
+mod care;
 mod deployed;
+mod estate;
 mod exposure;
 mod hosts;
 #[path = "../contract/suite/mod.rs"]
