@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_engine::verify::{self, Fault, Hurt, Options, Outcome};
 use holdfast_engine::{Client, Error, Reader};
-use holdfast_protocol::api::{ClearDamage, ErrorCode, ListDamage, MAX_REPORTED_PACKS, Report, ReportDamage, Task};
+use holdfast_protocol::api::{
+    ClearDamage, ErrorCode, ListDamage, MAX_REPORTED_PACKS, Report, ReportDamage, RunStatus, Task,
+};
 use holdfast_protocol::{FrameRef, FrameSet, SnapshotId};
 use serde_json::{Value, json};
 
@@ -45,12 +47,18 @@ impl Verify {
         let reader = self.deep.then(|| vault.reader()).transpose()?;
         let client = reader.as_ref().map_or_else(|| vault.admin(), |reader| Ok(reader.client.clone()))?;
         let task = Task::Verify { read_all: !self.quick && self.sample.is_none() };
+        let mut failure = None;
         let mut report = match runs::run(&client, task) {
             Err(error) if self.deep && error.downcast_ref().and_then(Error::code) == Some(ErrorCode::Forbidden) => {
                 context.report.warn("this token may not start a run, so records, footers and locks go unchecked");
                 Report::default()
             }
-            run => run.and_then(runs::completed).context("the check did not finish")?,
+            // A run fails for a short lock too, and that must not hide the damage that it found.
+            run => {
+                let run = run.context("the check did not finish")?;
+                failure = (run.status != RunStatus::Completed).then(|| run.report.failures.join("; "));
+                run.report
+            }
         };
         for damage in earlier {
             if !report.damaged_objects.contains(&damage) {
@@ -67,10 +75,15 @@ impl Verify {
             totals.packs_read,
             size(totals.bytes_read)
         ));
-        lines.extend(shortest_lock.map(|until| format!("All is locked until {} at least", local_time(until))));
+        lines.extend(shortest_lock.map(|until| format!("The first lock ends at {}", local_time(until))));
         if let Some(reader) = &reader {
             deep(context, reader, self.sample.unwrap_or(1.0), &mut json, &mut lines)
                 .context("the check did not finish")?;
+        }
+        match failure {
+            Some(cause) if json["damaged"] == false => bail!("the check failed: {cause}"),
+            Some(cause) => context.report.warn(format!("the check also failed: {cause}")),
+            None => {}
         }
         if json["damaged"] == false {
             lines.push("Found no damage".to_owned());
