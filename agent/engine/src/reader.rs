@@ -166,6 +166,11 @@ impl Reader {
         checked(frame, chunk, |bytes| self.keys.chunk_id(bytes))
     }
 
+    /// The id that a file's chunk with these bytes has.
+    pub fn chunk_id(&self, bytes: &[u8]) -> ChunkId {
+        self.keys.chunk_id(bytes)
+    }
+
     pub fn node(&self, node: &ChunkRef) -> Result<Node> {
         let at = node.place.frame_ref();
         let frame = self.tree_frame(at)?;

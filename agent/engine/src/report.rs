@@ -74,6 +74,14 @@ pub struct Tally {
     pub unset_owners: Counter,
     /// Restored paths that lack some other metadata.
     pub unset_metadata: Counter,
+    /// Hard links that were restored as copies.
+    pub unlinked: Counter,
+    /// Files that a restore found right already.
+    pub unchanged: Counter,
+    /// Paths that a restore was told not to overwrite.
+    pub kept: Counter,
+    /// Restored files that were read back, and were right.
+    pub verified: Counter,
 }
 
 impl Tally {

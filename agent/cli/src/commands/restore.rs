@@ -1,22 +1,27 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use holdfast_engine::restore::{self, Options};
+use holdfast_engine::pattern::Patterns;
+use holdfast_engine::restore::{self, Change, Options, Overwrite};
+use holdfast_engine::tree::{Kind, Root, TreePath};
+use holdfast_engine::{Error, Reader, Tally};
 use holdfast_protocol::SnapshotId;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::select::{Filter, History, Snap};
-use crate::terminal::{count, size};
+use crate::terminal::{count, path_json, size};
 use crate::vault::Vault;
 
 /// Bring back a snapshot, or part of one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast restore latest --target /mnt/new\n  \
-                        holdfast restore 4f2a:/home/me/Documents --target ./Documents")]
+                        holdfast restore 4f2a:/home/me/Documents --target ./Documents\n  \
+                        holdfast restore latest --target / --include '*.conf' --overwrite never --dry-run")]
 pub struct Restore {
     /// `latest` or the start of an id. With :/a/b, the contents of /a/b go in the target; without, the absolute paths
     #[arg(value_name = "SNAP", value_parser = OsStringValueParser::new().try_map(Snap::parse))]
@@ -24,6 +29,21 @@ pub struct Restore {
     /// The folder to restore into
     #[arg(long, value_name = "DIR")]
     target: PathBuf,
+    /// Restore only what matches this pattern, such as '*.pdf' or /home/me/mail; may be repeated
+    #[arg(long, short, value_name = "PATTERN")]
+    include: Vec<String>,
+    /// Leave out what matches this pattern, even if it is included; may be repeated
+    #[arg(long, short, value_name = "PATTERN")]
+    exclude: Vec<String>,
+    /// What to do with a file that is in the target already
+    #[arg(long, value_name = "MODE", default_value = "always", ignore_case = true)]
+    overwrite: Mode,
+    /// List what would be created or replaced, and write nothing
+    #[arg(long, short = 'n', conflicts_with = "verify")]
+    dry_run: bool,
+    /// Afterwards, read everything back from the disk and check it
+    #[arg(long)]
+    verify: bool,
     /// Set owners by their stored numbers, not by their names
     #[arg(long)]
     numeric_owner: bool,
@@ -31,8 +51,21 @@ pub struct Restore {
     filter: Filter,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Mode {
+    /// Read it, and replace it unless it is right
+    Always,
+    /// The same, but trust one whose size and time are right
+    IfChanged,
+    /// Replace it only if the snapshot's is newer
+    IfNewer,
+    /// Keep it
+    Never,
+}
+
 impl Restore {
     pub fn run(self, context: &Context) -> Result<Exit> {
+        let options = self.options()?;
         let vault = Vault::open(context)?;
         let history = History::open(&vault)?;
         let (snapshot, root) = history.pick(&self.snap, &self.filter)?;
@@ -40,41 +73,108 @@ impl Restore {
         if stats.missed > 0 {
             context.report.warn(format!("the backup that made this snapshot missed {}", count(stats.missed, "path")));
         }
+        if self.dry_run {
+            return self.preview(context, &reader, &root, &options);
+        }
 
         context.stop_gently()?;
         let (started, progress) = (Instant::now(), context.terminal.progress(&context.report));
-        if let Some(progress) = progress.as_ref().filter(|_| self.snap.path.is_root()) {
-            progress.total_setter()(stats.bytes);
+        if let Some(set_total) = progress.as_ref().map(|progress| progress.total_setter()) {
+            if options.from.is_root() && options.include.is_empty() && options.exclude.is_empty() {
+                set_total(stats.bytes);
+            } else {
+                let (reader, root, options) = (Arc::clone(&reader), root.clone(), options.clone());
+                // The restore meets and reports whatever stops this.
+                std::thread::spawn(move || restore::measure(&reader, &root, &options).map(set_total));
+            }
         }
-        let options = Options { from: self.snap.path, numeric_owner: self.numeric_owner };
         let restored = restore::restore(&reader, &context.workers(), &root, &self.target, &options);
         drop(progress);
         restored.context("the restore did not finish")?;
-        summarise(context, snapshot.id, started.elapsed().as_secs_f64())
+        warn_of_metadata(context);
+        summarise(context, snapshot.id, self.verify, started.elapsed().as_secs_f64())
+    }
+
+    fn options(&self) -> Result<Options> {
+        let patterns = |given: &[String]| Patterns::new(given).map_err(|error| Exit::Usage.with(error.to_string()));
+        Ok(Options {
+            from: self.snap.path.clone(),
+            include: patterns(&self.include)?,
+            exclude: patterns(&self.exclude)?,
+            overwrite: match self.overwrite {
+                Mode::Always => Overwrite::Always,
+                Mode::IfChanged => Overwrite::IfChanged,
+                Mode::IfNewer => Overwrite::IfNewer,
+                Mode::Never => Overwrite::Never,
+            },
+            verify: self.verify,
+            numeric_owner: self.numeric_owner,
+        })
+    }
+
+    fn preview(&self, context: &Context, reader: &Arc<Reader>, root: &Root, options: &Options) -> Result<Exit> {
+        let (mut create, mut replace, mut unchanged, mut keep) = (0, 0, 0, 0);
+        restore::preview(reader, root, &self.target, options, &mut |path: &TreePath, kind: &Kind, change| {
+            let (action, counter) = match change {
+                Change::Create => ("create", &mut create),
+                Change::Replace => ("replace", &mut replace),
+                Change::Keep => ("keep", &mut keep),
+                Change::Unchanged => {
+                    unchanged += 1;
+                    return Ok(());
+                }
+            };
+            *counter += 1;
+            let mut json = path_json(&path.to_slashes());
+            (json["type"], json["action"]) = ("change".into(), action.into());
+            let line = format!("{action:7} {path}{}", if *kind == Kind::Folder && !path.is_root() { "/" } else { "" });
+            context.terminal.summary(json, vec![line]).map_err(|cause| Error::Refused(format!("cannot print: {cause}")))
+        })?;
+        let missed = context.report.tally.missed.get();
+        let line = format!(
+            "Would create {}, replace {replace} and keep {keep}; {unchanged} right already",
+            count(create, "path")
+        );
+        let json = json!({
+            "type": "summary", "snapshot": root.snapshot, "dry_run": true, "create": create, "replace": replace,
+            "keep": keep, "unchanged": unchanged, "bytes": context.report.tally.bytes.get(), "missed": missed,
+        });
+        context.terminal.result(json, [line])?;
+        Ok(Exit::complete_if(missed == 0))
     }
 }
 
-fn summarise(context: &Context, snapshot: SnapshotId, seconds: f64) -> Result<Exit> {
+fn warn_of_metadata(context: &Context) {
+    let Tally { unset_owners, unset_metadata, unlinked, .. } = &context.report.tally;
+    let warnings = [
+        (unset_owners, "the owner of", "could not be set; that usually needs root"),
+        (unset_metadata, "some metadata of", "could not be set"),
+        (unlinked, "the target refused a hard link for", "and got a copy instead"),
+    ];
+    for (counter, before, after) in warnings.into_iter().filter(|(counter, ..)| counter.get() > 0) {
+        context.report.warn(format!("{before} {} {after}", count(counter.get(), "path")));
+    }
+}
+
+fn summarise(context: &Context, snapshot: SnapshotId, verify: bool, seconds: f64) -> Result<Exit> {
     let tally = &context.report.tally;
-    let (stats, unset_owners, unset_metadata) = (tally.stats(), tally.unset_owners.get(), tally.unset_metadata.get());
-    if unset_owners > 0 {
-        context
-            .report
-            .warn(format!("the owner of {} could not be set; that usually needs root", count(unset_owners, "path")));
-    }
-    if unset_metadata > 0 {
-        context.report.warn(format!("some metadata of {} could not be set", count(unset_metadata, "path")));
-    }
+    let (stats, unchanged, kept, verified) =
+        (tally.stats(), tally.unchanged.get(), tally.kept.get(), tally.verified.get());
+    let mut lines =
+        Vec::from_iter((unchanged > 0).then(|| format!("Found {} right already", count(unchanged, "file"))));
+    lines.extend((kept > 0).then(|| format!("Kept {} as found in the target", count(kept, "path"))));
+    lines.extend(verify.then(|| format!("Verified {}", count(verified, "file"))));
     let what = format!("{}, {}, {}", count(stats.files, "file"), count(stats.folders, "folder"), size(stats.bytes));
-    let line = match stats.missed {
+    lines.push(match stats.missed {
         0 => format!("Restored {what} from snapshot {snapshot:.8} in {seconds:.1} s"),
         missed => format!("Restored snapshot {snapshot:.8} INCOMPLETELY: {} missed", count(missed, "path")),
-    };
+    });
     let json = json!({
         "type": "summary", "snapshot": snapshot, "complete": stats.missed == 0, "seconds": seconds, "files": stats.files,
         "folders": stats.folders, "others": stats.others, "bytes": stats.bytes, "fetched_bytes": tally.fetched_bytes.get(),
-        "missed": stats.missed, "unset_owners": unset_owners, "unset_metadata": unset_metadata,
+        "unchanged": unchanged, "kept": kept, "verified": verified, "missed": stats.missed,
+        "unset_owners": tally.unset_owners.get(), "unset_metadata": tally.unset_metadata.get(), "unlinked": tally.unlinked.get(),
     });
-    context.terminal.summary(json, vec![line])?;
+    context.terminal.summary(json, lines)?;
     Ok(Exit::complete_if(stats.missed == 0))
 }

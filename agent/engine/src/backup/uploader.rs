@@ -109,7 +109,8 @@ impl Uploader {
 
     /// Keeps what has been uploaded for the next backup.
     pub fn suspend(mut self) -> Result<()> {
-        self.collect_uploads(0)?;
+        // An upload that was dropped must not take the finished ones with it.
+        while self.collect_uploads(0).is_err() {}
         // An interrupted poll says nothing against the checkpoint, which goes on without us.
         self.checkpoint.take().map(Task::wait);
         if self.uploaded.is_empty() { Ok(()) } else { self.start_checkpoint(None)?.wait().map(drop) }

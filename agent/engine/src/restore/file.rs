@@ -1,25 +1,28 @@
 //! One file being restored, whose chunks may arrive in any order and on any thread.
 //!
 //! A file takes its name only when it is whole, so a failure leaves what was there before. The exception, for speed,
-//! is a new file whose checked contents are all at hand: that is written under its name at once.
+//! is a new file whose checked contents are all at hand: that is written under its name at once, with a mode that
+//! marks it as unfinished until its own is set.
 
+use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use super::Run;
-use super::target::{Descent, create_partial, partial_name, put_in_place};
+use super::links::Holder;
+use super::target::{Descent, Spot, create_partial, partial_name};
 use crate::platform::{self, Dir, Subject};
 use crate::reader::lock;
-use crate::tree::{ChunkRef, Head, TreePath};
+use crate::tree::{ChunkRef, Head, Kind, TreePath};
 
 pub(super) struct Output {
     pub path: TreePath,
-    head: Head,
+    pub head: Head,
+    spot: Spot,
     state: Mutex<State>,
     /// Set once the file has its name, for its other names to see.
-    pub done: Arc<AtomicBool>,
+    holder: Option<Holder>,
 }
 
 #[derive(Default)]
@@ -41,8 +44,23 @@ pub(super) struct Piece {
 }
 
 impl Output {
-    pub fn new(path: TreePath, head: Head) -> Arc<Self> {
-        Arc::new(Self { path, head, state: Mutex::default(), done: Arc::default() })
+    pub fn new(path: TreePath, head: Head, spot: Spot, holder: Option<Holder>) -> Arc<Self> {
+        Arc::new(Self { path, head, spot, state: Mutex::default(), holder })
+    }
+
+    /// Makes what has no contents.
+    pub fn create_special(&self, run: &Run, descent: &mut Descent) {
+        let made = descent.folder(&self.path.parent()).and_then(|dir| {
+            self.spot.create(dir, self.path.name(), |name| dir.create(name, &self.head.kind))?;
+            run.apply(Subject::Named(dir, self.path.name()), &self.head);
+            Ok(())
+        });
+        made.map_or_else(|error| run.fail(&self.path, error), |()| self.succeed(run));
+    }
+
+    /// Notes that the partial file exists.
+    pub fn set_started(&self) {
+        lock(&self.state).started = true;
     }
 
     /// Notes one part's chunks, and the file's size if it is the last.
@@ -54,15 +72,23 @@ impl Output {
     /// Writes checked chunks at their offsets, and finishes the file if they were its last.
     pub fn write(&self, run: &Run, descent: &mut Descent, chunks: &[(u64, &[u8])]) {
         let written = descent.folder(&self.path.parent()).and_then(|dir| self.write_in(run, dir, chunks));
-        if let Err(error) = written
-            && self.give_up(descent)
-        {
+        written.unwrap_or_else(|error| self.fail(run, descent, error));
+    }
+
+    pub fn fail(&self, run: &Run, descent: &mut Descent, error: io::Error) {
+        if self.give_up(descent) {
             run.fail(&self.path, error);
         }
     }
 
+    pub fn miss(&self, run: &Run, descent: &mut Descent, cause: impl Display) {
+        if self.give_up(descent) {
+            run.miss(&self.path, cause);
+        }
+    }
+
     /// Removes what has been written. Returns whether this is the file's first failure, which is the one to report.
-    pub fn give_up(&self, descent: &mut Descent) -> bool {
+    fn give_up(&self, descent: &mut Descent) -> bool {
         let mut state = lock(&self.state);
         if std::mem::take(&mut state.started) {
             // If it cannot be removed now, the next restore does that.
@@ -78,10 +104,8 @@ impl Output {
             match *state {
                 State { failed: true, .. } => return Ok(()),
                 State { started: true, .. } => dir.open_to_write(&partial_name(name))?,
-                State { size: Some(size), pending, .. }
-                    if pending == chunks.len() && self.write_new(run, dir, chunks, size)? =>
-                {
-                    return Ok(());
+                State { size: Some(size), pending, .. } if pending == chunks.len() && self.spot == Spot::Free => {
+                    return self.write_new(run, dir, chunks, size);
                 }
                 _ => {
                     let file = create_partial(dir, name, |partial| dir.create_file(partial))?;
@@ -97,18 +121,16 @@ impl Output {
             file.set_len(size)?;
             run.apply(Subject::Open(&file), &self.head);
             platform::close(file)?;
-            put_in_place(dir, name)?;
+            self.spot.fill(dir, name)?;
             self.succeed(run);
+            return Ok(());
         }
-        Ok(())
+        // While the lock is held, so that a write that fails only now keeps the file from being finished.
+        platform::close(file).inspect_err(|_| state.pending += chunks.len())
     }
 
-    /// Returns false if the name is taken.
-    fn write_new(&self, run: &Run, dir: &Dir, chunks: &[(u64, &[u8])], size: u64) -> io::Result<bool> {
-        let file = match dir.create_file(self.path.name()) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
-            created => created?,
-        };
+    fn write_new(&self, run: &Run, dir: &Dir, chunks: &[(u64, &[u8])], size: u64) -> io::Result<()> {
+        let file = dir.create_file(self.path.name())?;
         let fill = || {
             write_chunks(run, &file, chunks)?;
             if chunks.last().map_or(0, |(offset, bytes)| offset + bytes.len() as u64) != size {
@@ -119,12 +141,15 @@ impl Output {
         };
         fill().inspect_err(|_| drop(dir.remove(self.path.name())))?;
         self.succeed(run);
-        Ok(true)
+        Ok(())
     }
 
-    fn succeed(&self, run: &Run) {
-        self.done.store(true, Ordering::Release);
-        run.report().tally.files.add(1);
+    pub fn succeed(&self, run: &Run) {
+        if let Some(holder) = &self.holder {
+            *lock(holder) = Some(self.path.clone());
+        }
+        let tally = &run.report().tally;
+        if self.head.kind == Kind::File { &tally.files } else { &tally.others }.add(1);
     }
 }
 

@@ -2,28 +2,50 @@
 //!
 //! The tree is taken in stretches, which keeps memory flat. Within a stretch each frame is fetched once, however many
 //! files need it. Folders get their metadata last, since filling one changes its time and may need its permissions.
+//!
+//! In a folder that the restore has made itself, nothing is looked for first. In any other, what is there is compared
+//! with the snapshot, so no record of an interrupted restore is needed to go on from it.
 
+mod choose;
+mod compare;
 mod file;
+mod links;
 mod plan;
+mod reuse;
 mod schedule;
+mod survey;
 mod target;
+mod twins;
 
+use std::collections::HashSet;
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
+use choose::Chosen;
+pub use choose::measure;
+pub use compare::Overwrite;
 use plan::Planner;
+pub use survey::{Change, preview};
 use target::Target;
 
+use crate::pattern::Patterns;
 use crate::platform::{self, Owners, Subject};
 use crate::reader::lock;
-use crate::tree::{Cursor, Head, Kind, Lost, Root, TreePath};
+use crate::tree::{Head, Meta, Root, TreePath};
 use crate::{Error, Reader, Report, Result, Workers};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The contents of this folder, or this one file, go into the target.
     pub from: TreePath,
+    /// Unless it is empty, only what matches is restored, with the folders above it.
+    pub include: Patterns,
+    pub exclude: Patterns,
+    pub overwrite: Overwrite,
+    /// Reads everything back from the disk at the end.
+    pub verify: bool,
     /// Ignores the names of users and groups.
     pub numeric_owner: bool,
 }
@@ -32,11 +54,16 @@ pub struct Options {
 struct Run {
     reader: Arc<Reader>,
     workers: Workers,
+    root: Root,
     target: Target,
     owners: Owners,
     options: Options,
     /// A failure after which nothing more could be written.
     fatal: Mutex<Option<Error>>,
+    /// Workers hold it while they write, so that a restore that stops leaves no file half written under its name.
+    stopped: RwLock<bool>,
+    /// Paths that were missed or kept, which a verification passes over.
+    passed_over: Mutex<HashSet<TreePath>>,
 }
 
 impl Run {
@@ -44,20 +71,45 @@ impl Run {
         &self.reader.client.report
     }
 
+    fn ids(&self, meta: &Meta) -> (u32, u32) {
+        if self.options.numeric_owner { (meta.uid, meta.gid) } else { self.owners.ids(meta) }
+    }
+
     fn apply(&self, subject: Subject, head: &Head) {
-        let ids = if self.options.numeric_owner { (head.meta.uid, head.meta.gid) } else { self.owners.ids(&head.meta) };
-        let unset = platform::apply(subject, head, ids);
+        self.apply_with(subject, head, self.target.may_have_attributes);
+    }
+
+    fn apply_with(&self, subject: Subject, head: &Head, clear_others: bool) {
+        let unset = platform::apply(subject, head, self.ids(&head.meta), clear_others);
         self.report().tally.unset_owners.add(unset.owner.into());
         self.report().tally.unset_metadata.add(unset.other.into());
     }
 
+    fn pass_over(&self, path: &TreePath) {
+        if self.options.verify {
+            lock(&self.passed_over).insert(path.clone());
+        }
+    }
+
+    fn miss(&self, path: &TreePath, cause: impl Display) {
+        self.pass_over(path);
+        self.report().miss(path, cause);
+    }
+
     /// Reports a path that could not be written. A full disk also ends the restore.
     fn fail(&self, path: &TreePath, error: io::Error) {
-        use io::ErrorKind::{QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        if matches!(error.kind(), StorageFull | QuotaExceeded | ReadOnlyFilesystem) {
-            lock(&self.fatal).get_or_insert(Error::io(format!("restore {path}"), error));
-        } else {
-            self.report().miss(path, error);
+        use io::ErrorKind::{AlreadyExists, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        match error.kind() {
+            StorageFull | QuotaExceeded => {
+                let message =
+                    format!("cannot restore {path}: the target's disk is full; free some space and run this again");
+                lock(&self.fatal).get_or_insert(Error::Refused(message));
+            }
+            ReadOnlyFilesystem => drop(lock(&self.fatal).get_or_insert(Error::io(format!("restore {path}"), error))),
+            AlreadyExists => {
+                self.miss(path, "its name is taken, probably by one that this file system cannot tell from it")
+            }
+            _ => self.miss(path, error),
         }
     }
 
@@ -65,46 +117,35 @@ impl Run {
         self.report().check_interrupt()?;
         lock(&self.fatal).take().map_or(Ok(()), Err)
     }
+
+    fn unless_stopped(&self, write: impl FnOnce()) {
+        let stopped = self.stopped.read().unwrap_or_else(PoisonError::into_inner);
+        if !*stopped {
+            write();
+        }
+    }
 }
 
 /// Restores into `target`, which is created if need be. What cannot be restored is reported as missed.
 /// On success all that was written is on disk.
 pub fn restore(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: &Path, options: &Options) -> Result<()> {
     platform::raise_open_file_limit();
-    let from = &options.from;
-    let mut entries = Cursor::open(reader, &root.tree, from)?.peekable();
-    let base = match entries.peek() {
-        None if !from.is_root() => return Err(Error::Refused(format!("snapshot {} has no {from}", root.snapshot))),
-        Some(Ok(first))
-            if first.key.path == *from && first.head.as_ref().is_some_and(|head| head.kind != Kind::Folder) =>
-        {
-            from.parent()
-        }
-        _ => from.clone(),
-    };
-    let on_target = |action: &str| {
-        let action = format!("{action} the target {}", target.display());
-        move |cause| Error::io(action, cause)
-    };
+    let chosen = Chosen::open(reader, root, options)?;
     let run = Arc::new(Run {
         reader: Arc::clone(reader),
         workers: workers.clone(),
-        target: Target::create(target, base).map_err(on_target("create"))?,
+        root: root.clone(),
+        target: Target::claim(target, chosen.base.clone(), &reader.client)?,
         owners: Owners::default(),
         options: options.clone(),
         fatal: Mutex::default(),
+        stopped: RwLock::default(),
+        passed_over: Mutex::default(),
     });
-
     let mut planner = Planner::new(&run);
-    for entry in entries {
-        match entry {
-            Ok(entry) => planner.take(entry)?,
-            Err(Lost { from, error }) if error.is_damage() => {
-                run.report().miss(&from, format!("{error}; what it lists from here on is not restored"));
-            }
-            Err(Lost { error, .. }) => return Err(error),
-        }
-    }
-    planner.finish()?;
-    run.target.root.sync_file_system().map_err(on_target("sync"))
+    let written = chosen.each(run.report(), |entry| planner.take(entry)).and_then(|()| planner.finish());
+    *run.stopped.write().unwrap_or_else(PoisonError::into_inner) = true;
+    written?;
+    run.target.root.sync_file_system().map_err(|cause| Error::io(format!("sync {}", target.display()), cause))?;
+    if options.verify { survey::verify(&run) } else { Ok(()) }
 }

@@ -1,20 +1,38 @@
-//! Takes entries in order: makes folders and links at once, and notes which frames the files need.
+//! Takes entries in order: makes folders and special files at once, and notes which frames the files need.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use super::Run;
+use super::compare::look;
 use super::file::{Output, Piece};
+use super::links::{Holder, Link};
+use super::reuse::{Outcome, Reuse};
 use super::schedule::{Closing, Schedule, Stretch};
-use super::target::{Descent, replace};
+use super::target::{Descent, Spot};
+use super::twins::Twins;
 use crate::Result;
-use crate::platform::Subject;
+use crate::platform::Stat;
 use crate::tree::{Entry, Head, Key, Kind, TreePath};
 
 /// The entries and chunks in a stretch. The first stretches are shorter, so that the workers start early.
 const STRETCH_ITEMS: std::ops::RangeInclusive<usize> = 4096..=32_768;
+
+/// A folder whose contents are still to come.
+struct Folder {
+    path: TreePath,
+    head: Option<Head>,
+    /// `None` if it was empty, so that nothing need be looked for in it.
+    twins: Option<Twins>,
+}
+
+/// A file whose further parts are still to come.
+struct Filling {
+    file: Arc<Output>,
+    reuse: Option<Reuse>,
+}
 
 pub(super) struct Planner {
     run: Arc<Run>,
@@ -23,42 +41,58 @@ pub(super) struct Planner {
     stretch: Stretch,
     items: usize,
     stretch_items: usize,
-    /// The folders whose contents are still to come.
-    folders: Vec<(TreePath, Head)>,
+    folders: Vec<Folder>,
     /// The key at which a file goes on, and the file unless it is being skipped.
-    unfinished: Option<(Key, Option<Arc<Output>>)>,
-    /// The first name of each file that has several, and whether it has been restored.
-    first_names: HashMap<((u64, u64), u64), (TreePath, Arc<AtomicBool>)>,
+    unfinished: Option<(Key, Option<Filling>)>,
+    /// The last path that was kept or could not be made. What it holds is left out with it.
+    skipped: Option<TreePath>,
+    /// For each file that has several names.
+    holders: HashMap<((u64, u64), u64), Holder>,
+    /// The target's files that one of those has been compared with. No two may share one.
+    claimed: HashSet<(u64, u64)>,
     hasher: RandomState,
 }
 
 impl Planner {
     pub fn new(run: &Arc<Run>) -> Self {
+        let descent = run.target.descent();
+        let top =
+            Folder { path: descent.base.clone(), head: None, twins: (!run.target.was_empty).then(Twins::default) };
         Self {
             run: Arc::clone(run),
-            descent: run.target.descent(),
+            descent,
             schedule: Schedule::new(run),
             stretch: Stretch::default(),
             items: 0,
             stretch_items: *STRETCH_ITEMS.start(),
-            folders: Vec::new(),
+            folders: vec![top],
             unfinished: None,
-            first_names: HashMap::new(),
+            skipped: None,
+            holders: HashMap::new(),
+            claimed: HashSet::new(),
             hasher: RandomState::new(),
         }
     }
 
     pub fn take(&mut self, mut entry: Entry) -> Result<()> {
+        self.run.check()?;
         self.items += 1 + entry.extents.len();
-        if let Some((_, file)) = self.unfinished.take_if(|(next, _)| *next == entry.key) {
-            self.add_part(file, &entry);
+        if let Some((_, filling)) = self.unfinished.take_if(|(next, _)| *next == entry.key) {
+            self.add_part(filling, &entry);
+        } else if self.skipped.as_ref().is_some_and(|skipped| entry.key.path.starts_with(skipped)) {
+            self.add_part(None, &entry);
         } else {
             self.drop_unfinished();
             self.close_folders(Some(&entry.key.path));
-            match entry.head.take().filter(|_| entry.key.offset == 0 && entry.key.stream.is_empty()) {
-                Some(head) => self.add_path(&entry, head),
+            let filling = match entry.head.take().filter(|_| entry.key.offset == 0 && entry.key.stream.is_empty()) {
+                Some(head) => self.add_path(&entry, head).unwrap_or_else(|error| {
+                    self.run.fail(&entry.key.path, error);
+                    self.skipped = Some(entry.key.path.clone());
+                    None
+                }),
                 None => self.skip_stray(&entry),
-            }
+            };
+            self.add_part(filling, &entry);
         }
         if self.items >= self.stretch_items {
             (self.items, self.stretch_items) = (0, (2 * self.stretch_items).min(*STRETCH_ITEMS.end()));
@@ -74,38 +108,66 @@ impl Planner {
         self.schedule.finish()
     }
 
-    fn add_path(&mut self, entry: &Entry, head: Head) {
+    fn add_path(&mut self, entry: &Entry, head: Head) -> io::Result<Option<Filling>> {
         let path = &entry.key.path;
+        if let Some(top) = self.folders.first_mut().filter(|top| top.path == *path && head.kind == Kind::Folder) {
+            top.head = Some(head);
+            let root = &self.run.target.root;
+            root.unlock_folder(b".", &root.stat(b".")?)?;
+            return Ok(None);
+        }
+        let (there, searched) = self.look(path)?;
+        if there.as_ref().is_some_and(|there| self.run.options.overwrite.keeps(there, &head)) {
+            self.run.report().tally.kept.add(1);
+            self.run.pass_over(path);
+            self.skipped = Some(path.clone());
+            return Ok(None);
+        }
         if head.kind == Kind::Folder {
-            match self.descent.make_folder(path) {
-                Ok(_) => self.folders.push((path.clone(), head)),
-                Err(error) => self.run.fail(path, error),
-            }
-            return;
+            let empty = self.descent.make_folder(path, there.as_ref())?;
+            self.folders.push(Folder { path: path.clone(), head: Some(head), twins: (!empty).then(Twins::default) });
+            return Ok(None);
         }
-        // The folder exists already, unless its own entry was lost.
-        if let Err(error) = self.descent.make_folder(&path.parent()) {
-            self.run.fail(path, error);
-            return self.add_part(None, entry);
+        let (spot, link) = (if there.is_some() { Spot::Taken } else { Spot::Free }, self.link_key(entry, &head));
+        if let Some(holder) = link.and_then(|link| self.holders.get(&link)).cloned() {
+            self.stretch.closing.push(Closing::Link(Link { path: path.clone(), head, spot, holder }));
+            return Ok(None);
         }
-        let link = self.link_key(entry, &head);
-        if let Some((first, done)) = link.and_then(|link| self.first_names.get(&link)).cloned() {
-            self.stretch.closing.push(Closing::Link {
-                path: path.clone(),
-                is_file: head.kind == Kind::File,
-                first,
-                done,
-            });
-            return self.add_part(None, entry);
+        let holder = link.map(|link| Arc::clone(self.holders.entry(link).or_default()));
+        let file = Output::new(path.clone(), head, spot, holder);
+        if file.head.kind != Kind::File {
+            file.create_special(&self.run, &mut self.descent);
+            return Ok(None);
         }
-        let done = if head.kind == Kind::File {
-            let file = Output::new(path.clone(), head);
-            self.add_part(Some(Arc::clone(&file)), entry);
-            Arc::clone(&file.done)
-        } else {
-            Arc::new(self.add_special(path, &head).into())
+        let reuse = if searched { self.reuse(&file, entry, there)? } else { None };
+        Ok(Some(Filling { file, reuse }))
+    }
+
+    /// What the target has at `path`, and whether its folder could hold anything at all.
+    fn look(&mut self, path: &TreePath) -> io::Result<(Option<Stat>, bool)> {
+        let parent = path.parent();
+        if self.folders.last().is_none_or(|folder| folder.path != parent) {
+            self.descent.make_lost_folders(&parent)?;
+            self.folders.push(Folder { path: parent.clone(), head: None, twins: Some(Twins::default()) });
+        }
+        let Some(twins) = self.folders.last_mut().and_then(|folder| folder.twins.as_mut()) else {
+            return Ok((None, false));
         };
-        self.first_names.extend(link.map(|link| (link, (path.clone(), done))));
+        let dir = self.descent.folder(&parent)?;
+        let there = look(dir, path.name())?;
+        if twins.collides(dir, path.name(), there.is_some())? {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
+        Ok((there, true))
+    }
+
+    fn reuse(&mut self, file: &Output, entry: &Entry, there: Option<Stat>) -> io::Result<Option<Reuse>> {
+        let Run { options, reader, root, .. } = &*self.run;
+        let trusted =
+            there.as_ref().is_some_and(|there| options.overwrite.trusts(there, &file.head, entry, reader, root));
+        let may_share =
+            file.head.meta.link.and(there.as_ref()).is_some_and(|there| self.claimed.insert(there.identity()));
+        Ok(Reuse::open(self.descent.folder(&file.path.parent())?, file, there, trusted, may_share))
     }
 
     /// A file may change, or its inode be reused, between the reading of two names. Those must not be joined.
@@ -115,57 +177,64 @@ impl Planner {
         Some((link, self.hasher.hash_one((kind, meta.mtime, meta.mode, meta.uid, meta.gid, entry.end(), chunks))))
     }
 
-    fn add_special(&mut self, path: &TreePath, head: &Head) -> bool {
-        let made = self.descent.folder(&path.parent()).and_then(|dir| {
-            replace(dir, path.name(), |name| dir.create(name, &head.kind))?;
-            self.run.apply(Subject::Named(dir, path.name()), head);
-            self.run.report().tally.others.add(1);
-            Ok(())
+    fn add_part(&mut self, mut filling: Option<Filling>, entry: &Entry) {
+        let fetched = filling.as_mut().map(|filling| self.plan_part(filling, entry)).transpose();
+        let fetched = fetched.unwrap_or_else(|error| {
+            filling.take()?.file.fail(&self.run, &mut self.descent, error);
+            None
         });
-        made.map_err(|error| self.run.fail(path, error)).is_ok()
+        // What is fetched counts as it is written.
+        self.run.report().tally.bytes.add((entry.end() - entry.key.offset).saturating_sub(fetched.unwrap_or(0)));
+        self.unfinished = entry.more.then(|| (entry.next_part().key, filling));
     }
 
-    fn add_part(&mut self, file: Option<Arc<Output>>, entry: &Entry) {
-        if let Some(file) = &file {
-            let (chunks, bytes) =
-                entry.chunks().fold((0, 0), |(n, bytes), (_, chunk)| (n + 1, bytes + u64::from(chunk.length)));
-            self.run.report().tally.bytes.add((entry.end() - entry.key.offset).saturating_sub(bytes));
-            // A last part with no chunks counts as one, so that exactly one write finishes the file.
-            let bare = chunks == 0 && !entry.more;
-            file.expect(chunks + usize::from(bare), (!entry.more).then(|| entry.end()));
-            self.stretch.bare.extend(bare.then(|| Arc::clone(file)));
-            for (offset, chunk) in entry.chunks() {
-                let pieces = self.stretch.pieces.entry(chunk.place.frame_ref()).or_default();
-                pieces.push(Piece { file: Arc::clone(file), offset, chunk });
-            }
+    /// Returns how many bytes must be fetched for it.
+    fn plan_part(&mut self, Filling { file, reuse }: &mut Filling, entry: &Entry) -> io::Result<u64> {
+        let missing = match reuse {
+            None => entry.chunks().collect(),
+            Some(reuse) => match reuse.take(&self.run, self.descent.folder(&file.path.parent())?, file, entry)? {
+                Outcome::Fetch(missing) => missing,
+                Outcome::InPlace => {
+                    self.run.report().tally.unchanged.add(1);
+                    file.succeed(&self.run);
+                    return Ok(0);
+                }
+            },
+        };
+        reuse.take_if(|_| !entry.more).map_or(Ok(()), Reuse::close)?;
+        // A last part with no chunks counts as one, so that exactly one write finishes the file.
+        let bare = missing.is_empty() && !entry.more;
+        file.expect(missing.len() + usize::from(bare), (!entry.more).then(|| entry.end()));
+        self.stretch.bare.extend(bare.then(|| Arc::clone(file)));
+        for &(offset, chunk) in &missing {
+            let pieces = self.stretch.pieces.entry(chunk.place.frame_ref()).or_default();
+            pieces.push(Piece { file: Arc::clone(file), offset, chunk });
         }
-        self.unfinished = entry.more.then(|| (entry.next_part().key, file));
+        Ok(missing.iter().map(|(_, chunk)| u64::from(chunk.length)).sum())
     }
 
     /// An alternate stream, which this platform cannot hold, or a part of a file whose start was lost.
-    fn skip_stray(&mut self, entry: &Entry) {
+    fn skip_stray(&self, entry: &Entry) -> Option<Filling> {
         if entry.key.stream.is_empty() {
-            self.run.report().miss(&entry.key.path, "part of its list of contents is lost");
+            self.run.miss(&entry.key.path, "part of its list of contents is lost");
         } else {
             self.run.report().tally.unset_metadata.add(1);
         }
-        self.add_part(None, entry);
+        None
     }
 
     fn drop_unfinished(&mut self) {
-        if let Some((_, Some(file))) = self.unfinished.take()
-            && file.give_up(&mut self.descent)
-        {
-            self.run.report().miss(&file.path, "the end of its list of contents is lost");
+        if let Some((_, Some(Filling { file, .. }))) = self.unfinished.take() {
+            file.miss(&self.run, &mut self.descent, "the end of its list of contents is lost");
         }
     }
 
     /// Queues the metadata of the folders that `next` is not in, the deepest first.
     fn close_folders(&mut self, next: Option<&TreePath>) {
-        while let Some((path, head)) =
-            self.folders.pop_if(|(folder, _)| next.is_none_or(|next| !next.starts_with(folder)))
+        while let Some(Folder { path, head, .. }) =
+            self.folders.pop_if(|folder| next.is_none_or(|next| !next.starts_with(&folder.path)))
         {
-            self.stretch.closing.push(Closing::Folder(path, head));
+            self.stretch.closing.extend(head.map(|head| Closing::Folder(path, head)));
         }
     }
 }

@@ -1,16 +1,15 @@
 //! Runs planned stretches: fetches on the I/O threads, and opens and writes on every core, within a memory budget.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::reader::LOCATE_PACKS;
 use holdfast_protocol::FrameRef;
 
 use super::Run;
 use super::file::{Output, Piece};
-use super::target::{Descent, replace};
+use super::links::Link;
+use super::target::Descent;
 use crate::platform::Subject;
 use crate::tree::{Head, TreePath};
 use crate::{Fetched, Result, Task};
@@ -32,7 +31,7 @@ pub(super) struct Stretch {
 
 /// What must wait until all before it has been written.
 pub(super) enum Closing {
-    Link { path: TreePath, is_file: bool, first: TreePath, done: Arc<AtomicBool> },
+    Link(Link),
     Folder(TreePath, Head),
 }
 
@@ -61,7 +60,7 @@ impl Schedule {
             let (run, files) = (Arc::clone(&self.run), files.to_vec());
             self.steps.push_back(Step::Write(self.run.workers.cpu.spawn(move || {
                 let mut descent = run.target.descent();
-                files.iter().for_each(|file| file.write(&run, &mut descent, &[(0, &[])]));
+                run.unless_stopped(|| files.iter().for_each(|file| file.write(&run, &mut descent, &[(0, &[])])));
             })));
         }
         let frames: Vec<_> = pieces.keys().copied().collect();
@@ -107,7 +106,7 @@ impl Schedule {
             run.report().check_interrupt()?;
             let write = |(fetched, pieces): (Fetched, Vec<Piece>)| {
                 let shared = Arc::clone(&run);
-                run.workers.cpu.spawn(move || write_frame(&shared, fetched, &pieces))
+                run.workers.cpu.spawn(move || shared.unless_stopped(|| write_frame(&shared, fetched, &pieces)))
             };
             Ok(run.reader.fetch(pack, &frames)?.into_iter().zip(wanted).map(write).collect())
         });
@@ -126,7 +125,12 @@ impl Schedule {
             Some(Step::Write(task)) => task.wait(),
             Some(Step::Close(closing)) => {
                 let (mut descent, mut elsewhere) = (self.run.target.descent(), self.run.target.descent());
-                closing.iter().for_each(|closing| close(&self.run, closing, &mut descent, &mut elsewhere));
+                for closing in closing {
+                    match closing {
+                        Closing::Link(link) => link.make(&self.run, &mut descent, &mut elsewhere)?,
+                        Closing::Folder(path, head) => close_folder(&self.run, &mut descent, &path, &head),
+                    }
+                }
                 self.stretches -= 1;
             }
             None => {}
@@ -145,28 +149,20 @@ fn write_frame(run: &Run, fetched: Fetched, pieces: &[Piece]) {
         });
         match chunks {
             Ok(chunks) => file.write(run, &mut descent, &chunks),
-            Err(damage) if file.give_up(&mut descent) => run.report().miss(&file.path, damage),
-            Err(_) => {}
+            Err(damage) => file.miss(run, &mut descent, damage),
         }
     }
 }
 
-fn close(run: &Run, closing: &Closing, descent: &mut Descent, elsewhere: &mut Descent) {
-    let tally = &run.report().tally;
-    let (path, counter, closed) = match closing {
-        Closing::Folder(path, head) => {
-            (path, &tally.folders, descent.folder(path).map(|dir| run.apply(Subject::Open(dir.as_file()), head)))
+fn close_folder(run: &Run, descent: &mut Descent, path: &TreePath, head: &Head) {
+    // A folder on the way to a source is stored without its attributes, so those that it has here must stay.
+    let in_source = || run.root.paths.iter().any(|source| path.starts_with(&TreePath::from_slashes(&source.0)));
+    let clear_others = run.target.may_have_attributes && in_source();
+    match descent.folder(path) {
+        Ok(dir) => {
+            run.apply_with(Subject::Open(dir.as_file()), head, clear_others);
+            run.report().tally.folders.add(1);
         }
-        Closing::Link { path, is_file, first, done } => {
-            let mut link = || {
-                if !done.load(Ordering::Acquire) {
-                    return Err(io::Error::other(format!("it is a hard link to {first}, which was not restored")));
-                }
-                let (dir, from) = (descent.folder(&path.parent())?, elsewhere.folder(&first.parent())?);
-                replace(dir, path.name(), |name| dir.hard_link(name, from, first.name()))
-            };
-            (path, if *is_file { &tally.files } else { &tally.others }, link())
-        }
-    };
-    closed.map_or_else(|error| run.fail(path, error), |()| counter.add(1));
+        Err(error) => run.fail(path, error),
+    }
 }

@@ -1,59 +1,87 @@
 //! The folder that is restored into. Everything below it is reached by handle, never through a symlink, so nothing
 //! outside it can be touched.
 
+use std::fs::TryLockError;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use holdfast_protocol::Digest;
 
-use crate::platform::Dir;
+use super::compare::look;
+use crate::platform::{self, Dir, Stat};
 use crate::tree::{Kind, TreePath};
+use crate::{Client, Error, Result};
 
 const MAX_DEPTH: usize = 8192;
+const LOCK_POLL: Duration = Duration::from_millis(200);
+const PARTIAL: (&str, usize, &str) = (".holdfast-", 16, ".part");
 
 pub(super) struct Target {
     pub root: Arc<Dir>,
     /// The snapshot's path that `root` stands for.
     base: TreePath,
+    pub was_empty: bool,
+    /// Whether what is restored may have attributes that the snapshot lacks: its own from before, or inherited ACLs.
+    pub may_have_attributes: bool,
 }
 
 impl Target {
-    pub fn create(path: &Path, base: TreePath) -> io::Result<Self> {
-        std::fs::create_dir_all(path)?;
-        Ok(Self { root: Arc::new(Dir::open(path)?), base })
+    /// Creates the folder if need be. Two restores into one take turns, or they would share their partial files.
+    pub fn claim(path: &Path, base: TreePath, client: &Client) -> Result<Self> {
+        let failed = |cause| Error::io(format!("use the target {}", path.display()), cause);
+        let root = std::fs::create_dir_all(path).and_then(|()| Dir::open(path)).map_err(failed)?;
+        // A file system that has no locks is no reason to refuse.
+        let is_busy = || matches!(root.as_file().try_lock(), Err(TryLockError::WouldBlock));
+        if is_busy() {
+            client.report.warn(format!("waiting for another restore into {} to end", path.display()));
+            while is_busy() {
+                client.pause(LOCK_POLL)?;
+            }
+        }
+        let mut was_empty = true;
+        root.list(|_| was_empty = false).map_err(failed)?;
+        let may_have_attributes = !was_empty || !platform::has_xattrs(platform::Subject::Open(root.as_file()), &[]);
+        Ok(Self { root: Arc::new(root), base, was_empty, may_have_attributes })
     }
 
     pub fn descent(&self) -> Descent {
-        Descent { root: Arc::clone(&self.root), base: self.base.clone(), open: Vec::new() }
+        Descent::new(Arc::clone(&self.root), self.base.clone())
     }
 }
 
 /// The open folders down to the last one asked for. The next is usually close by.
 pub(super) struct Descent {
     root: Arc<Dir>,
-    base: TreePath,
+    pub base: TreePath,
     open: Vec<(Vec<u8>, Dir)>,
 }
 
 impl Descent {
+    pub fn new(root: Arc<Dir>, base: TreePath) -> Self {
+        Self { root, base, open: Vec::new() }
+    }
+
     /// Opens a folder that has been made.
     pub fn folder(&mut self, path: &TreePath) -> io::Result<&Dir> {
         self.go(path, Dir::open_folder)
     }
 
-    /// Opens a folder, making it and those above it if need be.
-    pub fn make_folder(&mut self, path: &TreePath) -> io::Result<&Dir> {
-        self.go(path, |parent, name| {
-            match parent.create(name, &Kind::Folder) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => match parent.stat(name)? {
-                    stat if stat.kind == Kind::Folder => parent.unlock_folder(name, stat.mode)?,
-                    _ => parent.remove(name).and_then(|()| parent.create(name, &Kind::Folder))?,
-                },
-                made => made?,
-            }
+    /// Makes a folder in place of what is `there`, unless that is one. Returns whether it made one.
+    pub fn make_folder(&mut self, path: &TreePath, there: Option<&Stat>) -> io::Result<bool> {
+        let made = make_folder(self.folder(&path.parent())?, path.name(), there)?;
+        self.folder(path).map(|_| made)
+    }
+
+    /// Makes a folder whose own entry is lost, and any such above it.
+    pub fn make_lost_folders(&mut self, path: &TreePath) -> io::Result<()> {
+        let open = |parent: &Dir, name: &[u8]| {
+            // With no entry to say what belongs here, nothing is removed.
+            make_folder(parent, name, look(parent, name)?.filter(|there| there.kind == Kind::Folder).as_ref())?;
             parent.open_folder(name)
-        })
+        };
+        self.go(path, open).map(drop)
     }
 
     fn go(&mut self, path: &TreePath, open: impl Fn(&Dir, &[u8]) -> io::Result<Dir>) -> io::Result<&Dir> {
@@ -78,9 +106,25 @@ impl Descent {
     }
 }
 
-/// Where a file grows until it is whole. A later restore uses the same name, and so clears up after a killed one.
+fn make_folder(parent: &Dir, name: &[u8], there: Option<&Stat>) -> io::Result<bool> {
+    match there {
+        Some(there) if there.kind == Kind::Folder => return parent.unlock_folder(name, there).map(|()| false),
+        Some(_) => parent.remove(name)?,
+        None => {}
+    }
+    parent.create(name, &Kind::Folder).map(|()| true)
+}
+
+/// Where a file grows until it is whole. A later restore uses the same name, and so goes on from a killed one.
 pub(super) fn partial_name(name: &[u8]) -> Vec<u8> {
-    format!(".holdfast-{:.16}.part", Digest::of(name).to_string()).into_bytes()
+    let (prefix, digits, suffix) = PARTIAL;
+    format!("{prefix}{:.digits$}{suffix}", Digest::of(name).to_string()).into_bytes()
+}
+
+pub(super) fn is_partial_name(name: &[u8]) -> bool {
+    let (prefix, digits, suffix) = PARTIAL;
+    let middle = name.strip_prefix(prefix.as_bytes()).and_then(|rest| rest.strip_suffix(suffix.as_bytes()));
+    middle.is_some_and(|middle| middle.len() == digits && middle.iter().all(u8::is_ascii_hexdigit))
 }
 
 /// Runs `create` on the partial name, after removing what an earlier restore left there.
@@ -92,27 +136,38 @@ pub(super) fn create_partial<T>(dir: &Dir, name: &[u8], create: impl Fn(&[u8]) -
     }
 }
 
-/// Gives the partial file its name. That replaces anything but a folder that holds something.
-pub(super) fn put_in_place(dir: &Dir, name: &[u8]) -> io::Result<()> {
-    let partial = partial_name(name);
-    let placed = match dir.rename(&partial, name) {
-        Err(error) if error.kind() == ErrorKind::IsADirectory => match dir.remove_empty_folder(name) {
-            Ok(()) => dir.rename(&partial, name),
-            Err(_) => Err(io::Error::other("a folder that is not empty is in its place")),
-        },
-        renamed => renamed,
-    };
-    // Renaming one name of a file over another leaves both.
-    let _ = dir.remove(&partial);
-    placed
+/// Whether a name was in use when the restore came to it. What has taken a free one since is never replaced: it may
+/// be another file of the snapshot, under a name that the file system takes for the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Spot {
+    Free,
+    Taken,
 }
 
-/// Creates `name` with `create`, replacing what is there only once that has worked.
-pub(super) fn replace(dir: &Dir, name: &[u8], create: impl Fn(&[u8]) -> io::Result<()>) -> io::Result<()> {
-    match create(name) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            create_partial(dir, name, create).and_then(|()| put_in_place(dir, name))
+impl Spot {
+    /// Gives the partial file its name. That replaces anything but a folder that holds something.
+    pub fn fill(self, dir: &Dir, name: &[u8]) -> io::Result<()> {
+        let partial = partial_name(name);
+        if self == Self::Free {
+            return dir.rename_to_free(&partial, name);
         }
-        created => created,
+        match dir.rename(&partial, name) {
+            Err(error) if error.kind() == ErrorKind::IsADirectory => match dir.remove_empty_folder(name) {
+                Ok(()) => dir.rename(&partial, name),
+                Err(_) => Err(io::Error::other("a folder that is not empty is in its place")),
+            },
+            renamed => renamed,
+        }
+    }
+
+    /// Creates `name` with `create`, replacing what is there only once that has worked.
+    pub fn create(self, dir: &Dir, name: &[u8], create: impl Fn(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        if self == Self::Free {
+            return create(name);
+        }
+        let placed = create_partial(dir, name, create).and_then(|()| self.fill(dir, name));
+        // Renaming one name of a file over another leaves both.
+        let _ = dir.remove(&partial_name(name));
+        placed
     }
 }

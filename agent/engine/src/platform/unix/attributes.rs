@@ -8,7 +8,7 @@ use rustix::fs::{self, AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid
 use rustix::io::Errno;
 
 use super::Dir;
-use crate::platform::Unset;
+use crate::platform::{Stat, Unset};
 use crate::tree::{Head, Kind, Xattr};
 
 /// Linux's limit on one value, and on the list of names.
@@ -64,11 +64,42 @@ pub fn xattrs(subject: Subject) -> io::Result<Vec<Xattr>> {
     Ok(found)
 }
 
-/// Sets all that can be set.
+/// Those that the system gives every file by itself, such as an SELinux label, are never removed.
+fn is_removable(xattr: &Xattr) -> bool {
+    let kinds: [&[u8]; 4] = [b"user.", b"trusted.", b"system.posix_acl_", b"security.capability"];
+    kinds.iter().any(|kind| xattr.name.starts_with(kind))
+}
+
+/// Whether it has these attributes, and none that [`apply`] would clear.
+pub fn has_xattrs(subject: Subject, wanted: &[Xattr]) -> bool {
+    xattrs(subject).is_ok_and(|present| {
+        wanted.iter().all(|xattr| present.binary_search(xattr).is_ok())
+            && present.iter().all(|xattr| !is_removable(xattr) || wanted.binary_search(xattr).is_ok())
+    })
+}
+
+/// Whether it has the owner that a file restored now would end up with.
+pub fn has_owner(stat: &Stat, (uid, _): (u32, u32)) -> bool {
+    let own = rustix::process::geteuid();
+    stat.uid == if own.is_root() { uid } else { own.as_raw() }
+}
+
+/// Removes the attributes that are not wanted, and returns those that stay.
+fn clear_xattrs(subject: Subject, wanted: &[Xattr]) -> io::Result<Vec<Xattr>> {
+    let unwanted = |xattr: &Xattr| is_removable(xattr) && wanted.binary_search(xattr).is_err();
+    let (others, staying): (Vec<_>, _) = xattrs(subject)?.into_iter().partition(unwanted);
+    others.iter().try_for_each(|Xattr { name, .. }| match subject {
+        Subject::Open(file) => fs::fremovexattr(file, &name[..]),
+        Subject::Named(dir, file) => fs::lremovexattr(through_proc(dir, file), &name[..]),
+    })?;
+    Ok(staying)
+}
+
+/// Sets all that can be set. With `clear_others`, it also removes the attributes that the head lacks.
 ///
 /// The owner comes first, since changing it clears set-id bits and capabilities. `user.` attributes need write
 /// permission, so they come before the mode, and ACLs after it.
-pub fn apply(subject: Subject, Head { kind, meta }: &Head, (uid, gid): (u32, u32)) -> Unset {
+pub fn apply(subject: Subject, Head { kind, meta }: &Head, (uid, gid): (u32, u32), clear_others: bool) -> Unset {
     // To the kernel, -1 means "leave as it is".
     let (uid, gid) = ((uid != u32::MAX).then(|| Uid::from_raw(uid)), (gid != u32::MAX).then(|| Gid::from_raw(gid)));
     let chown = |uid| match subject {
@@ -81,8 +112,10 @@ pub fn apply(subject: Subject, Head { kind, meta }: &Head, (uid, gid): (u32, u32
         let _ = chown(None);
     }
 
+    let staying = if clear_others { clear_xattrs(subject, &meta.xattrs) } else { Ok(Vec::new()) };
+    let is_set = |xattr: &Xattr| staying.as_ref().is_ok_and(|staying| staying.binary_search(xattr).is_ok());
     let set_xattrs = |user: bool| {
-        let wanted = meta.xattrs.iter().filter(|xattr| xattr.name.starts_with(b"user.") == user);
+        let wanted = meta.xattrs.iter().filter(|xattr| xattr.name.starts_with(b"user.") == user && !is_set(xattr));
         let set = |Xattr { name, value }: &Xattr| match subject {
             Subject::Open(file) => fs::fsetxattr(file, &name[..], value, XattrFlags::empty()),
             Subject::Named(dir, file) => fs::lsetxattr(through_proc(dir, file), &name[..], value, XattrFlags::empty()),
@@ -105,6 +138,6 @@ pub fn apply(subject: Subject, Head { kind, meta }: &Head, (uid, gid): (u32, u32
         Subject::Open(file) => fs::futimens(file, &times),
         Subject::Named(dir, name) => fs::utimensat(&dir.0, name, &times, AtFlags::SYMLINK_NOFOLLOW),
     };
-    let set = [set_xattrs(true), chmod().is_ok(), set_xattrs(false), touch().is_ok()];
+    let set = [staying.is_ok(), set_xattrs(true), chmod().is_ok(), set_xattrs(false), touch().is_ok()];
     Unset { owner: !owned, other: set.contains(&false) }
 }

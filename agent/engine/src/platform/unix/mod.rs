@@ -15,13 +15,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path};
 
-pub use attributes::{Subject, apply, xattrs};
+pub use attributes::{Subject, apply, has_owner, has_xattrs, xattrs};
 pub use memory::share_heaps;
 pub use owners::Owners;
 pub use priority::lower_priority;
 pub use read::{data_after, stat, stat_path};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-pub use write::{close, write_at};
+pub use write::{close, forget_cached, is_unfinished, read_at, write_at};
 
 use crate::tree::TreePath;
 

@@ -4,26 +4,53 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::fs::{self, Advice, AtFlags, FileType, Mode, OFlags, RenameFlags};
+use rustix::io::Errno;
+use rustix::process::geteuid;
 
 use super::Dir;
+use crate::platform::{Stat, stat};
 use crate::tree::Kind;
 
 const PRIVATE_FILE: Mode = Mode::RUSR.union(Mode::WUSR);
-const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+/// The sticky bit means nothing on a file, so it can mark one that has not been given its own mode yet.
+const UNFINISHED: Mode = PRIVATE_FILE.union(Mode::SVTX);
+const WRITE: OFlags = OFlags::RDWR.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 
 pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
 
+/// Fails unless it can fill the buffer.
+pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+/// Asks that the next read of a synced file come from the disk. Not every file system obliges.
+pub fn forget_cached(file: &File) {
+    let _ = fs::fadvise(file, 0, None, Advice::DontNeed);
+}
+
+/// Whether it is as [`Dir::create_file`] made it.
+pub fn is_unfinished(stat: &Stat) -> bool {
+    stat.kind == Kind::File && stat.mode == UNFINISHED.as_raw_mode()
+}
+
 impl Dir {
     /// Fails if the name is taken.
     pub fn create_file(&self, name: &[u8]) -> io::Result<File> {
-        Ok(fs::openat(&self.0, name, WRITE | OFlags::CREATE | OFlags::EXCL, PRIVATE_FILE)?.into())
+        Ok(fs::openat(&self.0, name, WRITE | OFlags::CREATE | OFlags::EXCL, UNFINISHED)?.into())
     }
 
     pub fn open_to_write(&self, name: &[u8]) -> io::Result<File> {
         Ok(fs::openat(&self.0, name, WRITE, Mode::empty())?.into())
+    }
+
+    /// Opens a file that this user left unfinished, unless it could be anything else.
+    pub fn reopen_unfinished(&self, name: &[u8]) -> Option<File> {
+        let is_own = |stat: Stat| stat.kind == Kind::File && stat.links == 1 && stat.uid == geteuid().as_raw();
+        self.stat(name).is_ok_and(is_own).then_some(())?;
+        self.open_to_write(name).ok().filter(|file| stat(file).is_ok_and(is_own))
     }
 
     /// Creates an empty thing of any kind. Fails if the name is taken.
@@ -50,6 +77,15 @@ impl Dir {
         Ok(fs::renameat(&self.0, from, &self.0, to)?)
     }
 
+    /// Fails if `to` is taken.
+    pub fn rename_to_free(&self, from: &[u8], to: &[u8]) -> io::Result<()> {
+        match fs::renameat_with(&self.0, from, &self.0, to, RenameFlags::NOREPLACE) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if self.stat(to).is_ok() => Err(Errno::EXIST.into()),
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => self.rename(from, to),
+            renamed => Ok(renamed?),
+        }
+    }
+
     /// Removes anything but a folder.
     pub fn remove(&self, name: &[u8]) -> io::Result<()> {
         Ok(fs::unlinkat(&self.0, name, AtFlags::empty())?)
@@ -59,9 +95,9 @@ impl Dir {
         Ok(fs::unlinkat(&self.0, name, AtFlags::REMOVEDIR)?)
     }
 
-    /// Lets the owner into a folder whose mode is `mode`. Root needs no such help, so it never follows a raced link.
-    pub fn unlock_folder(&self, name: &[u8], mode: u32) -> io::Result<()> {
-        if mode & 0o700 == 0o700 || rustix::process::geteuid().is_root() {
+    /// Lets the owner into a folder of their own. Root needs no such help, so it never follows a raced link.
+    pub fn unlock_folder(&self, name: &[u8], &Stat { mode, uid, .. }: &Stat) -> io::Result<()> {
+        if mode & 0o700 == 0o700 || geteuid().is_root() || geteuid().as_raw() != uid {
             return Ok(());
         }
         Ok(fs::chmodat(&self.0, name, Mode::from_raw_mode(mode as _) | Mode::RWXU, AtFlags::empty())?)

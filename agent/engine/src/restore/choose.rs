@@ -1,0 +1,152 @@
+//! The entries that a restore is about, in tree order.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Options;
+use super::target::is_partial_name;
+use crate::tree::{Cursor, Entry, Kind, Lost, Root, TreePath};
+use crate::{Error, Reader, Report, Result};
+
+pub(super) struct Chosen<'a> {
+    /// The snapshot's path that the target stands for.
+    pub base: TreePath,
+    reader: &'a Reader,
+    cursor: Cursor,
+    options: &'a Options,
+    /// The folders above the cursor. One that is not included waits here until something in it is.
+    above: Vec<Above>,
+    /// Whether the last path is wanted, if it is not a folder.
+    leaf: Option<(TreePath, bool)>,
+    ready: VecDeque<std::result::Result<Entry, Lost>>,
+}
+
+struct Above {
+    path: TreePath,
+    included: bool,
+    waiting: Option<Entry>,
+}
+
+impl<'a> Chosen<'a> {
+    /// Refuses a choice of nothing, which would look like a restore.
+    pub fn open(reader: &'a Arc<Reader>, root: &Root, options: &'a Options) -> Result<Self> {
+        let (from, cursor) = (&options.from, Cursor::open(reader, &root.tree, &options.from)?);
+        let (above, ready) = Default::default();
+        let mut chosen = Self { base: from.clone(), reader, cursor, options, above, leaf: None, ready };
+        let Some(first) = chosen.cursor.next() else {
+            return Err(Error::Refused(format!("snapshot {} has no {from}", root.snapshot)));
+        };
+        if first.as_ref().is_ok_and(|first| first.key.path == *from && !is_folder(first)) {
+            chosen.base = from.parent();
+        }
+        chosen.consider(first);
+        if chosen.fill() { Ok(chosen) } else { Err(Error::Refused(format!("nothing in {from} matches the patterns"))) }
+    }
+
+    /// Damage to the tree is reported, and the rest goes on.
+    pub fn each(self, report: &Report, mut take: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+        for entry in self {
+            match entry {
+                Ok(entry) => take(entry)?,
+                Err(Lost { from, error }) if error.is_damage() => {
+                    report.miss(&from, format!("{error}; what it lists here is not restored"));
+                }
+                Err(Lost { error, .. }) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self) -> bool {
+        while self.ready.is_empty() {
+            let Some(next) = self.cursor.next() else { return false };
+            match self.reader.client.report.check_interrupt() {
+                Ok(()) => self.consider(next),
+                Err(error) => self.ready.push_back(Err(Lost { from: self.base.clone(), error })),
+            }
+        }
+        true
+    }
+
+    fn consider(&mut self, next: std::result::Result<Entry, Lost>) {
+        let entry = match next {
+            Ok(entry) => entry,
+            lost => return self.ready.push_back(lost),
+        };
+        let path = &entry.key.path;
+        match &self.leaf {
+            Some((leaf, wanted)) if path == leaf => self.ready.extend(wanted.then_some(Ok(entry))),
+            Some((leaf, _)) if path.starts_with(leaf) => {
+                self.refuse(entry.key.path, format!("it lies below {leaf}, which is not a folder"));
+            }
+            _ => self.consider_path(entry),
+        }
+    }
+
+    fn consider_path(&mut self, entry: Entry) {
+        let (Options { from, include, exclude, .. }, path) = (self.options, &entry.key.path);
+        while self.above.pop_if(|above| !path.starts_with(&above.path)).is_some() {}
+        let folder = is_folder(&entry);
+        let inherited =
+            || self.above.last().map_or_else(|| include.covers(&path.parent(), true), |above| above.included);
+        let included = include.is_empty() || include.verdict(path, folder).unwrap_or_else(inherited);
+        if path != from && exclude.matches(path, folder) {
+            self.skip_subtree(path);
+        } else if included && is_partial_name(path.name()) {
+            self.skip_subtree(path);
+            self.refuse(entry.key.path, "its name is reserved for the files of an unfinished restore".to_owned());
+        } else {
+            self.leaf = (!folder).then(|| (path.clone(), included));
+            if included {
+                let waiting = self.above.iter().rposition(|above| above.waiting.is_none()).map_or(0, |last| last + 1);
+                self.ready.extend(self.above[waiting..].iter_mut().filter_map(|above| above.waiting.take()).map(Ok));
+            }
+            if folder {
+                self.above.push(Above { path: path.clone(), included, waiting: (!included).then(|| entry.clone()) });
+            }
+            self.ready.extend(included.then_some(Ok(entry)));
+        }
+    }
+
+    fn skip_subtree(&mut self, path: &TreePath) {
+        if let Some(after) = path.after_subtree() {
+            self.cursor.skip_to(after.into());
+        }
+    }
+
+    fn refuse(&mut self, from: TreePath, cause: String) {
+        self.ready.push_back(Err(Lost { from, error: Error::damaged("the tree", cause) }));
+    }
+}
+
+impl Iterator for Chosen<'_> {
+    type Item = std::result::Result<Entry, Lost>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.fill();
+        self.ready.pop_front()
+    }
+}
+
+fn is_folder(entry: &Entry) -> bool {
+    entry.head.as_ref().is_some_and(|head| head.kind == Kind::Folder)
+}
+
+/// The size of the files that a restore is about, for a progress bar.
+pub fn measure(reader: &Arc<Reader>, root: &Root, options: &Options) -> Result<u64> {
+    Chosen::open(reader, root, options)?.try_fold(0, |total: u64, entry| match entry {
+        Ok(entry) => Ok(total.saturating_add(entry.end() - entry.key.offset)),
+        Err(Lost { error, .. }) if error.is_damage() => Ok(total),
+        Err(Lost { error, .. }) => Err(error),
+    })
+}
+
+/// The parts of one file's own contents. They end early if any is lost.
+pub(super) fn parts(reader: &Arc<Reader>, root: &Root, path: &TreePath) -> Result<impl Iterator<Item = Entry> + use<>> {
+    let mut next = Some(path.clone().into());
+    Ok(Cursor::open(reader, &root.tree, path)?.map_while(move |entry| {
+        let entry = entry.ok().filter(|entry| Some(&entry.key) == next.as_ref())?;
+        next = entry.more.then(|| entry.next_part().key);
+        Some(entry)
+    }))
+}

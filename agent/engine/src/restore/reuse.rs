@@ -1,0 +1,157 @@
+//! Takes what it can of one file from the target: from the file under its name, and from an earlier partial file.
+//!
+//! Nothing is written while the file there matches. From the first difference on, a new one is built beside it, of
+//! the chunks that are right and those that are fetched.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+use super::Run;
+use super::compare::{first_nonzero, read_chunk, spans};
+use super::file::Output;
+use super::target::{create_partial, partial_name};
+use crate::platform::{self, Dir, Stat, Subject};
+use crate::tree::{ChunkRef, Entry, Extent, Head, Kind};
+
+pub(super) struct Reuse {
+    old: Option<(File, Stat)>,
+    /// Whether `old` is taken to be right without being read.
+    trusted: bool,
+    /// Whether `old` may stay, although it has other names.
+    may_share: bool,
+    partial: Option<File>,
+    /// Whether `partial` is an earlier restore's.
+    resumed: bool,
+    /// The data that `old` has right, while there is no `partial`.
+    matched: Vec<Range<u64>>,
+}
+
+pub(super) enum Outcome {
+    /// The file there is right, and has been given its metadata.
+    InPlace,
+    Fetch(Vec<(u64, ChunkRef)>),
+}
+
+impl Reuse {
+    /// `None` if there is nothing to take.
+    pub fn open(dir: &Dir, file: &Output, there: Option<Stat>, trusted: bool, may_share: bool) -> Option<Self> {
+        let name = file.path.name();
+        let old = there.filter(|there| there.kind == Kind::File).and_then(|_| {
+            let old = dir.open_file(name).ok()?;
+            platform::stat(&old).ok().filter(|stat| stat.kind == Kind::File).map(|stat| (old, stat))
+        });
+        let partial = dir.reopen_unfinished(&partial_name(name));
+        let resumed = partial.is_some();
+        if resumed {
+            file.set_started();
+        }
+        let trusted = trusted && !resumed;
+        (old.is_some() || resumed).then_some(Self { old, trusted, may_share, partial, resumed, matched: Vec::new() })
+    }
+
+    pub fn take(&mut self, run: &Run, dir: &Dir, file: &Output, entry: &Entry) -> io::Result<Outcome> {
+        let mut missing = Vec::new();
+        for (span, extent) in spans(entry) {
+            let found = match extent {
+                Extent::Chunk(chunk) => {
+                    let found = self.take_chunk(run, span.clone(), chunk)?;
+                    missing.extend((!found).then_some((span.start, *chunk)));
+                    found
+                }
+                Extent::Hole(_) => self.take_hole(span)?,
+            };
+            if !found {
+                self.diverge(dir, file)?;
+            }
+        }
+        if !entry.more {
+            if self.partial.is_none() && self.finish_in_place(run, &file.head, entry.end())? {
+                return Ok(Outcome::InPlace);
+            }
+            self.diverge(dir, file)?;
+        }
+        Ok(Outcome::Fetch(missing))
+    }
+
+    /// Closes the partial file, which a network file system may only then fail to write.
+    pub fn close(self) -> io::Result<()> {
+        self.partial.map_or(Ok(()), platform::close)
+    }
+
+    fn take_chunk(&mut self, run: &Run, span: Range<u64>, chunk: &ChunkRef) -> io::Result<bool> {
+        let read = |file: &File| read_chunk(&run.reader, file, span.start, chunk);
+        let in_old = || self.old.as_ref().and_then(|(old, _)| read(old));
+        match &self.partial {
+            Some(partial) if self.resumed && read(partial).is_some() => {}
+            Some(partial) => match in_old() {
+                Some(bytes) => platform::write_at(partial, span.start, &bytes)?,
+                None => return Ok(false),
+            },
+            None if !self.trusted && in_old().is_none() => return Ok(false),
+            None => match self.matched.last_mut().filter(|last| last.end == span.start) {
+                Some(last) => last.end = span.end,
+                None => self.matched.push(span),
+            },
+        }
+        Ok(true)
+    }
+
+    fn take_hole(&mut self, mut span: Range<u64>) -> io::Result<bool> {
+        match (&self.partial, &self.old) {
+            // It may have been meant for another snapshot's version of the file.
+            (Some(partial), _) if self.resumed => {
+                while let Some(block) = first_nonzero(partial, span.clone())? {
+                    platform::write_at(partial, block.start, &vec![0; (block.end - block.start) as usize])?;
+                    span.start = block.end;
+                }
+                Ok(true)
+            }
+            (None, Some((old, _))) if !self.trusted => Ok(first_nonzero(old, span).is_ok_and(|block| block.is_none())),
+            _ => Ok(true),
+        }
+    }
+
+    /// Starts the partial file, with all that has matched so far.
+    fn diverge(&mut self, dir: &Dir, file: &Output) -> io::Result<()> {
+        let (None, Some((old, stat))) = (&self.partial, &mut self.old) else { return Ok(()) };
+        let mut partial = create_partial(dir, file.path.name(), |name| dir.create_file(name))?;
+        file.set_started();
+        for span in &self.matched {
+            old.seek(SeekFrom::Start(span.start))?;
+            partial.seek(SeekFrom::Start(span.start))?;
+            io::copy(&mut old.take(span.end - span.start), &mut partial)?;
+        }
+        self.partial = Some(partial);
+        if self.matched.is_empty() { Ok(()) } else { check_unchanged(old, stat) }
+    }
+
+    /// A file that has other names, perhaps outside the target, is never changed. Nor is another user's taken over,
+    /// since that user may have it open.
+    fn finish_in_place(&self, run: &Run, head: &Head, size: u64) -> io::Result<bool> {
+        let Some((old, stat)) = self.old.as_ref().filter(|(_, stat)| stat.stamp.size == size) else { return Ok(false) };
+        let ids = run.ids(&head.meta);
+        if !platform::has_owner(stat, ids) || !platform::has_xattrs(Subject::Open(old), &head.meta.xattrs) {
+            return Ok(false);
+        }
+        let exact = (stat.mode, stat.stamp.mtime, (stat.uid, stat.gid)) == (head.meta.mode, head.meta.mtime, ids);
+        if stat.links > 1 && !(exact && self.may_share) {
+            return Ok(false);
+        }
+        check_unchanged(old, stat)?;
+        if !exact {
+            run.apply_with(Subject::Open(old), head, true);
+        }
+        Ok(true)
+    }
+}
+
+fn check_unchanged(file: &File, before: &Stat) -> io::Result<()> {
+    let now = platform::stat(file)?.stamp;
+    // Replacing another of its names changes its ctime.
+    let same = (now.size, now.mtime) == (before.stamp.size, before.stamp.mtime);
+    if same && (before.links > 1 || now.ctime == before.stamp.ctime) {
+        return Ok(());
+    }
+    Err(io::Error::other("another program is changing the file in its place"))
+}

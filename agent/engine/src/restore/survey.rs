@@ -1,0 +1,147 @@
+//! Compares a target with the snapshot, and writes nothing: before a restore for a dry run, or after one to verify it.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::choose::Chosen;
+use super::compare::{holds, look};
+use super::target::Descent;
+use super::{Options, Overwrite, Run};
+use crate::platform::{self, Dir};
+use crate::reader::lock;
+use crate::tree::{Entry, Head, Kind, Root, TreePath};
+use crate::{Error, Reader, Result};
+
+/// What a restore would do with a path's contents. Its metadata is not compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Create,
+    Replace,
+    /// It is right already.
+    Unchanged,
+    /// The overwrite mode protects what is there.
+    Keep,
+}
+
+type Verdict<'a> = &'a mut dyn FnMut(&TreePath, &Kind, io::Result<Change>) -> Result<()>;
+
+struct Survey<'a> {
+    reader: &'a Arc<Reader>,
+    root: &'a Root,
+    overwrite: Overwrite,
+    /// `None` when there is no target yet.
+    descent: Option<Descent>,
+    /// The file that has matched so far, and goes on in the next entry.
+    open: Option<(TreePath, File)>,
+    /// A folder in whose place is something else, and what follows for all that it holds.
+    absent: Option<(TreePath, Change)>,
+}
+
+impl Survey<'_> {
+    fn take(&mut self, entry: &Entry, verdict: Verdict) -> Result<()> {
+        self.reader.client.report.check_interrupt()?;
+        let path = &entry.key.path;
+        let (kind, change) = match (&entry.head, self.open.take()) {
+            _ if !entry.key.stream.is_empty() => return Ok(()),
+            (Some(head), _) => (&head.kind, self.first_part(entry, head)),
+            (None, Some((open, file))) if open == *path => (&Kind::File, self.contents(file, entry)),
+            (None, _) => return Ok(()),
+        };
+        change.transpose().map_or(Ok(()), |change| verdict(path, kind, change))
+    }
+
+    /// `None` while the file goes on.
+    fn first_part(&mut self, entry: &Entry, head: &Head) -> io::Result<Option<Change>> {
+        let path = &entry.key.path;
+        if let Some((_, change)) = self.absent.as_ref().filter(|(folder, _)| path.starts_with(folder)) {
+            return Ok(Some(*change));
+        }
+        let Some(descent) = &mut self.descent else { return Ok(Some(Change::Create)) };
+        if *path == descent.base {
+            return Ok(Some(Change::Unchanged));
+        }
+        let (dir, name) = (descent.folder(&path.parent())?, path.name());
+        let change = match (look(dir, name)?, &head.kind) {
+            (None, _) => Change::Create,
+            (Some(there), _) if self.overwrite.keeps(&there, head) => Change::Keep,
+            (Some(there), Kind::File) if there.kind == Kind::File => {
+                if !self.overwrite.trusts(&there, head, entry, self.reader, self.root) {
+                    let file = dir.open_file(name)?;
+                    platform::forget_cached(&file);
+                    return self.contents(file, entry);
+                }
+                Change::Unchanged
+            }
+            (Some(there), Kind::Symlink(target)) if matches!(there.kind, Kind::Symlink(_)) => {
+                if dir.read_link(name)? == *target { Change::Unchanged } else { Change::Replace }
+            }
+            (Some(there), kind) if there.kind == *kind => Change::Unchanged,
+            (Some(_), _) => Change::Replace,
+        };
+        if head.kind == Kind::Folder && change != Change::Unchanged {
+            self.absent = Some((path.clone(), if change == Change::Keep { Change::Keep } else { Change::Create }));
+        }
+        Ok(Some(change))
+    }
+
+    fn contents(&mut self, file: File, entry: &Entry) -> io::Result<Option<Change>> {
+        if !holds(self.reader, &file, entry)? {
+            return Ok(Some(Change::Replace));
+        }
+        self.open = entry.more.then(|| (entry.key.path.clone(), file));
+        Ok((!entry.more).then_some(Change::Unchanged))
+    }
+}
+
+/// Tells `each` what a restore would do with every path.
+pub fn preview(
+    reader: &Arc<Reader>,
+    root: &Root,
+    target: &Path,
+    options: &Options,
+    each: &mut dyn FnMut(&TreePath, &Kind, Change) -> Result<()>,
+) -> Result<()> {
+    platform::raise_open_file_limit();
+    let chosen = Chosen::open(reader, root, options)?;
+    let descent = match Dir::open(target) {
+        Ok(dir) => Some(Descent::new(Arc::new(dir), chosen.base.clone())),
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(cause) => return Err(Error::io(format!("open the target {}", target.display()), cause)),
+    };
+    let mut survey = Survey { reader, root, overwrite: options.overwrite, descent, open: None, absent: None };
+    // A restore replaces what it cannot read.
+    let mut verdict =
+        |path: &TreePath, kind: &Kind, change: io::Result<_>| each(path, kind, change.unwrap_or(Change::Replace));
+    chosen.each(&reader.client.report, |entry| {
+        reader.client.report.tally.bytes.add(entry.end() - entry.key.offset);
+        survey.take(&entry, &mut verdict)
+    })
+}
+
+/// Reads back all that the restore wrote or found right, and reports what differs as missed.
+pub(super) fn verify(run: &Run) -> Result<()> {
+    let (reader, root, descent) = (&run.reader, &run.root, Some(run.target.descent()));
+    let mut survey = Survey { reader, root, overwrite: Overwrite::Always, descent, open: None, absent: None };
+    let mut verdict = |path: &TreePath, kind: &Kind, change| {
+        match change {
+            Ok(Change::Unchanged) => run.report().tally.verified.add((*kind == Kind::File).into()),
+            Ok(_) => run.report().miss(path, "what is on the disk differs from the snapshot"),
+            Err(error) => run.report().miss(path, format!("it cannot be read back: {error}")),
+        }
+        Ok(())
+    };
+    let (passed_over, mut skipping) = (lock(&run.passed_over), None);
+    for entry in Chosen::open(reader, root, &run.options)? {
+        match entry {
+            Ok(entry) if skipping.as_ref().is_some_and(|folder| entry.key.path.starts_with(folder)) => {}
+            Ok(entry) if passed_over.contains(&entry.key.path) => skipping = Some(entry.key.path),
+            Ok(entry) => survey.take(&entry, &mut verdict)?,
+            // Damage that the restore met has been reported.
+            Err(lost) if lost.error.is_damage() && run.report().tally.missed.get() > 0 => {}
+            Err(lost) => return Err(lost.error),
+        }
+    }
+    Ok(())
+}
