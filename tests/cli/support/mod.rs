@@ -2,6 +2,7 @@
 
 mod browsing;
 mod machine;
+mod root;
 mod running;
 mod server;
 mod shell;
@@ -9,5 +10,5 @@ mod tree;
 
 pub use machine::{Machine, Ran};
 pub use running::Running;
-pub use server::{Fault, Server};
+pub use server::{Fault, OWNER, Server};
 pub use tree::{assert_same, files_in, noise, write};

@@ -85,6 +85,11 @@ impl Source for Files {
 
     fn feed(&mut self, feed: &mut Feed) -> Result<()> {
         let report = Arc::clone(&feed.run.client.report);
+        let is_disk = |origin: &&Origin| origin.stat().is_ok_and(|stat| matches!(stat.kind, Kind::BlockDevice(..)));
+        // A long list of sources comes from a search, not from someone who means a disk.
+        if let Some(disk) = self.origins.iter().take(64).find(is_disk) {
+            report.warn(format!("{}: only the device's node is saved; for its contents, use --stdin", disk.path));
+        }
         Walk::run(self, &report, &mut |path, found| add(feed, path, found))
     }
 

@@ -1,0 +1,135 @@
+//! An enrolled host can store any tree. A restore refuses what is wrong in it by name, and restores the rest.
+
+use std::sync::Arc;
+
+use holdfast_engine::frame::Chunks;
+use holdfast_engine::keys::{HostKeys, Token};
+use holdfast_engine::tree::{ChunkRef, Entry, Extent, Head, Kind, Meta, Root, TreePath};
+use holdfast_engine::{Client, Http, Listener, Report, Transport};
+use holdfast_protocol::api::{Checkpoint, Lease, OpenLease, Progress, SignUploads, Upload};
+use holdfast_protocol::list::{self, SegmentRef};
+use holdfast_protocol::pack::{self, Checksum, Footer};
+use holdfast_protocol::records::Contents;
+use holdfast_protocol::{Array, ChunkId, Digest, FrameRef, FrameSet, PackId, PackKind, Place};
+
+use crate::support::{Machine, Server, files_in};
+
+struct Deaf;
+
+impl Listener for Deaf {
+    fn missed(&self, _: &TreePath, _: &str) {}
+    fn warning(&self, _: &str) {}
+}
+
+/// A host that builds its packs by hand.
+struct Host {
+    http: Arc<Http>,
+    client: Client,
+    keys: HostKeys,
+    lease: Lease,
+    frames: Vec<FrameRef>,
+}
+
+impl Host {
+    fn of(machine: &Machine, server: &Server) -> Self {
+        let enrolment = machine.path(format!("home/config/{}.json", server.url.rsplit('/').next().unwrap()));
+        let enrolment: serde_json::Value = serde_json::from_slice(&std::fs::read(enrolment).unwrap()).unwrap();
+        let token: Token = serde_json::from_value(enrolment["token"].clone()).unwrap();
+        let http = Arc::new(Http::new(&server.url, token));
+        let client = Client::new(http.clone(), Report::new(Arc::new(Deaf)));
+        let (keys, lease) = (
+            serde_json::from_value(enrolment["keys"].clone()).unwrap(),
+            client.call(&OpenLease { parent: None }).unwrap(),
+        );
+        Self { http, client, keys, lease, frames: Vec::new() }
+    }
+
+    fn next_frame(&self, kind: PackKind) -> FrameRef {
+        FrameRef { pack: PackId::new(self.lease.id, kind, self.frames.len() as u32).unwrap(), frame: 0 }
+    }
+
+    fn upload(&mut self, at: FrameRef, bytes: &[u8]) {
+        let packs = vec![Upload { pack: at.pack, length: bytes.len() as u64, checksum: Checksum::of(bytes) }];
+        self.http.put(&self.client.call(&SignUploads { lease: self.lease.id, packs }).unwrap()[0], &[bytes]).unwrap();
+        self.frames.push(at);
+    }
+
+    fn store(&mut self, kind: PackKind, id: ChunkId, bytes: &[u8]) -> ChunkRef {
+        let (at, mut chunks) = (self.next_frame(kind), Chunks::default());
+        let ((key, sealed_key), slot) = (self.keys.new_pack_key(at.pack).unwrap(), chunks.push(bytes));
+        let (frame, mut footer) = (chunks.seal(key.frame(at), 1), Footer::new(at.pack, 0, vec![sealed_key]));
+        footer.push(0, Some(0), &frame, Vec::from_iter((kind == PackKind::Data).then_some(id)));
+        self.upload(at, &[&pack::HEADER[..], &frame, &footer.to_tail()].concat());
+        ChunkRef { id, length: bytes.len() as u32, place: Place { pack: at.pack, frame: 0, slot } }
+    }
+
+    fn chunk(&mut self, bytes: &[u8]) -> ChunkRef {
+        self.store(PackKind::Data, self.keys.dedup().chunk_id(bytes), bytes)
+    }
+
+    fn commit(mut self, entries: &[Entry]) {
+        let mut node = vec![0];
+        entries.iter().for_each(|entry| minicbor::encode(entry, &mut node).unwrap());
+        let tree = self.store(PackKind::Tree, self.keys.dedup().node_id(&node), &node);
+        let (at, list) = (self.next_frame(PackKind::List), list::cut(&FrameSet::from_iter(self.frames.clone())));
+        self.upload(at, &pack::plain(at.pack, &list).1);
+        let (segments, Lease { id, host, .. }) = (vec![SegmentRef { hash: Digest::of(&list[0]), at }], self.lease);
+        let (snapshot, started, list) = (id.snapshot(), id.opened(), list::hash(&segments));
+        let root = Root {
+            snapshot,
+            host: host.id,
+            host_name: host.name,
+            tags: Vec::new(),
+            started,
+            list,
+            tree,
+            paths: Vec::new(),
+        };
+        let root = root.seal(&self.keys).unwrap();
+        let commit =
+            Some(Contents { source: Array([0; 16]), tags: Vec::new(), stats: Default::default(), segments, root });
+        let packs = self.frames.iter().map(|at| at.pack).collect();
+        let progress = self.client.call(&Checkpoint { lease: id, number: 0, packs, commit }).unwrap();
+        assert!(matches!(progress, Progress::Committed { .. }), "{progress:?}");
+    }
+}
+
+fn entry(names: &[&str], kind: Kind, extents: &[Extent]) -> Entry {
+    let path = TreePath::from_names(names.iter().map(|name| name.as_bytes()));
+    Entry {
+        extents: extents.to_vec(),
+        ..Entry::new(path, Head { kind, meta: Meta { mode: 0o700, ..Meta::default() } })
+    }
+}
+
+#[test]
+fn a_crafted_snapshot_is_refused_by_name() {
+    let mut machine = Machine::with_vault();
+    let server = Server::of(&mut machine);
+    let mut host = Host::of(&machine, &server);
+    let (chunk, bomb) = (host.chunk(b"contents"), host.chunk(&vec![0; 32 << 20]));
+    let (good, absolute) = ([Extent::Chunk(chunk)], machine.path("source/absolute"));
+    host.commit(&[
+        entry(&["..", "source", "escaped"], Kind::File, &good),
+        entry(&[absolute.to_str().unwrap()], Kind::File, &good),
+        entry(&["bomb"], Kind::File, &[Extent::Chunk(bomb)]),
+        entry(&["endless"], Kind::File, &[Extent::Hole(u64::MAX), good[0]]),
+        entry(&["good"], Kind::File, &good),
+        entry(&["link"], Kind::Symlink(b"../source".to_vec()), &[]),
+        entry(&["link", "below"], Kind::File, &good),
+        entry(&["long"], Kind::File, &[Extent::Chunk(ChunkRef { length: u32::MAX, ..chunk })]),
+        entry(&["twice"], Kind::File, &good),
+        entry(&["twice"], Kind::Symlink(b"../source".to_vec()), &[]),
+    ]);
+    // The second run meets what the first left.
+    for _ in 0..2 {
+        let ran = machine.run("restore latest --target out --verify").exits(3).says("7 paths missed");
+        let names = ["/escaped: ", "/absolute: ", "/bomb: ", "/endless: ", "/link/below: ", "/long: ", "/twice: "];
+        names.into_iter().fold(ran, |ran, name| ran.says(name)).says("inflates to at most");
+        assert_eq!(
+            files_in(&machine.path("out")),
+            ["good", "link", "twice"].map(|name| machine.path("out").join(name))
+        );
+        assert!(files_in(&machine.path("source")).is_empty());
+    }
+}
