@@ -46,7 +46,7 @@ pub fn rate(text: &str) -> Result<u64, String> {
     match parse::size(amount)? {
         0 => Ok(0),
         _ if amount.ends_with(|last: char| last.is_ascii_digit()) => Err("add a unit, as in 500K or 2M".to_owned()),
-        ..LEAST_RATE => Err("the lowest limit is 1KB".to_owned()),
+        1..LEAST_RATE => Err("the lowest limit is 1KB".to_owned()),
         rate => Ok(rate),
     }
 }
