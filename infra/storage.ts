@@ -5,13 +5,14 @@ import { BlockPublicAccess, Bucket, BucketEncryption, type BucketProps } from "a
 import { Construct } from "constructs";
 import { accept } from "./nag";
 
+/** A ticket's packs are kept here, so this must not be less than the longest ticket (MAX_TICKET_LIFETIME). */
 const SCRATCH_DAYS = 14;
 
 /** All that the stack stores. Deleting the stack deletes none of it. */
 export class Storage extends Construct {
   /** The vaults. It has no default retention: every write carries its own vault's lock. */
   readonly bucket: Bucket;
-  /** What workflow steps hand to each other. */
+  /** What workflow steps hand to each other, and tickets' own packs. */
   readonly scratch: Bucket;
   /** The catalog. It has no index and no TTL, since neither can be read consistently. */
   readonly table: Table;

@@ -97,6 +97,20 @@ id!(
     /// and they sort by time.
     PackId, 16
 );
+id!(
+    /// The start of the digest of a ticket's token. In the ids of the ticket's own packs it stands for a lease's.
+    TicketId, 12
+);
+
+impl TicketId {
+    pub fn of(token: Digest) -> Self {
+        Self::from_hash(token.0.into())
+    }
+
+    pub fn owns(self, pack: PackId) -> bool {
+        pack.lease().0 == self.0
+    }
+}
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {

@@ -19,6 +19,6 @@ pub use bytes::{Array, Bytes};
 pub use envelope::FormatError;
 pub use frames::{FrameRef, FrameSet, Place};
 pub use ids::{
-    ChunkId, Digest, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, VaultId,
+    ChunkId, Digest, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, TicketId, VaultId,
 };
 pub use time::{Seconds, Timestamp};

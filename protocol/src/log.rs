@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Host, Role, SnapshotRef};
 use crate::envelope::Record;
 use crate::policy::Policy;
-use crate::{Bytes, Digest, FrameSet, HostId, Timestamp};
+use crate::{Bytes, Digest, FrameSet, HostId, TicketId, Timestamp};
 
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
 pub const MAX_ENTRY_PACKS: usize = 32;
@@ -80,6 +80,19 @@ pub enum Event {
     /// They are gone for good: their time in the trash is over, or their commits never finished.
     Expunged {
         snapshots: Vec<SnapshotRef>,
+    },
+    TicketIssued {
+        ticket: TicketId,
+        name: Option<String>,
+        snapshot: SnapshotRef,
+        expires: Timestamp,
+    },
+    /// Logged at most once an hour for each ticket.
+    TicketUsed {
+        ticket: TicketId,
+    },
+    TicketRevoked {
+        ticket: TicketId,
     },
     /// A key holder found these frames damaged, or sound again.
     Judged {

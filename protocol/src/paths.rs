@@ -10,6 +10,7 @@ pub const KEYS: &str = "keys/";
 pub const LOG: &str = "log/";
 pub const PACKS: &str = "packs/";
 pub const SNAPSHOTS: &str = "snapshots/";
+pub const TICKETS: &str = "tickets/";
 
 pub fn keyring(serial: u32) -> String {
     format!("{KEYS}{serial:08}")
@@ -27,6 +28,16 @@ pub fn snapshot(id: SnapshotId) -> String {
 pub fn pack(id: PackId, generation: u32) -> String {
     // One byte is random for each lease, and the other counts its packs.
     format!("{PACKS}{:02x}/{id}-{generation}", id.0[11] ^ id.0[15])
+}
+
+/// One of a ticket's own packs.
+pub fn ticket_pack(id: PackId) -> String {
+    format!("{TICKETS}{id}")
+}
+
+/// The inverse of [`ticket_pack`].
+pub fn parse_ticket_pack(path: &str) -> Option<PackId> {
+    path.strip_prefix(TICKETS)?.parse().ok()
 }
 
 /// The inverse of [`keyring`].

@@ -19,4 +19,5 @@ mod retention;
 mod round_trip;
 mod streams;
 mod support;
+mod tickets;
 mod verify;

@@ -20,3 +20,4 @@ mod support;
 mod contract {
     crate::contract!(crate::deployed::Deployed::new());
 }
+mod tickets;

@@ -2,7 +2,7 @@
 
 use std::env::{self, VarError};
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -34,4 +34,14 @@ pub fn first_line(reader: impl Read) -> Result<Zeroizing<String>> {
 
 pub fn read_secret(path: &Path) -> Result<Zeroizing<String>> {
     File::open(path).map_err(Into::into).and_then(first_line).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A code from the command line, or else, or for `-`, from a prompt or standard input.
+pub fn code(given: Option<String>, prompt: &str) -> io::Result<Zeroizing<String>> {
+    let code = match given.filter(|code| code != "-") {
+        Some(code) => code,
+        None if io::stdin().is_terminal() => rpassword::prompt_password(prompt)?,
+        None => io::read_to_string(io::stdin().take(MAX_SECRET_BYTES))?,
+    };
+    Ok(Zeroizing::new(code))
 }

@@ -18,6 +18,7 @@ mod pool;
 mod reader;
 mod report;
 pub mod restore;
+pub mod share;
 pub mod tree;
 pub mod verify;
 

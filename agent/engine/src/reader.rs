@@ -1,18 +1,19 @@
-//! Fetches frames by signed URL and opens them with the keyring. No byte leaves here unchecked against its id.
+//! Fetches frames by signed URL and opens them with the keyring or a ticket. No byte leaves here unchecked
+//! against its id.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use holdfast_protocol::api::{Call, ErrorCode, Locate, Location};
+use holdfast_protocol::api::{Call, ErrorCode, Locate, LocateGranted, Location};
 use holdfast_protocol::pack::{Frame, MAX_FRAME_BYTES, MAX_PACK_BYTES};
 use holdfast_protocol::records::{Sealed, Snapshot};
 use holdfast_protocol::{ChunkId, FrameRef, PackId};
 
 use crate::client::bad_reply;
 use crate::frame::Chunks;
-use crate::keys::{DedupKeys, Keyring};
+use crate::keys::{DedupKeys, FrameKey, Keyring, Ticket};
 use crate::tree::{ChunkRef, Node, Root};
 use crate::{Client, Error, Result};
 
@@ -24,9 +25,14 @@ const KEPT_TREE_BYTES: usize = 8 << 20;
 const REQUEST_BYTES: u64 = 4 << 20;
 const GAP_BYTES: u64 = 256 << 10;
 
+enum Access {
+    Keyring(Keyring),
+    Ticket(Ticket),
+}
+
 pub struct Reader {
     pub client: Client,
-    keyring: Keyring,
+    access: Access,
     pub(crate) keys: DedupKeys,
     /// `None` for a pack that the vault lacks.
     locations: Mutex<HashMap<PackId, Option<Arc<Location>>>>,
@@ -57,13 +63,23 @@ fn find(location: &Location, number: u16) -> Option<&Frame> {
 
 impl Reader {
     pub fn new(client: Client, keyring: Keyring) -> Arc<Self> {
-        let keys = keyring.dedup();
+        Self::with(client, keyring.dedup(), Access::Keyring(keyring))
+    }
+
+    pub(crate) fn for_ticket(client: Client, ticket: Ticket) -> Arc<Self> {
+        Self::with(client, ticket.dedup(), Access::Ticket(ticket))
+    }
+
+    fn with(client: Client, keys: DedupKeys, access: Access) -> Arc<Self> {
         let (locations, tree_frames) = Default::default();
-        Arc::new(Self { client, keyring, keys, locations, tree_frames, kept_tree_bytes: KEPT_TREE_BYTES.into() })
+        Arc::new(Self { client, access, keys, locations, tree_frames, kept_tree_bytes: KEPT_TREE_BYTES.into() })
     }
 
     pub fn root(&self, snapshot: &Snapshot) -> Result<Root> {
-        Root::open(&self.keyring, snapshot)
+        match &self.access {
+            Access::Keyring(keyring) => Root::open(keyring, snapshot),
+            Access::Ticket(_) => Err(Error::Refused("a ticket opens no snapshot".to_owned())),
+        }
     }
 
     /// Asks in batches for the URLs of packs that are about to be needed.
@@ -73,7 +89,10 @@ impl Reader {
     }
 
     fn ask(&self, packs: &[PackId]) -> Result<Vec<Option<Arc<Location>>>> {
-        let found = self.client.call_once(&Locate { packs: packs.to_vec() })?;
+        let found = match self.access {
+            Access::Keyring(_) => self.client.call_once(&Locate { packs: packs.to_vec() })?,
+            Access::Ticket(_) => self.client.call_once(&LocateGranted { packs: packs.to_vec() })?,
+        };
         if found.len() != packs.len() {
             return Err(bad_reply(Locate::NAME, "it has the wrong number of packs"));
         }
@@ -149,11 +168,19 @@ impl Reader {
         Ok(numbers.iter().map(|&frame| Fetched { at: FrameRef { pack, frame }, stored: stored(frame) }).collect())
     }
 
-    pub fn open(&self, Fetched { at, stored }: Fetched) -> Result<Chunks> {
-        let (sealed, bytes) = stored.map_err(|cause| Error::damaged(name(at), cause))?;
-        let key = sealed.and_then(|sealed| self.keyring.open_pack_key(at.pack, &sealed));
+    pub(crate) fn frame_key(&self, Fetched { at, stored }: &Fetched) -> Option<FrameKey> {
+        let sealed = stored.as_ref().ok()?.0.as_ref()?;
+        match &self.access {
+            Access::Keyring(keyring) => Some(keyring.open_pack_key(at.pack, sealed)?.frame(*at)),
+            Access::Ticket(ticket) => ticket.frame_key(*at, sealed),
+        }
+    }
+
+    pub fn open(&self, fetched: Fetched) -> Result<Chunks> {
+        let (key, Fetched { at, stored }) = (self.frame_key(&fetched), fetched);
+        let (_, bytes) = stored.map_err(|cause| Error::damaged(name(at), cause))?;
         let key = key.ok_or_else(|| Error::damaged(name(at), "its key does not decrypt"))?;
-        Chunks::open(key.frame(at), bytes).map_err(|cause| Error::format(name(at), cause))
+        Chunks::open(key, bytes).map_err(|cause| Error::format(name(at), cause))
     }
 
     /// Fetches and opens one frame.

@@ -21,6 +21,7 @@ mod runs;
 mod snapshots;
 mod steps;
 mod store;
+mod tickets;
 
 use std::sync::Arc;
 

@@ -219,6 +219,20 @@ pub trait Scratch: Send + Sync {
 
     /// The bucket in which a state machine finds these objects under the same names.
     fn bucket(&self) -> &str;
+
+    /// `None` if no other process can reach these objects. Tickets' packs then go among the vault's own.
+    fn signer(&self) -> Option<&dyn ScratchSigner> {
+        None
+    }
+}
+
+/// Signed requests for scratch objects, which last for 14 days.
+pub trait ScratchSigner {
+    /// Signs a PUT that takes only these bytes, and only if there is no such object.
+    fn sign_put(&self, name: &str, length: u64, checksum: Checksum, valid: Seconds) -> Result<Signed>;
+
+    /// Signs a GET of any range.
+    fn sign_get(&self, name: &str, valid: Seconds) -> Result<Signed>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ mod error;
 mod keep;
 mod read;
 mod runs;
+mod tickets;
 
 pub use access::{
     AddHost, AddToken, CreateVault, Enroll, Enrolled, Host, HostPage, Invite, Invited, ListHosts, ListKeyrings,
@@ -32,6 +33,10 @@ pub use runs::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use tickets::{
+    BeginTicket, Grant, GrantPacks, Granted, IssueTicket, ListTickets, LocateGranted, MAX_GRANTS, MAX_TICKET_LIFETIME,
+    OpenTicket, RevokeTicket, SignTicketUpload, TicketInfo, TicketPage, TicketState,
+};
 
 use crate::VaultId;
 

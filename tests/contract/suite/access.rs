@@ -5,13 +5,13 @@ use std::time::Duration;
 use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, Forbidden, NoVault, NotFound, Unauthorized};
 use holdfast_protocol::api::Role::{Admin, Backup, Monitor, Restore};
 use holdfast_protocol::api::{
-    Abandon, AddHost, AddToken, Call, Checkpoint, ClearDamage, Confirm, CreateVault, Enroll, Forget, GetKeyring,
-    GetPolicy, GetRun, GetVault, Hold, Invite, ListDamage, ListHosts, ListKeyrings, ListRuns, ListSnapshots, Locate,
-    Lookup, OpenLease, Poll, PreviewPolicy, ReadFooter, ReadLog, ReadSegment, ReportDamage, Role, SetKeyring,
-    SetPolicy, SignUploads, SnapshotRef, StartRun, Task, Undelete,
+    Abandon, AddHost, AddToken, BeginTicket, Call, Checkpoint, ClearDamage, Confirm, CreateVault, Enroll, Forget,
+    GetKeyring, GetPolicy, GetRun, GetVault, Hold, Invite, IssueTicket, ListDamage, ListHosts, ListKeyrings, ListRuns,
+    ListSnapshots, ListTickets, Locate, Lookup, OpenLease, OpenTicket, Poll, PreviewPolicy, ReadFooter, ReadLog,
+    ReadSegment, ReportDamage, Role, SetKeyring, SetPolicy, SignUploads, SnapshotRef, StartRun, Task, Undelete,
 };
 use holdfast_protocol::records::{SealedKeyring, Settings};
-use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds};
+use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds, TicketId};
 
 use super::client::{Client, Pack, digest, new_token, new_vault};
 use super::{Backend, unique};
@@ -75,7 +75,13 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     let snapshot = admin.snapshots().remove(0).snapshot;
     let (members, other_admin) = (ROLES.map(|role| (role, admin.add(role))), Client::admin(&*neighbour));
     admin.call(&invitation(&proof, 600, None)).unwrap();
-    let strangers = [None, Some(new_token()), Some(proof), other_admin.add(Backup).token, other_admin.token];
+    let (holder, shared) = (new_token(), SnapshotRef { host: snapshot.host, id: snapshot.id });
+    let (token, root) = (digest(&holder), snapshot.contents.root.clone());
+    admin.call(&BeginTicket { token, snapshot: shared, lifetime: Seconds(600), name: None }).unwrap();
+    admin.call(&IssueTicket { ticket: TicketId::of(token), root: root.clone() }).unwrap();
+    assert_eq!(Client::new(backend, &holder).call(&OpenTicket {}).unwrap(), root);
+    let strangers =
+        [None, Some(holder), Some(new_token()), Some(proof), other_admin.add(Backup).token, other_admin.token];
     let pack = Pack::data(members[1].1.lease(), 0);
     members[1].1.store(&pack);
 
@@ -89,6 +95,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
         route(GetVault {}, &ROLES),
         route(ListHosts::default(), WATCHERS),
         route(ListKeyrings {}, READERS),
+        route(ListTickets::default(), READERS),
         route(ReadSegment { segment: snapshot.contents.segments[0] }, READERS),
         route(ReadFooter { pack: snapshot.contents.segments[0].at.pack }, READERS),
         route(ListSnapshots::default(), &ROLES),
@@ -108,6 +115,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     }
     for (role, member) in &members {
         assert_eq!(member.refusal(&enroll("laptop").0), Unauthorized, "{role:?}");
+        assert_eq!(member.refusal(&OpenTicket {}), Unauthorized, "{role:?}");
     }
 }
 

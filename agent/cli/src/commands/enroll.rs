@@ -1,17 +1,13 @@
-use std::io::{self, IsTerminal, Read};
-
 use anyhow::{Context as _, Result};
 use holdfast_engine::keys::{Invitation, Token};
 use holdfast_protocol::api;
 use serde_json::json;
-use zeroize::Zeroizing;
 
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::home::Enrolment;
+use crate::text;
 use crate::vault::{self, Vault};
-
-const MAX_CODE_BYTES: u64 = 64 << 10;
 
 /// Make this machine a write-only host, with a code from `host invite`
 #[derive(clap::Args)]
@@ -29,8 +25,8 @@ pub struct Enroll {
 
 impl Enroll {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let code = self.code.filter(|code| code != "-").map_or_else(read_code, Ok).context("cannot read the code")?;
-        let invitation = Invitation::parse(&Zeroizing::new(code))?;
+        let code = text::code(self.code, "Invitation code: ").context("cannot read the code")?;
+        let invitation = Invitation::parse(&code)?;
         let (name, token) = (vault::host_name(self.host.as_deref())?, Token::random());
         // A shared folder may be mounted at another path here. A URL is never replaced: the proof must go nowhere else.
         let invited = std::path::Path::new(&invitation.location);
@@ -50,11 +46,4 @@ impl Enroll {
         context.terminal.result(json!({"vault": location, "host": host.name, "host_id": host.id}), [line])?;
         Ok(Exit::Done)
     }
-}
-
-fn read_code() -> io::Result<String> {
-    if io::stdin().is_terminal() {
-        return rpassword::prompt_password("Invitation code: ");
-    }
-    io::read_to_string(io::stdin().take(MAX_CODE_BYTES))
 }

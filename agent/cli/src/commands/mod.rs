@@ -4,6 +4,7 @@ mod backup;
 mod cat;
 mod completions;
 mod diff;
+mod download;
 mod enroll;
 mod export;
 mod find;
@@ -17,7 +18,9 @@ mod mount;
 mod policy;
 mod recover;
 mod restore;
+mod share;
 mod snapshots;
+mod ticket;
 mod token;
 mod verify;
 
@@ -38,6 +41,10 @@ pub enum Command {
     Diff(diff::Diff),
     Export(export::Export),
     Mount(mount::Mount),
+    Share(share::Share),
+    Download(download::Download),
+    #[command(subcommand)]
+    Ticket(ticket::Ticket),
     Policy(policy::Policy),
     Forget(keep::Forget),
     Undelete(keep::Undelete),
@@ -69,6 +76,9 @@ impl Command {
             Self::Mount(command) => command.run(context),
             Self::Completions(command) => command.run(context),
             Self::Man(command) => command.run(context),
+            Self::Share(command) => command.run(context),
+            Self::Download(command) => command.run(context),
+            Self::Ticket(command) => command.run(context),
             Self::Policy(command) => command.run(context),
             Self::Forget(command) => command.run(context),
             Self::Undelete(command) => command.run(context),

@@ -8,7 +8,6 @@ use holdfast_engine::pattern::Patterns;
 use holdfast_engine::restore::{self, Change, Options, Overwrite};
 use holdfast_engine::tree::{Kind, Root, TreePath};
 use holdfast_engine::{Error, Reader, Tally};
-use holdfast_protocol::SnapshotId;
 use serde_json::json;
 
 use crate::context::Context;
@@ -92,7 +91,7 @@ impl Restore {
         drop(progress);
         restored.context("the restore did not finish")?;
         warn_of_metadata(context);
-        summarise(context, snapshot.id, self.verify, started.elapsed().as_secs_f64())
+        summarise(context, ("snapshot", snapshot.id.to_string()), self.verify, started.elapsed().as_secs_f64())
     }
 
     fn options(&self) -> Result<Options> {
@@ -144,7 +143,7 @@ impl Restore {
     }
 }
 
-fn warn_of_metadata(context: &Context) {
+pub fn warn_of_metadata(context: &Context) {
     let Tally { unset_owners, unset_metadata, unlinked, .. } = &context.report.tally;
     let warnings = [
         (unset_owners, "the owner of", "could not be set; that usually needs root"),
@@ -156,7 +155,8 @@ fn warn_of_metadata(context: &Context) {
     }
 }
 
-fn summarise(context: &Context, snapshot: SnapshotId, verify: bool, seconds: f64) -> Result<Exit> {
+/// The source is a snapshot or a ticket, with its id.
+pub fn summarise(context: &Context, (source, id): (&str, String), verify: bool, seconds: f64) -> Result<Exit> {
     let tally = &context.report.tally;
     let (stats, unchanged, kept, verified) =
         (tally.stats(), tally.unchanged.get(), tally.kept.get(), tally.verified.get());
@@ -166,11 +166,11 @@ fn summarise(context: &Context, snapshot: SnapshotId, verify: bool, seconds: f64
     lines.extend(verify.then(|| format!("Verified {}", count(verified, "file"))));
     let what = format!("{}, {}, {}", count(stats.files, "file"), count(stats.folders, "folder"), size(stats.bytes));
     lines.push(match stats.missed {
-        0 => format!("Restored {what} from snapshot {snapshot:.8} in {seconds:.1} s"),
-        missed => format!("Restored snapshot {snapshot:.8} INCOMPLETELY: {} missed", count(missed, "path")),
+        0 => format!("Restored {what} from {source} {id:.8} in {seconds:.1} s"),
+        missed => format!("Restored {source} {id:.8} INCOMPLETELY: {} missed", count(missed, "path")),
     });
     let json = json!({
-        "type": "summary", "snapshot": snapshot, "complete": stats.missed == 0, "seconds": seconds, "files": stats.files,
+        "type": "summary", source: id, "complete": stats.missed == 0, "seconds": seconds, "files": stats.files,
         "folders": stats.folders, "others": stats.others, "bytes": stats.bytes, "fetched_bytes": tally.fetched_bytes.get(),
         "unchanged": unchanged, "kept": kept, "verified": verified, "missed": stats.missed,
         "unset_owners": tally.unset_owners.get(), "unset_metadata": tally.unset_metadata.get(), "unlinked": tally.unlinked.get(),

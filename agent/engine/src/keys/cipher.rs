@@ -100,24 +100,29 @@ pub struct PackKey {
 
 /// Opens one frame, and no other.
 pub struct FrameKey {
-    secret: Secret,
-    bound: Vec<u8>,
+    pub(super) secret: Secret,
+    pub(super) keyring: KeyringId,
+    pub(super) at: FrameRef,
+}
+
+fn bound(keyring: KeyringId, at: FrameRef) -> Vec<u8> {
+    [&keyring.0[..], &at.pack.0, &at.frame.to_be_bytes()].concat()
 }
 
 impl PackKey {
     pub fn frame(&self, at: FrameRef) -> FrameKey {
-        let bound = [&self.keyring.0[..], &at.pack.0, &at.frame.to_be_bytes()].concat();
-        FrameKey { secret: Secret(blake3::keyed_hash(&self.secret.0, &bound).into()), bound }
+        let secret = Secret(blake3::keyed_hash(&self.secret.0, &bound(self.keyring, at)).into());
+        FrameKey { secret, keyring: self.keyring, at }
     }
 }
 
 impl FrameKey {
     /// A key seals once, which is why this uses it up.
     pub fn seal(self, data: &mut Vec<u8>) {
-        self.secret.encrypt_once(&self.bound, data);
+        self.secret.encrypt_once(&bound(self.keyring, self.at), data);
     }
 
     pub(crate) fn open<'a>(&self, data: &'a mut [u8]) -> Option<&'a [u8]> {
-        self.secret.decrypt(&self.bound, data)
+        self.secret.decrypt(&bound(self.keyring, self.at), data)
     }
 }

@@ -1,16 +1,15 @@
 //! Tokens, and the one-time codes that carry a host's keys past a cloud that cannot read or swap them.
 
-use data_encoding::{BASE32_NOPAD, HEXLOWER};
+use data_encoding::HEXLOWER;
 use holdfast_protocol::envelope::{from_cbor, to_cbor};
 use holdfast_protocol::{Bytes, Digest};
 use serde::{Deserialize, Serialize};
 use zeroize::{ZeroizeOnDrop, Zeroizing};
 
-use super::{HostKeys, Secret};
+use super::{HostKeys, Secret, code};
 use crate::{Error, Result};
 
 const CODE_PREFIX: &str = "hfinvite";
-const CHECK_BYTES: usize = 4;
 const PARCEL_KEY: &str = "holdfast 1 invitation parcel";
 
 /// A bearer token. The control plane keeps only its digest.
@@ -26,7 +25,7 @@ impl Token {
         Self(text.trim().to_owned())
     }
 
-    fn of(secret: &Secret) -> Self {
+    pub(super) fn of(secret: &Secret) -> Self {
         Self(format!("hf_{}", HEXLOWER.encode(&secret.0)))
     }
 
@@ -65,25 +64,13 @@ impl Invitation {
         from_cbor(plain).map_err(|cause| Error::format("the invitation's keys", cause))
     }
 
-    /// One word of letters and digits, which a double click selects and no shell alters.
     pub fn code(&self) -> Zeroizing<String> {
-        let mut bytes = Zeroizing::new([&self.secret.0, self.location.as_bytes()].concat());
-        let check = Digest::of(&bytes);
-        bytes.extend(&check.0[..CHECK_BYTES]);
-        Zeroizing::new(format!("{CODE_PREFIX}{}", BASE32_NOPAD.encode(&bytes).to_ascii_lowercase()))
+        code::encode(CODE_PREFIX, &self.secret, &self.location)
     }
 
-    /// Takes either letter case, and a code that mail has wrapped or quoted.
     pub fn parse(code: &str) -> Result<Self> {
-        let letters = code.bytes().filter(u8::is_ascii_alphanumeric).map(|letter| letter.to_ascii_uppercase());
-        let letters = Zeroizing::new(letters.collect::<Vec<_>>());
-        let decoded = || {
-            let bytes = Zeroizing::new(BASE32_NOPAD.decode(letters.get(CODE_PREFIX.len()..)?).ok()?);
-            let (body, check) = bytes.split_last_chunk::<CHECK_BYTES>()?;
-            let (secret, location) = body.split_first_chunk().filter(|_| Digest::of(body).0.starts_with(check))?;
-            Some(Self { location: String::from_utf8(location.to_vec()).ok()?, secret: Secret(*secret) })
-        };
-        decoded()
-            .ok_or_else(|| Error::Refused("the invitation code is mistyped or cut short; copy all of it".to_owned()))
+        let (secret, location) = code::decode(CODE_PREFIX, code)
+            .ok_or_else(|| Error::Refused("the invitation code is mistyped or cut short; copy all of it".to_owned()))?;
+        Ok(Self { location, secret })
     }
 }

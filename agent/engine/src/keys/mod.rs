@@ -1,13 +1,17 @@
 //! Every key, and all that is done with one. `docs/format.md` lists the derivations.
 
 mod cipher;
+mod code;
 mod host;
 mod invitation;
 mod keyring;
 mod passphrase;
+mod ticket;
 
 pub use cipher::{FrameKey, PackKey, Secret, TAG_BYTES};
 pub use host::{DedupKeys, HostKeys};
 pub use invitation::{Invitation, Token};
 pub use keyring::{Keyring, RecoveryKey};
 pub use passphrase::{guard, unguard};
+pub(crate) use ticket::FrameKeys;
+pub use ticket::Ticket;

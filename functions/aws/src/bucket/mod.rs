@@ -15,8 +15,8 @@ use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, R
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, Timestamp, VaultId};
-pub(crate) use request::time_to_send;
-use request::{mode_name, parse_checksum, presigning, signed, timestamp, version_of};
+use request::{mode_name, parse_checksum, timestamp, version_of};
+pub(crate) use request::{presigning, signed, time_to_send};
 
 use crate::Aws;
 use crate::error::{causes, failure, status};

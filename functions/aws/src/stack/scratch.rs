@@ -1,9 +1,13 @@
 //! Scratch objects, in a bucket with no versions and no locks.
 
-use holdfast_control::ports::{Result, Scratch};
+use data_encoding::BASE64;
+use holdfast_control::ports::{Result, Scratch, ScratchSigner};
+use holdfast_protocol::Seconds;
+use holdfast_protocol::api::Signed;
+use holdfast_protocol::pack::Checksum;
 
 use crate::Bucket;
-use crate::bucket::time_to_send;
+use crate::bucket::{presigning, signed, time_to_send};
 use crate::error::failure;
 
 pub struct ScratchBucket(pub Bucket);
@@ -21,5 +25,25 @@ impl Scratch for ScratchBucket {
 
     fn bucket(&self) -> &str {
         &self.0.name
+    }
+
+    fn signer(&self) -> Option<&dyn ScratchSigner> {
+        Some(self)
+    }
+}
+
+impl ScratchSigner for ScratchBucket {
+    fn sign_put(&self, name: &str, length: u64, checksum: Checksum, valid: Seconds) -> Result<Signed> {
+        let request = (self.0.client.put_object().bucket(self.bucket()).key(name))
+            .content_length(length.cast_signed())
+            .checksum_crc64_nvme(BASE64.encode(&checksum.0.0))
+            .if_none_match("*")
+            .presigned(presigning(valid)?);
+        self.0.aws.block_on(request).map(signed).map_err(|error| failure("sign an upload", &error))
+    }
+
+    fn sign_get(&self, name: &str, valid: Seconds) -> Result<Signed> {
+        let request = self.0.client.get_object().bucket(self.bucket()).key(name).presigned(presigning(valid)?);
+        self.0.aws.block_on(request).map(signed).map_err(|error| failure("sign a download", &error))
     }
 }

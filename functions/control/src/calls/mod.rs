@@ -4,9 +4,11 @@ mod access;
 mod backup;
 mod create;
 mod damage;
+mod download;
 mod keep;
 mod read;
 mod runs;
+mod share;
 
 use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
 use holdfast_protocol::{Bytes, Digest, VaultId};
@@ -34,7 +36,7 @@ enum Gate<C: Call> {
     Rescue(&'static [Role], fn(Store, C) -> Result<C::Reply>),
     /// Backup tokens.
     Host(fn(&Vault, &Host, C) -> Result<C::Reply>),
-    /// Any bearer: the handler looks for an invitation with this proof.
+    /// Any bearer: the handler looks for an invitation or a ticket with this proof.
     Invited(fn(&Vault, Digest, C) -> Result<C::Reply>),
 }
 
@@ -59,6 +61,14 @@ impl Request<'_> {
             .or_else(|| self.serve(Roles(ADMIN, access::add_host)))
             .or_else(|| self.serve(Roles(ADMIN, access::invite)))
             .or_else(|| self.serve(Invited(access::enroll)))
+            .or_else(|| self.serve(Roles(READERS, share::begin)))
+            .or_else(|| self.serve(Roles(READERS, share::sign_upload)))
+            .or_else(|| self.serve(Roles(READERS, share::grant)))
+            .or_else(|| self.serve(Roles(READERS, share::issue)))
+            .or_else(|| self.serve(Roles(READERS, share::revoke)))
+            .or_else(|| self.serve(Roles(READERS, share::list)))
+            .or_else(|| self.serve(Invited(download::open)))
+            .or_else(|| self.serve(Invited(download::locate)))
             .or_else(|| self.serve(Host(backup::open_lease)))
             .or_else(|| self.serve(Host(backup::lookup)))
             .or_else(|| self.serve(Host(backup::confirm)))

@@ -3,6 +3,7 @@
 mod keys;
 mod pack;
 mod rows;
+mod ticket;
 mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 pub use self::keys::{JobKey, Key, PACK_PARTITIONS, partition_of};
 pub use self::pack::{FrameRow, HintRow, Life, PackRow, UploadRow};
 pub use self::rows::*;
+pub use self::ticket::{GrantKey, GrantRow, TicketRow};
 pub use self::transaction::Tx;
 use crate::error::{About, Result, failed};
 use crate::ports::{self, Batch, MAX_BATCH_KEYS, Page, Row, RowKey};

@@ -26,6 +26,7 @@ impl<'a> Store<'a> {
         })?;
         let vault = self.with(row);
         vault.flush_log()?;
+        vault.clear_tickets()?;
         Ok(vault)
     }
 }

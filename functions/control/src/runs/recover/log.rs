@@ -4,7 +4,7 @@ use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::paths;
 
 use super::note_ignored;
-use crate::catalog::{FateRow, InvitationRow, LogHeadRow, PolicyRow, TokenRow, Tx};
+use crate::catalog::{FateRow, InvitationRow, LogHeadRow, PolicyRow, TicketRow, TokenRow, Tx};
 use crate::error::Result;
 use crate::runs::shard::{Cursor, Outcome, Pass};
 
@@ -52,7 +52,11 @@ impl Tx<'_> {
                 }
             }
             Event::Judged { frames, damaged } => drop(self.judge(&frames, damaged)?),
+            // No ticket outlives a recovery. This only keeps the list right.
+            Event::TicketRevoked { ticket } => drop(self.edit(&ticket, |row: &mut TicketRow| row.revoked = true)?),
             Event::Created
+            | Event::TicketIssued { .. }
+            | Event::TicketUsed { .. }
             | Event::KeyringSet { .. }
             | Event::Forgotten { .. }
             | Event::Expired { .. }

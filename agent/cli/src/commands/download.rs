@@ -1,0 +1,52 @@
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context as _, Result};
+use holdfast_engine::keys::Ticket;
+use holdfast_engine::restore::{self, Options};
+use holdfast_engine::share::{self, Opened};
+
+use super::restore::{summarise, warn_of_metadata};
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::text;
+use crate::vault::{self, Vault};
+
+/// Fetch what a ticket shares. It needs no credentials, enrolment or passphrase
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  holdfast download TICKET --target thesis\n  \
+                        holdfast download --target thesis < ticket.txt")]
+pub struct Download {
+    /// The ticket. Without it, or with `-`, it is read from standard input, which keeps it out of the process list
+    ticket: Vec<String>,
+    /// The folder to download into. Running this again goes on where it stopped
+    #[arg(long, value_name = "DIR")]
+    target: PathBuf,
+    /// Afterwards, read everything back from the disk and check it
+    #[arg(long)]
+    verify: bool,
+}
+
+impl Download {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        // A wrapped ticket that is pasted without quotes arrives as several words.
+        let given = Some(self.ticket.concat()).filter(|given| !given.is_empty());
+        let ticket = Ticket::parse(&text::code(given, "Ticket: ").context("cannot read the ticket")?)?;
+        // A shared folder may be mounted at another path here. A URL is never replaced: the token must go nowhere else.
+        let named = Path::new(&ticket.location);
+        let is_moved = |given: &&Path| [named, *given].map(vault::as_url) == [None, None] && !named.exists();
+        let vault = Vault::open_at(context, context.globals.vault.as_deref().filter(is_moved).unwrap_or(named))?;
+        let id = ticket.id();
+        let Opened { reader, root, bytes } = share::open(vault.client_with(ticket.token()), ticket)?;
+
+        context.stop_gently()?;
+        let (started, progress) = (Instant::now(), context.terminal.progress(&context.report));
+        progress.iter().for_each(|progress| progress.total_setter()(bytes));
+        let options = Options { verify: self.verify, ..Options::default() };
+        let restored = restore::restore(&reader, &context.workers(), &root, &self.target, &options);
+        drop(progress);
+        restored.context("the download did not finish")?;
+        warn_of_metadata(context);
+        summarise(context, ("ticket", id.to_string()), self.verify, started.elapsed().as_secs_f64())
+    }
+}

@@ -1,0 +1,88 @@
+use anyhow::{Result, bail};
+use holdfast_engine::{Client, keys};
+use holdfast_protocol::api::{ListTickets, RevokeTicket, TicketInfo};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::terminal::{json_time, local_time, table};
+use crate::vault::Vault;
+
+/// List and revoke the tickets that `share` made
+#[derive(clap::Subcommand)]
+pub enum Ticket {
+    /// List tickets, oldest first
+    #[command(after_help = "Example:\n  holdfast ticket list")]
+    List,
+    /// End a ticket now
+    #[command(after_help = "Example:\n  holdfast ticket revoke 9c41d7e0")]
+    Revoke {
+        /// The start of its id, or the ticket itself
+        id: String,
+    },
+}
+
+impl Ticket {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let client = Vault::open(context)?.writer()?;
+        let tickets = all(&client)?;
+        match self {
+            Self::List => {
+                let heading = ["ID", "STATE", "SNAPSHOT", "EXPIRES", "USED", "BY", "NAME"].map(str::to_owned).to_vec();
+                let rows: Vec<_> = std::iter::once(heading).chain(tickets.iter().map(row)).collect();
+                context.terminal.result(tickets.iter().map(describe).collect(), table(&rows))?;
+            }
+            Self::Revoke { id } => {
+                let revoked = client.call(&RevokeTicket { ticket: pick(&tickets, &id)?.id })?;
+                context.terminal.summary(describe(&revoked), vec![format!("Revoked ticket {:.8}", revoked.id)])?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn all(client: &Client) -> Result<Vec<TicketInfo>> {
+    let (mut tickets, mut after) = (Vec::new(), None);
+    loop {
+        let page = client.call(&ListTickets { after })?;
+        tickets.extend(page.tickets);
+        after = page.next;
+        if after.is_none() {
+            tickets.sort_by_key(|ticket| (ticket.created, ticket.id));
+            return Ok(tickets);
+        }
+    }
+}
+
+/// No error repeats `given`, which may be most of a ticket.
+fn pick<'a>(tickets: &'a [TicketInfo], given: &str) -> Result<&'a TicketInfo> {
+    let prefix =
+        keys::Ticket::parse(given).map_or_else(|_| given.trim().to_lowercase(), |whole| whole.id().to_string());
+    let found = tickets.iter().filter(|ticket| !prefix.is_empty() && ticket.id.to_string().starts_with(&prefix));
+    match found.collect::<Vec<_>>()[..] {
+        [only] => Ok(only),
+        [] => bail!("there is no such ticket; `holdfast ticket list` lists them"),
+        ref several => {
+            Err(Exit::Usage.with(format!("{} tickets' ids start like that; give more digits", several.len())))
+        }
+    }
+}
+
+fn row(ticket: &TicketInfo) -> Vec<String> {
+    vec![
+        format!("{:.8}", ticket.id),
+        format!("{:?}", ticket.state).to_lowercase(),
+        format!("{:.8}", ticket.snapshot.id),
+        local_time(ticket.expires),
+        ticket.used.map_or_else(|| "never".to_owned(), local_time),
+        ticket.by.clone(),
+        ticket.name.clone().unwrap_or_default(),
+    ]
+}
+
+pub fn describe(ticket: &TicketInfo) -> Value {
+    json!({
+        "id": ticket.id, "name": ticket.name, "state": ticket.state, "snapshot": ticket.snapshot.id, "by": ticket.by,
+        "created": json_time(ticket.created), "expires": json_time(ticket.expires), "used": ticket.used.map(json_time),
+    })
+}

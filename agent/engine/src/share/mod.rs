@@ -1,0 +1,67 @@
+//! Tickets: part of a snapshot, for someone who has none of the vault's keys. `docs/share.md` has the design.
+//!
+//! A ticket's manifest is a tree like a snapshot's, so a download is an ordinary restore.
+
+mod rewrite;
+mod shelf;
+
+use std::sync::Arc;
+
+use holdfast_protocol::api::{BeginTicket, IssueTicket, OpenTicket, RevokeTicket, SnapshotRef, TicketInfo};
+use holdfast_protocol::{Seconds, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::keys::Ticket;
+use crate::tree::{ChunkRef, Root, TreePath};
+use crate::{Client, Error, Reader, Result, Workers};
+
+pub struct Options {
+    /// This folder's contents, or this one file.
+    pub path: TreePath,
+    pub lifetime: Seconds,
+    pub name: Option<String>,
+    /// Where the holder finds the vault.
+    pub location: String,
+}
+
+/// The top of a manifest.
+#[derive(Serialize, Deserialize)]
+struct Top {
+    tree: ChunkRef,
+    bytes: u64,
+}
+
+/// Reads and checks all that is shared, and issues a ticket only if all of it is sound.
+pub fn share(reader: &Arc<Reader>, workers: &Workers, root: &Root, options: Options) -> Result<(Ticket, TicketInfo)> {
+    let Options { path, lifetime, name, location } = options;
+    let (client, ticket) = (&reader.client, Ticket::new(location));
+    let survey = rewrite::survey(reader, root, path)?;
+    let snapshot = SnapshotRef { host: root.host, id: root.snapshot };
+    client.call(&BeginTicket { token: ticket.token().digest(), snapshot, lifetime, name })?;
+    let issue = || {
+        let tree = rewrite::rewrite(reader, workers, &ticket, survey)?;
+        let root = ticket.seal_root(&Top { tree, bytes: client.report.tally.bytes.get() })?;
+        client.call(&IssueTicket { ticket: ticket.id(), root })
+    };
+    // Revoking only frees the space sooner: nobody has seen the ticket.
+    let info = issue().inspect_err(|_| drop(client.call_once(&RevokeTicket { ticket: ticket.id() })))?;
+    Ok((ticket, info))
+}
+
+/// What a restore needs.
+pub struct Opened {
+    pub reader: Arc<Reader>,
+    /// It says nothing of the snapshot that was shared.
+    pub root: Root,
+    /// The size of all the files.
+    pub bytes: u64,
+}
+
+/// `client` has the ticket's token.
+pub fn open(client: Client, ticket: Ticket) -> Result<Opened> {
+    let top = ticket.open_root(&client.call(&OpenTicket {})?);
+    let Top { tree, bytes } = top.ok_or_else(|| Error::damaged("the ticket's manifest", "it does not decrypt"))?;
+    let (snapshot, host, host_name, tags, list, paths) = Default::default();
+    let root = Root { snapshot, host, host_name, tags, started: Timestamp(0), list, tree, paths };
+    Ok(Opened { reader: Reader::for_ticket(client, ticket), root, bytes })
+}
