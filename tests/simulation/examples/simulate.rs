@@ -4,9 +4,6 @@ use std::process::ExitCode;
 
 use holdfast_simulation::{Seen, simulate};
 
-/// More than this many failing seeds seldom tell anything new.
-const MAX_FAILURES: usize = 10;
-
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|argument| argument.parse()).collect();
     let (seeds, tell) = match numbers.as_deref() {
@@ -25,9 +22,6 @@ fn main() -> ExitCode {
         if let Err(broken) = story.verdict {
             println!("seed {seed}: {broken}");
             failures += 1;
-        }
-        if failures == MAX_FAILURES {
-            break;
         }
     }
     println!("{failures} of {played} seeds failed: {seen:?}");

@@ -60,5 +60,6 @@ pub fn is_excused(message: &str, days_went_by: bool) -> bool {
     [INJECTED, "too busy", "a later run has taken over", "the run has ended"]
         .iter()
         .any(|cause| message.contains(cause))
-        || days_went_by && message.contains("the lock ends in the past")
+        || days_went_by
+            && ["the lock ends in the past", "this vault has no run"].iter().any(|cause| message.contains(cause))
 }

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Control;
-use crate::catalog::{JobKey, JobRow};
+use crate::catalog::{JobKey, JobRow, LeaseRow};
 use crate::cover::Cover;
 use crate::error::{About, Result, failed};
+use crate::leases::lease_ended;
 use crate::ports::{Started, Workflow};
 use crate::steps::{caught, no_step, output, parse};
 use crate::store::{Store, Vault};
@@ -78,9 +79,12 @@ impl Vault<'_> {
     /// Ends a job that is still running. It leaves no more to do.
     fn reject(&self, key: JobKey, error: ApiError) -> Result<bool> {
         self.update(|tx| {
+            // Once the lease has ended its packs may be collected. That is no damage, and a new lease mends it.
+            let open = tx.get::<LeaseRow>(&key.lease)?.is_some_and(|lease| self.is_open(&lease));
+            let error = if open { error.clone() } else { lease_ended(key.lease) };
             tx.edit(&key, |job: &mut JobRow| {
                 if job.progress == Progress::Running {
-                    (job.progress, job.commit) = (Progress::Failed(error.clone()), None);
+                    (job.progress, job.commit) = (Progress::Failed(error), None);
                 }
             })
         })?;

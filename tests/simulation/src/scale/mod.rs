@@ -8,11 +8,11 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 pub use fleet::{Fleet, SNAPSHOTS_PER_HOST};
-use holdfast_control::ports::Workflow;
+use holdfast_control::ports::{Clock, Workflow};
 use holdfast_control::{Control, Options, StepError};
 use holdfast_memory::{Contents, Memory};
 use holdfast_protocol::api::{GetRun, RunStatus, Totals};
-use holdfast_protocol::{PackId, Seconds};
+use holdfast_protocol::{PackId, RunId, Seconds};
 use serde_json::{Value, json};
 
 use crate::machine::{self, Child, Runner};
@@ -98,8 +98,8 @@ fn measure(memory: &Memory, workflow: Workflow, options: &Options, heap: HeapMet
     let line = Line::owner(memory, options.clone());
     let (control, events) = (line.control.clone(), Rc::new(OTHER_EVENTS.into()));
     let counter = Counter { memory: memory.clone(), control, heap, measured: Rc::default(), events };
-    let mut output = machine::execute(&counter, workflow, json!({ "vault": VAULT })).expect("nothing goes wrong here");
-    let id = serde_json::from_value(output["state"]["run"].take()).expect("a run has an id");
+    let id = RunId(u128::from(memory.world.random()).to_be_bytes());
+    machine::execute(&counter, workflow, json!({ "vault": VAULT, "run": id })).expect("nothing goes wrong here");
     let run = rig::client(line).call(&GetRun { id }).expect("the run is recorded");
     assert!(run.status == RunStatus::Completed && !run.report.found_damage(), "{run:?}");
     memory.scratch.clear();
