@@ -17,7 +17,7 @@ fn no_story_breaks_a_promise() {
     let players = Vec::from_iter((0..threads as u64).map(|first| thread::spawn(move || play(first))));
     let mut seen = Seen::new();
     for (seed, story) in players.into_iter().flat_map(|player| player.join().unwrap()) {
-        assert_eq!(story.verdict, Ok(()), "see `cargo run --workspace --example simulate {seed}`");
+        assert_eq!(story.verdict, Ok(()), "seed {seed}: docs/testing.md says how to replay it");
         story.seen.into_iter().for_each(|(what, times)| *seen.entry(what).or_default() += times);
     }
     assert!(seen.len() >= 19 && seen.values().all(|&times| times > 0), "something never happened: {seen:?}");
@@ -45,7 +45,8 @@ fn requests_grow_no_faster_than_the_vault_and_a_step_does_not_grow() {
     for ((name, small), large) in small.iter().zip(large.values()) {
         let (few, many) = (small.requests.values().sum::<u64>(), large.requests.values().sum::<u64>());
         assert!(many <= 4 * few, "{name}: {few} requests, and {many} for four times the packs");
-        assert!(large.step_requests <= 2 * small.step_requests, "{name}: {small:?} {large:?}");
+        // A step of `recover` takes a whole page of a listing, and both vaults fit in one.
+        assert!(*name == "recover" || large.step_requests <= 2 * small.step_requests, "{name}: {small:?} {large:?}");
         assert!(large.state_bytes < 4096, "{name}: {large:?}");
     }
 }

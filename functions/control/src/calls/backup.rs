@@ -143,8 +143,10 @@ pub fn poll(vault: &Vault, host: &Host, Poll { lease, number }: Poll) -> Result<
     match vault.get::<JobRow>(&JobKey { lease, number })?.map(|job| job.progress) {
         Some(Progress::Running) if !open => Ok(Progress::Failed(lease_ended(lease))),
         Some(progress) => Ok(progress),
-        None if !open => Err(lease_ended(lease)),
-        None => Err(not_found(format_args!("checkpoint {number} in lease {lease}"))),
+        // The lease may have ended since it was read, and its jobs been cleared away.
+        None => {
+            vault.check_open(host.id, lease).and(Err(not_found(format_args!("checkpoint {number} in lease {lease}"))))
+        }
     }
 }
 

@@ -97,6 +97,10 @@ impl VaultRun {
         if self.stopped {
             return Ok(false);
         }
+        // A recovery may begin with no rows at all, and one shard's history could not hold a large vault's indexing.
+        if round == Round::Mark && matches!(self.context.task, Task::Recover { .. }) && !self.roots.listing {
+            self.context.pack_shards = control.store(self.context.vault).count_pack_shards()?;
+        }
         let pass = Pass::open(control, self.context)?;
         self.gather(&pass)?;
         let mut works = Vec::new();
