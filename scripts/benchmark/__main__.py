@@ -8,10 +8,11 @@ from pathlib import Path
 
 from . import inputs, report
 from .compare import compare
+from .network import network
 from .scale import Bench, scale
 from .tools import Holdfast, Tool, peers
 
-PARTS = [*inputs.DATASETS, "scale"]
+PARTS = [*inputs.DATASETS, "scale", "network"]
 
 
 def arguments() -> argparse.Namespace:
@@ -47,6 +48,10 @@ def main() -> None:
         bench = Bench(Path(disk), Path(scratch), rounds, 10 if args.quick else 1)
         if "scale" in parts:
             print(scale(bench, dataset("source"), dataset("media")), flush=True)
+        if "network" in parts:
+            # A quarter of the media fills a capped link for long enough.
+            datasets = [dataset("source"), inputs.media(built, args.quick, shrink=4)]
+            print(network(datasets, bench.source, bench.scratch), flush=True)
 
 
 main()

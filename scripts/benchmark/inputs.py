@@ -102,8 +102,8 @@ def image(inputs: Path, quick: bool) -> Dataset:
     return Dataset("image", f"a sparse ext4 image of {size >> 20} MiB", [folder / "0", folder / "1"])
 
 
-def media(inputs: Path, quick: bool) -> Dataset:
-    total = 250_000_000 if quick else 2_000_000_000
+def media(inputs: Path, quick: bool, shrink: int = 1) -> Dataset:
+    total = 2_000_000_000 // shrink // (8 if quick else 1)
 
     def build(folder: Path) -> None:
         chance, left = random.Random(2), total
@@ -113,4 +113,4 @@ def media(inputs: Path, quick: bool) -> Dataset:
     return Dataset("media", f"{total // 10**6} MB of random files", [once(inputs / f"media-{total}", build)])
 
 
-DATASETS = {"source": source, "image": image, "media": media}
+DATASETS: dict[str, Callable[[Path, bool], Dataset]] = {"source": source, "image": image, "media": media}

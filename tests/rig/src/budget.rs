@@ -1,0 +1,115 @@
+//! Requests cost money, so their number must not creep up.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use holdfast_control::{Caller, Control, Options};
+use holdfast_engine::backup::{self, Files, Origin};
+use holdfast_engine::keys::{Keyring, Token};
+use holdfast_engine::tree::TreePath;
+use holdfast_engine::{Client, Listener, Reader, Report, Transport, Workers, restore};
+use holdfast_memory::Memory;
+use holdfast_protocol::Array;
+use holdfast_protocol::api::{AddHost, ApiError, Signed};
+
+use crate::counted::Counted;
+use crate::{VAULT, create_vault};
+
+const MIB: usize = 1 << 20;
+
+#[derive(Clone)]
+struct Cloud {
+    memory: Memory,
+    counted: Arc<Counted>,
+    control: Control,
+    token: Option<Token>,
+}
+
+impl Transport for Cloud {
+    fn call(&self, name: &str, body: &[u8]) -> Result<Vec<u8>, ApiError> {
+        self.counted.count("api", 1);
+        self.control.call(VAULT, name, self.token.as_ref().map_or(Caller::Owner, |token| Caller::Bearer(token.reveal())), body)
+    }
+
+    fn put(&self, to: &Signed, parts: &[&[u8]]) -> Result<(), ApiError> {
+        self.counted.count("uploads", 1);
+        self.memory.bucket.put_signed(to, &parts.concat()).unwrap();
+        Ok(())
+    }
+
+    fn get(&self, from: &Signed, range: Range<u64>) -> Result<Vec<u8>, ApiError> {
+        self.counted.count("s3_reads", 1);
+        Ok(self.memory.bucket.get_signed(from, range).unwrap())
+    }
+}
+
+impl Listener for Cloud {
+    fn missed(&self, path: &TreePath, cause: &str) {
+        panic!("{path}: {cause}");
+    }
+
+    fn warning(&self, message: &str) {
+        panic!("{message}");
+    }
+}
+
+impl Cloud {
+    fn client(&self, token: Option<&Token>) -> Client {
+        let cloud = Arc::new(Self { token: token.cloned(), ..self.clone() });
+        Client::new(cloud.clone(), Report::new(cloud))
+    }
+}
+
+#[track_caller]
+fn assert_within(counts: &BTreeMap<&str, usize>, budget: &[(&str, usize)]) {
+    let budget = BTreeMap::from_iter(budget.iter().copied());
+    assert!(counts["api"] > 0 && counts.iter().all(|(name, count)| count <= budget.get(name).unwrap_or(&0)), "{counts:?}");
+}
+
+fn add_files(folder: &Path, seeds: Range<u64>) {
+    for seed in seeds {
+        let mut bytes = vec![0; 4 * MIB];
+        fastrand::Rng::with_seed(seed).fill(&mut bytes);
+        std::fs::write(folder.join(seed.to_string()), bytes).unwrap();
+    }
+    std::thread::sleep(std::time::Duration::from_millis(20));
+}
+
+#[test]
+fn requests_stay_within_their_budget() {
+    let (memory, scratch) = (Memory::new(1), tempfile::tempdir().unwrap());
+    let counted = Counted::new(memory.ports(), |signed| signed);
+    let control = Control::new(counted.ports(), Options::default());
+    let (keyring, token) = (Keyring::generate(Array([1; 32]).into()).0, Token::random());
+    create_vault(&control, &keyring, "passphrase").unwrap();
+    let cloud = Cloud { memory, counted: counted.clone(), control, token: None };
+    cloud.client(None).call(&AddHost { name: "host".to_owned(), token: token.digest() }).unwrap();
+
+    let source = scratch.path().join("source");
+    std::fs::create_dir(&source).unwrap();
+    let back_up = || {
+        counted.take();
+        let mut files = Files::new(vec![Origin::new(&source).unwrap()]).unwrap();
+        let options = backup::Options { cache: Some(scratch.path().join("cache")), ..Default::default() };
+        backup::backup(&cloud.client(Some(&token)), &Workers::inline(), &keyring.host_keys(), &mut files, &options).unwrap();
+        counted.take()
+    };
+    add_files(&source, 0..1);
+    back_up();
+
+    // 64 MiB of new data is about 450 chunks in 4 packs, besides a pack for the tree and one for the list.
+    add_files(&source, 1..17);
+    let budget = [("api", 18), ("uploads", 6), ("s3_writes", 8), ("s3_reads", 14), ("table_reads", 120), ("table_writes", 20), ("index_writes", 512)];
+    assert_within(&back_up(), &budget);
+
+    // The folders above the source may have changed, which costs a pack for the tree and one for the list.
+    let unchanged = back_up();
+    assert_within(&unchanged, &[("api", 4), ("uploads", 2), ("s3_writes", 4), ("s3_reads", 6), ("table_reads", 60), ("table_writes", 12)]);
+
+    let reader = Reader::new(cloud.client(None), keyring.clone());
+    let root = reader.root(&reader.client.snapshots().unwrap().pop().unwrap().snapshot).unwrap();
+    restore::restore(&reader, &Workers::inline(), &root, &scratch.path().join("target"), &restore::Options::default()).unwrap();
+    assert_within(&counted.take(), &[("api", 5), ("s3_reads", 20), ("table_reads", 20)]);
+}
