@@ -3,6 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::records::SealedKeyring;
+
 use crate::support::{Machine, Ran, files_in, noise, write};
 
 fn contains(haystack: &[u8], needle: &[u8]) -> bool {
@@ -30,6 +33,20 @@ fn the_folder_and_the_passphrase_or_recovery_key_are_enough() {
         assert_eq!(fs::read(machine.path(target).join("file")).unwrap(), b"contents");
     }
     machine.run("restore latest --vault vault --target d --password-command false").exits(1).says("--password-command");
+}
+
+#[test]
+fn a_planted_keyring_does_not_lock_the_owner_out() {
+    let machine = Machine::with_vault();
+    write(machine.path("source/file"), "contents");
+    machine.backup();
+    let mut planted = SealedKeyring::from_bytes(&fs::read(machine.path("vault/keys/00000001")).unwrap()).unwrap();
+    planted.serial = 2;
+    planted.by_passphrase.ciphertext.0[0] ^= 1;
+    write(machine.path("vault/keys/00000002"), planted.to_bytes());
+    fs::remove_file(machine.path("vault/catalog.sqlite")).unwrap();
+    machine.restore("latest", "out").exits(0).says("earlier keyring");
+    assert_eq!(fs::read(machine.path("out/file")).unwrap(), b"contents");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use holdfast_engine::keys::{self, Keyring, Token};
 use holdfast_engine::{Client, Http, Reader};
 use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::VaultId;
-use holdfast_protocol::api::{self, AddHost, GetKeyring};
+use holdfast_protocol::api::{self, AddHost, GetKeyring, ListKeyrings};
 use holdfast_protocol::records::check_name;
 
 use crate::context::Context;
@@ -186,8 +186,18 @@ impl<'a> Vault<'a> {
     }
 
     pub fn keyring(&self, admin: &Client) -> Result<Keyring> {
-        let sealed = admin.call(&GetKeyring {})?;
-        Ok(Keyring::open(&sealed, self.context.passphrase.get()?)?)
+        let (newest, passphrase) = (admin.call(&GetKeyring {})?, self.context.passphrase.get()?);
+        let refusal = match Keyring::open(&newest, passphrase) {
+            Ok(keyring) => return Ok(keyring),
+            Err(refusal) => refusal,
+        };
+        // Whoever can write to the bucket can plant a later keyring, which must not lock the owner out.
+        let older = admin.call(&ListKeyrings {})?.into_iter().filter(|sealed| sealed.serial < newest.serial);
+        let opened = older.rev().find_map(|sealed| Keyring::open(&sealed, passphrase).ok()).ok_or(refusal)?;
+        self.context
+            .report
+            .warn("the passphrase opens only an earlier keyring: it is out of date, or the newest is forged");
+        Ok(opened)
     }
 
     pub fn reader(&self) -> Result<Arc<Reader>> {

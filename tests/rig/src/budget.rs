@@ -30,7 +30,12 @@ struct Cloud {
 impl Transport for Cloud {
     fn call(&self, name: &str, body: &[u8]) -> Result<Vec<u8>, ApiError> {
         self.counted.count("api", 1);
-        self.control.call(VAULT, name, self.token.as_ref().map_or(Caller::Owner, |token| Caller::Bearer(token.reveal())), body)
+        self.control.call(
+            VAULT,
+            name,
+            self.token.as_ref().map_or(Caller::Owner, |token| Caller::Bearer(token.reveal())),
+            body,
+        )
     }
 
     fn put(&self, to: &Signed, parts: &[&[u8]]) -> Result<(), ApiError> {
@@ -65,7 +70,10 @@ impl Cloud {
 #[track_caller]
 fn assert_within(counts: &BTreeMap<&str, usize>, budget: &[(&str, usize)]) {
     let budget = BTreeMap::from_iter(budget.iter().copied());
-    assert!(counts["api"] > 0 && counts.iter().all(|(name, count)| count <= budget.get(name).unwrap_or(&0)), "{counts:?}");
+    assert!(
+        counts["api"] > 0 && counts.iter().all(|(name, count)| count <= budget.get(name).unwrap_or(&0)),
+        "{counts:?}"
+    );
 }
 
 fn add_files(folder: &Path, seeds: Range<u64>) {
@@ -93,7 +101,8 @@ fn requests_stay_within_their_budget() {
         counted.take();
         let mut files = Files::new(vec![Origin::new(&source).unwrap()]).unwrap();
         let options = backup::Options { cache: Some(scratch.path().join("cache")), ..Default::default() };
-        backup::backup(&cloud.client(Some(&token)), &Workers::inline(), &keyring.host_keys(), &mut files, &options).unwrap();
+        backup::backup(&cloud.client(Some(&token)), &Workers::inline(), &keyring.host_keys(), &mut files, &options)
+            .unwrap();
         counted.take()
     };
     add_files(&source, 0..1);
@@ -101,15 +110,27 @@ fn requests_stay_within_their_budget() {
 
     // 64 MiB of new data is about 450 chunks in 4 packs, besides a pack for the tree and one for the list.
     add_files(&source, 1..17);
-    let budget = [("api", 18), ("uploads", 6), ("s3_writes", 8), ("s3_reads", 14), ("table_reads", 120), ("table_writes", 20), ("index_writes", 512)];
+    let budget = [
+        ("api", 18),
+        ("uploads", 6),
+        ("s3_writes", 8),
+        ("s3_reads", 14),
+        ("table_reads", 120),
+        ("table_writes", 20),
+        ("index_writes", 512),
+    ];
     assert_within(&back_up(), &budget);
 
     // The folders above the source may have changed, which costs a pack for the tree and one for the list.
     let unchanged = back_up();
-    assert_within(&unchanged, &[("api", 4), ("uploads", 2), ("s3_writes", 4), ("s3_reads", 6), ("table_reads", 60), ("table_writes", 12)]);
+    assert_within(
+        &unchanged,
+        &[("api", 4), ("uploads", 2), ("s3_writes", 4), ("s3_reads", 6), ("table_reads", 60), ("table_writes", 12)],
+    );
 
     let reader = Reader::new(cloud.client(None), keyring.clone());
     let root = reader.root(&reader.client.snapshots().unwrap().pop().unwrap().snapshot).unwrap();
-    restore::restore(&reader, &Workers::inline(), &root, &scratch.path().join("target"), &restore::Options::default()).unwrap();
+    restore::restore(&reader, &Workers::inline(), &root, &scratch.path().join("target"), &restore::Options::default())
+        .unwrap();
     assert_within(&counted.take(), &[("api", 5), ("s3_reads", 20), ("table_reads", 20)]);
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use holdfast_control::ports::{
-    Batch, Catalog, ChunkIndex, Head, Lock, ObjectKey, Objects, Page, Ports, Result, Row, RowKey, Stored, Swap, Version,
-    Write,
+    Batch, Catalog, ChunkIndex, Head, Lock, ObjectKey, Objects, Page, Ports, Result, Row, RowKey, Stored, Swap,
+    Version, Write,
 };
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
@@ -89,7 +89,13 @@ impl Catalog for Counted {
         self.count("table_reads", 1).catalog.get_many(keys)
     }
 
-    fn query(&self, partition: &[u8], prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Page<(Vec<u8>, Row), Vec<u8>>> {
+    fn query(
+        &self,
+        partition: &[u8],
+        prefix: &[u8],
+        after: Option<&[u8]>,
+        limit: usize,
+    ) -> Result<Page<(Vec<u8>, Row), Vec<u8>>> {
         self.count("table_reads", 1).catalog.query(partition, prefix, after, limit)
     }
 

@@ -41,8 +41,14 @@ fn main() -> Result<()> {
     };
     let s3: SocketAddr = s3.parse()?;
     let endpoint = env::var("AWS_ENDPOINT_URL").context("AWS_ENDPOINT_URL")?;
-    ensure!(s3.ip().is_loopback() && endpoint == format!("http://{s3}"), "the store must be on loopback, and be the endpoint");
-    let link = Link::new(Duration::from_millis(round_trip.parse()?), Some(rate.parse::<f64>()? * 1e6 / 8.0).filter(|&rate| rate > 0.0));
+    ensure!(
+        s3.ip().is_loopback() && endpoint == format!("http://{s3}"),
+        "the store must be on loopback, and be the endpoint"
+    );
+    let link = Link::new(
+        Duration::from_millis(round_trip.parse()?),
+        Some(rate.parse::<f64>()? * 1e6 / 8.0).filter(|&rate| rate > 0.0),
+    );
     let far_s3 = link.reach(s3)?;
 
     let aws = Aws::load()?;

@@ -13,6 +13,9 @@ use crate::exit::Exit;
 use crate::parse;
 use crate::vault::{self, Vault};
 
+/// Eight times the stack's default time between renewals.
+const SHORTEST_RENEWED_LOCK: Seconds = Seconds::days(2);
+
 /// Create a vault, and enrol this machine in it
 #[derive(Default, clap::Args)]
 #[command(
@@ -111,6 +114,11 @@ fn place<'a>(context: &'a Context, settings: &Settings) -> Result<Vault<'a>> {
                  up to {days:.1} days after it was last needed, and the account pays for it until then"
             );
             context.terminal.note("note", notice);
+        }
+        if settings.lock < SHORTEST_RENEWED_LOCK {
+            let advice =
+                "a lock under 2 days can lapse between renewals; deploy with holdfast:renewEvery at an eighth of it";
+            context.terminal.note("warning", advice);
         }
         return Vault::open_at(context, api::vault_url(&stack.api, id).as_ref());
     }

@@ -41,6 +41,7 @@ impl Recent {
 }
 
 type Found = Vec<(ChunkId, Place)>;
+type Question = Task<Result<Found>>;
 
 /// Batches, and where the vault has those of their chunks that it has.
 pub(super) struct Answered {
@@ -52,7 +53,7 @@ pub(super) struct Lookups {
     run: Arc<Run>,
     gathered: Vec<Batch>,
     unknown: Vec<ChunkId>,
-    asked: VecDeque<(Vec<Batch>, Option<Task<Result<Found>>>)>,
+    asked: VecDeque<(Vec<Batch>, Option<Question>)>,
 }
 
 impl Lookups {
