@@ -9,10 +9,11 @@ from pathlib import Path
 from . import inputs, report
 from .compare import compare
 from .network import network
+from .reading import reading
 from .scale import Bench, scale
 from .tools import Holdfast, Tool, peers
 
-PARTS = [*inputs.DATASETS, "scale", "network"]
+PARTS = [*inputs.DATASETS, "reading", "scale", "network"]
 
 
 def arguments() -> argparse.Namespace:
@@ -46,6 +47,8 @@ def main() -> None:
             if args.chart:
                 args.chart.write_text(report.chart(results))
         bench = Bench(Path(disk), Path(scratch), rounds, 10 if args.quick else 1)
+        if "reading" in parts:
+            print(reading(bench, dataset("source")), flush=True)
         if "scale" in parts:
             print(scale(bench, dataset("source"), dataset("media")), flush=True)
         if "network" in parts:
