@@ -175,6 +175,8 @@ impl fuser::Filesystem for Filesystem {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
         // Lookups in one folder are merely slower without this.
         let _ = config.add_capabilities(InitFlags::FUSE_PARALLEL_DIROPS);
+        // Without this, every path through `latest` costs a request to read that link.
+        let _ = config.add_capabilities(InitFlags::FUSE_CACHE_SYMLINKS);
         let added = config.add_capabilities(InitFlags::FUSE_DO_READDIRPLUS);
         added.map_err(|_| io::Error::other("this kernel's FUSE lacks READDIRPLUS"))
     }
