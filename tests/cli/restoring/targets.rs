@@ -22,6 +22,12 @@ fn a_default_acl_and_a_set_gid_bit_on_the_target_leave_no_trace() {
 }
 
 #[test]
+fn a_folder_above_a_source_opens_to_no_more_people_than_before() {
+    run(r#"mkdir source/inner; chmod 700 source; setfacl -m u:4321:rwx source; holdfast backup source/inner -q
+        back out; [ "$(getfacl -cn out)" = "$(getfacl -cn source)" ]"#);
+}
+
+#[test]
 fn each_overwrite_mode_keeps_what_it_promises() {
     run(r#"for name in newer older sly; do echo saved >source/$name; done; touch -d @2000 source/*; holdfast backup source -q
         for mode in always if-changed if-newer never; do

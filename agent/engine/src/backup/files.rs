@@ -102,7 +102,8 @@ fn add(feed: &mut Feed, path: &TreePath, found: Found) -> Result<()> {
     let head = match found {
         Found::LeftOut(_) => return Ok(()),
         Found::Above(None) => Head { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } },
-        Found::Above(Some(stat)) | Found::Folder(stat, None) => head(&feed.run, &stat),
+        Found::Above(Some(stat)) => read::head_above(&feed.run, path, &stat),
+        Found::Folder(stat, None) => head(&feed.run, &stat),
         Found::Folder(stat, Some(dir)) => full_head(&feed.run, path, &stat, Subject::Open(dir.as_file())).0,
         Found::Other { dir, name, stat } if stat.kind == Kind::File => return add_file(feed, path, dir, name, stat),
         Found::Other { dir, name, mut stat } => {

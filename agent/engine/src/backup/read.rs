@@ -39,6 +39,14 @@ pub(super) fn head(run: &Run, stat: &Stat) -> Head {
     Head { kind: stat.kind.clone(), meta }
 }
 
+/// For a folder on the way to a source. Without its ACL, its mode would give the group all that the mask allows.
+pub(super) fn head_above(run: &Run, path: &TreePath, stat: &Stat) -> Head {
+    let (mut head, dir) = (head(run, stat), Dir::open_to_search(&platform::local_path(path)));
+    head.meta.xattrs = dir.and_then(|dir| platform::xattrs(Subject::Named(&dir, b"."))).unwrap_or_default();
+    head.meta.xattrs.retain(|xattr| xattr.name.starts_with(b"system.posix_acl_"));
+    head
+}
+
 /// Attributes that cannot be read are reported, and the rest is kept. The flag says whether all were read.
 pub(super) fn full_head(run: &Run, path: &TreePath, stat: &Stat, subject: Subject) -> (Head, bool) {
     let mut head = head(run, stat);

@@ -155,7 +155,7 @@ fn write_frame(run: &Run, fetched: Fetched, pieces: &[Piece]) {
 }
 
 fn close_folder(run: &Run, descent: &mut Descent, path: &TreePath, head: &Head) {
-    // A folder on the way to a source is stored without its attributes, so those that it has here must stay.
+    // A folder on the way to a source is stored with no attributes but its ACLs, so those that it has here must stay.
     let in_source = || run.root.paths.iter().any(|source| path.starts_with(&TreePath::from_slashes(&source.0)));
     let clear_others = run.target.may_have_attributes && in_source();
     match descent.folder(path) {
