@@ -28,6 +28,12 @@ fn a_folder_above_a_source_opens_to_no_more_people_than_before() {
 }
 
 #[test]
+fn a_stream_restored_in_place_leaves_its_folder_closed() {
+    run(r#"chmod 700 source; echo dump | holdfast backup --stdin --stdin-filename "$PWD/source/dump" -q
+        back source; [ -s source/dump ]; [ "$(stat -c %a source)" = 700 ]"#);
+}
+
+#[test]
 fn each_overwrite_mode_keeps_what_it_promises() {
     run(r#"for name in newer older sly; do echo saved >source/$name; done; touch -d @2000 source/*; holdfast backup source -q
         for mode in always if-changed if-newer never; do

@@ -1,5 +1,6 @@
 //! A stream, such as a database dump, saved as one file.
 
+use super::read::head_above;
 use super::{Feed, Input, Source};
 use crate::tree::{Head, Kind, Meta, Time, TreePath};
 use crate::{Result, platform};
@@ -22,7 +23,12 @@ impl Source for Stream {
         let mut folder = TreePath::root();
         for name in self.path.parent().names() {
             folder = folder.join(name);
-            feed.entry(folder.clone(), head(Kind::Folder, 0o755))?;
+            // A restore in place gives the real folder this owner and mode.
+            let above = match platform::stat_path(&platform::local_path(&folder)) {
+                Ok(stat) if stat.kind == Kind::Folder => head_above(&feed.run, &folder, &stat),
+                _ => head(Kind::Folder, 0o755),
+            };
+            feed.entry(folder.clone(), above)?;
         }
         feed.begin(self.path.clone(), head(Kind::File, 0o600), None)?;
         let reading = self.input.open(&feed.run).map_err(|cause| self.input.failure(&feed.run, cause))?;
