@@ -34,6 +34,16 @@ fn a_stream_restored_in_place_leaves_its_folder_closed() {
 }
 
 #[test]
+fn a_restore_in_place_keeps_a_link_on_the_way_to_a_source() {
+    run(r#"mkdir -p real/modules; echo saved >real/modules/file; ln -s ../real source/lib
+        holdfast backup source/lib/modules -q; rm real/modules/file
+        exits 3 back source; [ -L source/lib ]; [ ! -e real/modules/file ]
+        holdfast restore "latest:$PWD/source/lib" --target source/lib; [ -L source/lib ]; [ -s real/modules/file ]
+        cp -a source out; back out; [ ! -L out/lib ]; [ -s out/lib/modules/file ]"#)
+    .says("a symlink on the way to a source");
+}
+
+#[test]
 fn each_overwrite_mode_keeps_what_it_promises() {
     run(r#"for name in newer older sly; do echo saved >source/$name; done; touch -d @2000 source/*; holdfast backup source -q
         for mode in always if-changed if-newer never; do

@@ -14,8 +14,8 @@ use super::schedule::{Closing, Schedule, Stretch};
 use super::target::{Descent, Spot};
 use super::twins::Twins;
 use crate::Result;
-use crate::platform::Stat;
-use crate::tree::{Entry, Head, Key, Kind, TreePath};
+use crate::platform::{self, Dir, Stat};
+use crate::tree::{Cover, Entry, Head, Key, Kind, TreePath};
 
 /// The entries and chunks in a stretch. The first stretches are shorter, so that the workers start early.
 const STRETCH_ITEMS: std::ops::RangeInclusive<usize> = 4096..=32_768;
@@ -124,6 +124,12 @@ impl Planner {
             return Ok(None);
         }
         if head.kind == Kind::Folder {
+            if there.as_ref().is_some_and(|there| self.is_live_link_above_source(path, there)) {
+                return Err(io::Error::other(
+                    "it is a symlink on the way to a source, so nothing below it is restored; \
+                     put this path after the snapshot's colon, and give it as the target",
+                ));
+            }
             let empty = self.descent.make_folder(path, there.as_ref())?;
             self.folders.push(Folder { path: path.clone(), head: Some(head), twins: (!empty).then(Twins::default) });
             return Ok(None);
@@ -141,6 +147,15 @@ impl Planner {
         }
         let reuse = if searched { self.reuse(&file, entry, there)? } else { None };
         Ok(Some(Filling { file, reuse }))
+    }
+
+    /// A backup of `/lib/modules` stores `/lib` as a folder even where it is a link. Restored in place, that folder
+    /// would cut off all else that the link leads to.
+    fn is_live_link_above_source(&self, path: &TreePath, there: &Stat) -> bool {
+        let live = || Dir::open_to_search(&platform::local_path(&path.parent())).and_then(|dir| dir.stat(path.name()));
+        matches!(there.kind, Kind::Symlink(_))
+            && self.run.root.covers(path) == Some(Cover::Part)
+            && live().is_ok_and(|live| live.identity() == there.identity())
     }
 
     /// What the target has at `path`, and whether its folder could hold anything at all.
