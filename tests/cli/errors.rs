@@ -42,6 +42,7 @@ fn wrong_usage_exits_2() {
         "init --vault other --chunk-size 5000",
         "restore yesterday --target out",
         "restore latest:relative --target out",
+        "restore latest --target out --exclude ./config",
         "snapshots --before 03/04/2026",
         "snapshots --vault http://backups.example/v1/vaults/0011223344556677",
     ] {

@@ -95,6 +95,12 @@ impl Restore {
     }
 
     fn options(&self) -> Result<Options> {
+        // To `backup` these are places on this machine. Here they would match nothing, and so protect nothing.
+        let is_local =
+            |given: &&String| ["./", "~/"].into_iter().any(|start| given.trim_start_matches('!').starts_with(start));
+        if let Some(given) = self.include.iter().chain(&self.exclude).find(is_local) {
+            return Err(Exit::Usage.with(format!("for '{given}', give a name, or its absolute path in the snapshot")));
+        }
         let patterns = |given: &[String]| Patterns::new(given).map_err(|error| Exit::Usage.with(error.to_string()));
         Ok(Options {
             from: self.snap.path.clone(),
