@@ -56,6 +56,7 @@ fn options_that_would_do_nothing_are_refused() {
         "source --from-tar a.tar",
         "--from-tar a.tar --exclude-caches",
         "--job a source",
+        "source --name=",
     ] {
         machine.run(&format!("backup {line}")).exits(2);
     }

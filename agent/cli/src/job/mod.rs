@@ -164,6 +164,9 @@ impl Job {
         if let Some((option, _, (_, what))) = needs.into_iter().find(|(_, given, (met, _))| *given && !met) {
             return Err(format!("{dashes}{option} needs {what}"));
         }
+        if self.name.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            return Err(format!("{dashes}name must not be empty"));
+        }
         if self.stdin_filename.as_ref().is_some_and(|name| name.0.is_root()) {
             return Err(format!("{dashes}stdin-filename needs the name of a file"));
         }
