@@ -1,12 +1,14 @@
 //! Getting the passphrase, once, and only when a command needs it.
 
 use std::cell::OnceCell;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
 use zeroize::Zeroizing;
 
+use crate::exit::Exit;
 use crate::{platform, text};
 
 pub struct Passphrase {
@@ -64,11 +66,11 @@ fn run(command: &str) -> Result<Zeroizing<String>> {
 }
 
 fn prompt(question: &str) -> Result<Zeroizing<String>> {
-    let typed = crate::terminal::is_attended().then(|| rpassword::prompt_password(question).ok()).flatten();
-    match typed.map(Zeroizing::new) {
-        Some(typed) if typed.is_empty() => bail!("the passphrase must not be empty"),
-        Some(typed) => Ok(typed),
-        None => {
+    match crate::terminal::is_attended().then(|| rpassword::prompt_password(question).map(Zeroizing::new)) {
+        Some(Ok(typed)) if typed.is_empty() => bail!("the passphrase must not be empty"),
+        Some(Ok(typed)) => Ok(typed),
+        Some(Err(error)) if error.kind() == ErrorKind::Interrupted => Err(Exit::Interrupted.with("interrupted")),
+        _ => {
             bail!("this needs the passphrase: set HOLDFAST_PASSWORD, or give --password-file or --password-command")
         }
     }
