@@ -49,6 +49,7 @@ fn options_that_would_do_nothing_are_refused() {
     for line in [
         "--stdin source",
         "--stdin-from-command",
+        "--stdin-from-command pg_dump -n public shop",
         "--stdin --exclude a",
         "--stdin --stdin-filename ../a",
         "--stdin --stdin-filename /",

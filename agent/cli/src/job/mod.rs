@@ -126,7 +126,9 @@ impl Job {
     pub fn settled(mut self) -> Result<Self, String> {
         if self.stdin_from_command {
             self.command = std::mem::take(&mut self.sources);
-            if self.command.is_empty() {
+            // Before the dashes, an option of the command's, such as -n or --host, would be taken for one of ours.
+            let after_dashes = std::env::args_os().skip_while(|word| word.to_str() != Some("--")).skip(1).count();
+            if self.command.is_empty() || self.command.len() != after_dashes {
                 return Err("give the command after --, as in --stdin-from-command -- pg_dump shop".to_owned());
             }
         }
