@@ -213,7 +213,7 @@ fn the_catalog() {
 fn a_flipped_bit_in_the_chunk_index_misleads_no_backup() {
     let scene = Scene::new();
     let footer = Footer::from_tail(&fs::read(&packs(&scene.machine, PackKind::Data)[0]).unwrap()).unwrap();
-    let (catalog, chunk) = (scene.machine.path(CATALOG), footer.chunks[0].0[3]);
+    let (catalog, chunk) = (scene.machine.path(CATALOG), footer.chunks[0].0[0]);
     // What follows the id in its row is its place.
     for found in memchr::memmem::find_iter(&fs::read(&catalog).unwrap(), &chunk.0) {
         Harm::Flip(found + chunk.0.len()).apply(&catalog);

@@ -73,6 +73,26 @@ fn a_newer_format_is_named() {
 }
 
 #[test]
+fn a_backup_notices_deleted_packs_and_stores_them_again() {
+    let machine = saved();
+    fs::remove_dir_all(machine.path("vault/packs")).unwrap();
+    machine.run("backup source").exits(0).says("storing it again");
+    machine.assert_restores("latest");
+}
+
+#[test]
+fn a_folder_that_an_archive_only_implies_is_left_as_it_is() {
+    let machine = Machine::with_vault();
+    write(machine.path("source/shared/file"), "contents");
+    machine
+        .sh("tar -C source -cf archive.tar shared/file && rm source/shared/file && chmod 1770 source/shared")
+        .exits(0);
+    machine.run("backup --from-tar archive.tar").exits(0);
+    machine.run("restore latest --target source").exits(0);
+    machine.sh("cat source/shared/file && stat -c %a source/shared").exits(0).says("contents1770");
+}
+
+#[test]
 fn a_damaged_pack_gives_no_wrong_bytes() {
     let machine = saved();
     let largest =

@@ -8,7 +8,7 @@ use holdfast_protocol::{FrameRef, FrameSet, PackId, Timestamp, paths};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{PackRow, Parent};
-use crate::error::{Result, damaged};
+use crate::error::{Result, damaged, unless_damaged};
 use crate::store::Vault;
 
 /// With locks of a few seconds a pass may never be quick enough, and must end all the same.
@@ -45,7 +45,8 @@ impl Vault<'_> {
         budget: usize,
     ) -> Result<Covered> {
         let floor = self.commit_floor();
-        let parent = parent.filter(|parent| !self.locks() || parent.locked_until >= floor);
+        // Nothing keeps an unlocked pack from being deleted, so a folder's are all looked for each time.
+        let parent = parent.filter(|parent| self.locks() && parent.locked_until >= floor);
         let inherited: BTreeSet<_> = parent.iter().flat_map(|parent| &parent.segments).collect();
         let mut spent = 0;
         while let Some(segment) = segments.get(at.next) {
@@ -53,7 +54,8 @@ impl Vault<'_> {
                 Some(parent) if inherited.contains(segment) => at.note(parent.locked_until),
                 _ if spent >= budget.max(1) => return Ok(Covered::Partly(at)),
                 _ => {
-                    let mut frames = self.read_segment(segment)?;
+                    let mut frames = unless_damaged(self.read_segment(segment))?
+                        .or_else(|damage| self.quarantine_inherited(segment).and(Err(damage)))?;
                     frames.insert(segment.at);
                     // Reading a segment costs about as much as a batch of rows, however few packs it names.
                     spent += frames.packs().len().max(budget / 100);
@@ -81,18 +83,28 @@ impl Vault<'_> {
         if let Some(at) = frames.iter().find(|&at| row_of(at).is_none()) {
             return Err(lacking(at));
         }
-        if !self.locks() {
-            return Ok(None);
-        }
-        let extended = self.extend_packs(rows.clone(), floor)?;
-        if let Some(error) = extended.error {
-            return Err(error);
-        }
-        let unknown =
-            |at: &FrameRef| extended.missing.contains(&at.pack) && row_of(*at).is_some_and(|row| !row.quarantined);
+        let (missing, until) = if self.locks() {
+            let extended = self.extend_packs(rows.clone(), floor)?;
+            extended.error.map_or(Ok(()), Err)?;
+            (Vec::from_iter(extended.missing), extended.until.into_values().min())
+        } else {
+            let gone = self.each(&Vec::from_iter(&rows), |&(&id, row)| {
+                let head = self.head(&row.path(id), Some(&row.object.version))?;
+                Ok(head.is_none_or(|head| head.length < row.length).then_some(id))
+            })?;
+            (gone.into_iter().flatten().collect(), None)
+        };
+        let missing = BTreeSet::from_iter(missing);
+        let unknown = |at: &FrameRef| missing.contains(&at.pack) && row_of(*at).is_some_and(|row| !row.quarantined);
         let lost: FrameSet = frames.iter().filter(unknown).collect();
         self.quarantine_found(&lost)?;
-        lost.iter().next().map_or(Ok(extended.until.into_values().min()), |at| Err(lacking(at)))
+        lost.iter().next().map_or(Ok(until), |at| Err(lacking(at)))
+    }
+
+    /// Keeps the next backup from inheriting a segment that cannot be read, if the vault has such a frame at all.
+    fn quarantine_inherited(&self, segment: &SegmentRef) -> Result<()> {
+        let known = self.get::<PackRow>(&segment.at.pack)?.is_some_and(|row| row.frame(segment.at.frame).is_some());
+        if known && !self.locks() { self.quarantine_found(&FrameSet::from_iter([segment.at])) } else { Ok(()) }
     }
 }
 

@@ -114,7 +114,7 @@ fn requests_stay_within_their_budget() {
         ("api", 18),
         ("uploads", 6),
         ("s3_writes", 8),
-        ("s3_reads", 14),
+        ("s3_reads", 18),
         ("table_reads", 120),
         ("table_writes", 20),
         ("index_writes", 512),

@@ -67,6 +67,7 @@ impl Restore {
         let options = self.options()?;
         let vault = Vault::open(context)?;
         let history = History::open(&vault)?;
+        context.stop_gently()?;
         let (snapshot, root) = history.pick(&self.snap, &self.filter)?;
         let (reader, stats) = (history.reader.clone(), &snapshot.contents.stats);
         if stats.missed > 0 {
@@ -76,7 +77,6 @@ impl Restore {
             return self.preview(context, &reader, &root, &options);
         }
 
-        context.stop_gently()?;
         let (started, progress) = (Instant::now(), context.terminal.progress(&context.report));
         if let Some(set_total) = progress.as_ref().map(|progress| progress.total_setter()) {
             if options.from.is_root() && options.include.is_empty() && options.exclude.is_empty() {

@@ -8,7 +8,7 @@ use super::read::{self, SMALL_FILE_BYTES, SmallFile, full_head, head, report_fai
 use super::walk::{Found, Walk};
 use super::{Feed, Reused, Rules, Source};
 use crate::platform::{self, Dir, Stat, Subject};
-use crate::tree::{Head, Kind, Meta, TreePath};
+use crate::tree::{Head, Kind, TreePath};
 use crate::{Error, Result};
 
 /// A path that was asked for.
@@ -101,7 +101,7 @@ impl Source for Files {
 fn add(feed: &mut Feed, path: &TreePath, found: Found) -> Result<()> {
     let head = match found {
         Found::LeftOut(_) => return Ok(()),
-        Found::Above(None) => Head { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } },
+        Found::Above(None) => Head::placeholder(),
         Found::Above(Some(stat)) => read::head_above(&feed.run, path, &stat),
         Found::Folder(stat, None) => head(&feed.run, &stat),
         Found::Folder(stat, Some(dir)) => full_head(&feed.run, path, &stat, Subject::Open(dir.as_file())).0,

@@ -52,6 +52,8 @@ use crate::{Client, Error, Report, Result, Workers, platform};
 
 /// How many leases one backup may use up: about a year's worth at the default length.
 const MAX_LEASES: usize = 52;
+/// One for a lost frame list, and the others for the packs that it and the index named.
+const MAX_REPAIRS: usize = 3;
 
 /// What a backup saves.
 pub trait Source: Send {
@@ -136,7 +138,7 @@ pub fn backup(
 ) -> Result<Saved> {
     check_tags(&options.tags).map_err(Error::Refused)?;
     platform::raise_open_file_limit();
-    let mut leases = 1;
+    let (mut leases, mut repairs) = (1, 0);
     loop {
         match attempt(client, workers, keys, source, options) {
             // The cache and the checkpoints carry what was done over to the next lease.
@@ -144,6 +146,12 @@ pub fn backup(
                 client.report.warn("the backup outlasted its lease, and goes on under a new one");
                 client.report.tally.rewind();
                 leases += 1;
+            }
+            // The commit has quarantined what it found missing, so the next try stores that again.
+            Err(error) if error.code() == Some(ErrorCode::Damaged) && source.can_repeat() && repairs < MAX_REPAIRS => {
+                client.report.warn(format!("{error}; storing it again"));
+                client.report.tally.rewind();
+                repairs += 1;
             }
             result => return result,
         }

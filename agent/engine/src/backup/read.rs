@@ -18,6 +18,7 @@ use crate::{Report, Result};
 /// Up to this size a file is read whole by a worker.
 pub(super) const SMALL_FILE_BYTES: u64 = 2 << 20;
 const ATTEMPTS: usize = 3;
+const SHORT: &str = "it ended before the size that it claims, so what is stored may be cut short";
 const CHANGING: &str = "it kept changing while it was read, so what is stored may be inconsistent";
 
 /// The longest tick of a kernel's clock, and of a file system that keeps hundredths of a second at best.
@@ -117,6 +118,10 @@ impl SmallFile {
             run.report().tally.read_bytes.add(read as u64);
             let (head, complete) = full_head(run, &self.path, &self.stat, Subject::Open(&file));
             let after = still_a_file(&file)?;
+            if after.stamp == self.stat.stamp && (read as u64) < after.stamp.size {
+                run.report().miss(&self.path, SHORT);
+                return Ok((head, None));
+            }
             if after.stamp == self.stat.stamp {
                 return Ok((head, stamp.filter(|_| complete)));
             }
@@ -145,11 +150,12 @@ pub(super) fn large_file(
             let (head, complete) = full_head(&feed.run, path, &stat, Subject::Open(file));
             feed.begin(path.clone(), head, stamp.filter(|_| complete))?;
         }
-        match contents(feed, file, &stat, resume.take().unwrap_or(0))?.and_then(|()| still_a_file(file)) {
-            Ok(after) if after.stamp == stat.stamp => break,
-            Ok(after) if attempt < ATTEMPTS && feed.discard()? => stat = after,
-            Ok(_) => {
-                feed.report().miss(path, CHANGING);
+        let read = contents(feed, file, &stat, resume.take().unwrap_or(0))?;
+        match read.and_then(|whole| Ok((whole, still_a_file(file)?))) {
+            Ok((true, after)) if after.stamp == stat.stamp => break,
+            Ok((_, after)) if after.stamp != stat.stamp && attempt < ATTEMPTS && feed.discard()? => stat = after,
+            Ok((_, after)) => {
+                feed.report().miss(path, if after.stamp == stat.stamp { SHORT } else { CHANGING });
                 return feed.end_early();
             }
             Err(error) => return give_up(feed, path, &error),
@@ -168,7 +174,8 @@ pub(super) fn give_up(feed: &mut Feed, path: &TreePath, error: &io::Error) -> Re
     feed.end_early()
 }
 
-fn contents(feed: &mut Feed, mut file: &File, stat: &Stat, mut offset: u64) -> Result<io::Result<()>> {
+/// Returns whether the file was as long as `stat` says.
+fn contents(feed: &mut Feed, mut file: &File, stat: &Stat, mut offset: u64) -> Result<io::Result<bool>> {
     let size = stat.stamp.size;
     while offset < size {
         let data =
@@ -181,9 +188,8 @@ fn contents(feed: &mut Feed, mut file: &File, stat: &Stat, mut offset: u64) -> R
         }
         match feed.contents(file.take(data.end - data.start))? {
             Ok(read) if read == data.end - data.start => offset = data.end,
-            // Either it shrank, which its stamp will show, or it is a file whose size is only a guess.
-            result => return Ok(result.map(drop)),
+            result => return Ok(result.map(|_| false)),
         }
     }
-    Ok(Ok(()))
+    Ok(Ok(true))
 }

@@ -7,7 +7,7 @@ use std::io;
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::tree::{Entry, Head, Kind, Meta, TreePath};
+use crate::tree::{Entry, Head, Kind, TreePath};
 use crate::{Error, Report, Result};
 
 /// A `file` has one or more parts and any number of names.
@@ -109,7 +109,7 @@ impl Sorter {
 fn missing_folders<'a>(last: &'a TreePath, path: &'a TreePath) -> impl Iterator<Item = Entry> + 'a {
     let shared = last.names().zip(path.names()).take_while(|(a, b)| a == b).count();
     (shared + 1..path.names().count()).map(|depth| {
-        let head = Head { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } };
+        let head = Head::placeholder();
         Entry::new(TreePath::from_names(path.names().take(depth)), head)
     })
 }

@@ -18,19 +18,19 @@ impl Source for Stream {
 
     fn feed(&mut self, feed: &mut Feed) -> Result<()> {
         let ((uid, gid), owners) = (platform::own_ids(), &feed.run.owners);
-        let meta = Meta { uid, gid, user: owners.user(uid), group: owners.group(gid), ..Meta::default() };
-        let head = |kind, mode| Head { kind, meta: Meta { mode, mtime: Time::now(), ..meta.clone() } };
+        let (user, group) = (owners.user(uid), owners.group(gid));
+        let meta = Meta { mode: 0o600, uid, gid, user, group, mtime: Time::now(), ..Meta::default() };
         let mut folder = TreePath::root();
         for name in self.path.parent().names() {
             folder = folder.join(name);
             // A restore in place gives the real folder this owner and mode.
             let above = match platform::stat_path(&platform::local_path(&folder)) {
                 Ok(stat) if stat.kind == Kind::Folder => head_above(&feed.run, &folder, &stat),
-                _ => head(Kind::Folder, 0o755),
+                _ => Head::placeholder(),
             };
             feed.entry(folder.clone(), above)?;
         }
-        feed.begin(self.path.clone(), head(Kind::File, 0o600), None)?;
+        feed.begin(self.path.clone(), Head { kind: Kind::File, meta }, None)?;
         let reading = self.input.open(&feed.run).map_err(|cause| self.input.failure(&feed.run, cause))?;
         match feed.contents(reading)?.map_err(|cause| self.input.failure(&feed.run, cause))? {
             0 => self.input.refuse_empty(),

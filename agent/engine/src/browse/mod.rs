@@ -18,7 +18,7 @@ pub use find::{Query, Version, find};
 use frames::Frames;
 pub use items::{Item, Items, Link};
 
-use crate::tree::{ChunkRef, Head, Kind, Lost, Meta, TreePath};
+use crate::tree::{ChunkRef, Head, Lost, TreePath};
 use crate::{Error, Reader, Report, Result, Workers};
 
 #[derive(Clone)]
@@ -58,7 +58,7 @@ impl Tree {
     /// `None` if the snapshot has no such path. Symlinks are not followed.
     pub fn stat(&self, path: &TreePath) -> Result<Option<Item>> {
         if path.is_root() {
-            let head = Head { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } };
+            let head = Head::placeholder();
             return Ok(Some(Item::bare(TreePath::root(), head)));
         }
         let first = self.walk(path)?.next().transpose().map_err(|Lost { error, .. }| about(path, error))?;

@@ -111,7 +111,7 @@ impl Planner {
     fn add_path(&mut self, entry: &Entry, head: Head) -> io::Result<Option<Filling>> {
         let path = &entry.key.path;
         if let Some(top) = self.folders.first_mut().filter(|top| top.path == *path && head.kind == Kind::Folder) {
-            top.head = Some(head);
+            top.head = Some(head).filter(|head| self.run.target.was_empty || *head != Head::placeholder());
             let root = &self.run.target.root;
             root.unlock_folder(b".", &root.stat(b".")?)?;
             return Ok(None);
@@ -131,7 +131,9 @@ impl Planner {
                 ));
             }
             let empty = self.descent.make_folder(path, there.as_ref())?;
-            self.folders.push(Folder { path: path.clone(), head: Some(head), twins: (!empty).then(Twins::default) });
+            let existed = there.is_some_and(|there| there.kind == Kind::Folder);
+            let head = Some(head).filter(|head| !existed || *head != Head::placeholder());
+            self.folders.push(Folder { path: path.clone(), head, twins: (!empty).then(Twins::default) });
             return Ok(None);
         }
         let (spot, link) = (if there.is_some() { Spot::Taken } else { Spot::Free }, self.link_key(entry, &head));

@@ -72,6 +72,13 @@ pub struct Head {
     pub meta: Meta,
 }
 
+impl Head {
+    /// A folder that a path implies, and of which nothing is known. A restore leaves an existing one as it is.
+    pub fn placeholder() -> Self {
+        Self { kind: Kind::Folder, meta: Meta { mode: 0o755, ..Meta::default() } }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     File,

@@ -111,7 +111,8 @@ impl Control {
             drive("start", &mut state)?;
             while let Some(key) = drive("plan", &mut state)?["shards"]["key"].as_str() {
                 let store = self.store(VaultId::default());
-                let items = store.retry(|| self.ports.scratch.get(key)).about(key)?;
+                // This read is in no step, so it needs a step's retries around a call's.
+                let items = store.retry(|| store.retry(|| self.ports.scratch.get(key))).about(key)?;
                 for mut item in
                     serde_json::from_slice::<Vec<Value>>(&items).map_err(|error| failed(error.to_string()))?
                 {
