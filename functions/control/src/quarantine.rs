@@ -1,5 +1,7 @@
 //! Frames that are kept but never offered.
 
+use std::collections::BTreeSet;
+
 use holdfast_protocol::{FrameRef, FrameSet, PackId};
 
 use crate::catalog::{PackRow, QuarantineRow, Tx};
@@ -39,6 +41,10 @@ impl QuarantineRow {
         for row in &mut pack.frames {
             row.quarantined = self.found.contains(&row.frame.number) || self.reported.contains(&row.frame.number);
         }
+    }
+
+    pub fn release(&mut self, frames: &BTreeSet<u16>) {
+        (self.found, self.reported) = (&self.found - frames, &self.reported - frames);
     }
 
     pub fn frames(&self, pack: PackId) -> impl Iterator<Item = FrameRef> + '_ {

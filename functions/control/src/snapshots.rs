@@ -81,6 +81,11 @@ impl Tx<'_> {
 }
 
 impl Vault<'_> {
+    /// For a snapshot that was read earlier: if it has gone since, what it needed is not damaged for being gone too.
+    pub fn is_expunged(&self, snapshot: &SnapshotRef) -> Result<bool> {
+        Ok(self.get::<SnapshotRow>(snapshot)?.is_none())
+    }
+
     /// Lets `event` befall those of `snapshots` that `qualifies` picks, in as many transactions as that takes, and
     /// returns them. `qualifies` may fence the transaction.
     pub fn befall_each(

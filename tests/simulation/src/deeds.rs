@@ -12,6 +12,10 @@ use crate::faults::INJECTED;
 use crate::plot::Deed;
 use crate::rig::{self, Line};
 
+/// What may befall a step that slept for days. The last is right too: its marks are stale, so it cannot tell damage
+/// from collection, and must claim neither damage nor success.
+const OVERSLEPT: [&str; 3] = ["the lock ends in the past", "this vault has no run", "may have collected snapshots"];
+
 pub enum Outcome {
     Saved(SnapshotId),
     Ran(Box<Run>),
@@ -60,6 +64,5 @@ pub fn is_excused(message: &str, days_went_by: bool) -> bool {
     [INJECTED, "too busy", "a later run has taken over", "the run has ended"]
         .iter()
         .any(|cause| message.contains(cause))
-        || days_went_by
-            && ["the lock ends in the past", "this vault has no run"].iter().any(|cause| message.contains(cause))
+        || days_went_by && OVERSLEPT.iter().any(|cause| message.contains(cause))
 }

@@ -105,7 +105,7 @@ fn outline(rng: &mut Rng) -> Vec<Beat> {
     let unused = &[by(first, files, None), FORGET, AGE][..];
     let condemned = &[unused, &[by((host + 1) % HOSTS, files, Some(AFTER_LOOKUP)), COLLECT, OLDEST]].concat()[..];
     let inherited = &[unused, &[held, COLLECT, OLDEST, FORGET]].concat()[..];
-    let (opening, race): (_, &[Beat]) = match rng.u8(..13) {
+    let (opening, race): (_, &[Beat]) = match rng.u8(..15) {
         0 => (unused, &[COLLECT, run(BEFORE_CHANGE), done, OLDEST]),
         1 => (unused, &[held, COLLECT, COLLECT, OLDEST]),
         2 => (unused, &[backup(BEFORE_LEASE), COLLECT, COLLECT, OLDEST]),
@@ -117,6 +117,15 @@ fn outline(rng: &mut Rng) -> Vec<Beat> {
         8 => (inherited, &[run(AFTER_LEASES), AGE, held, Beat::Echo { back: 0 }, OLDEST, OLDEST]),
         9 => (condemned, &[run(MARKING_FAILS), run(MARKING_FAILS)]),
         10 => (condemned, &[FORGET, Beat::Pass(3), Beat::Start(Deed::Undelete, None), AGE, COLLECT, COLLECT]),
+        11 => {
+            let stop = Stop { skip: rng.u32(10..25), ..Stop::at("") };
+            (unused, &[Beat::Start(Deed::Undelete, Some(stop)), COLLECT, COLLECT, OLDEST])
+        }
+        12 => {
+            let reader = [Deed::Run(Task::Renew), Deed::Run(Task::Verify { read_all: true }), MAINTAIN][rng.usize(..3)];
+            let stop = Stop { after: "query s", skip: rng.u32(..150), ..Stop::at("") };
+            (&unused[..1], &[Beat::Start(reader, Some(stop)), FORGET, AGE, done, COLLECT, COLLECT, OLDEST])
+        }
         _ => {
             let (few, stop) = (by(host, Files(files.0 & rng.u8(..)), None), rng.usize(6..RUN_STOPS.len()));
             (

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use holdfast_protocol::api::{
-    Done, Forget, GetPolicy, Hold, MAX_NAMED_SNAPSHOTS, PolicyInForce, Preview, PreviewPolicy, SetPolicy, SnapshotRef,
-    Undelete, Undeleted,
+    ApiError, Done, ErrorCode, Forget, GetPolicy, Hold, MAX_NAMED_SNAPSHOTS, PolicyInForce, Preview, PreviewPolicy,
+    SetPolicy, SnapshotRef, Undelete, Undeleted,
 };
 use holdfast_protocol::log::Event;
 use holdfast_protocol::policy::Policy;
@@ -99,9 +99,20 @@ pub fn hold(vault: &Vault, who: &TokenRow, Hold { snapshots, held }: Hold) -> Re
     Ok(Done {})
 }
 
-/// The trash is marked like the list, so all that the snapshot needs is still there. Only its locks have run down.
+fn gone(snapshot: SnapshotRef) -> ApiError {
+    not_found(format_args!("snapshot {}, in the trash or out of it", snapshot.id))
+}
+
 pub fn undelete(vault: &Vault, who: &TokenRow, Undelete { snapshot }: Undelete) -> Result<Undeleted> {
-    let gone = || not_found(format_args!("snapshot {}, in the trash or out of it", snapshot.id));
+    match relist(vault, who, snapshot) {
+        Err(error) if error.code == ErrorCode::Damaged && vault.is_expunged(&snapshot)? => Err(gone(snapshot)),
+        other => other,
+    }
+}
+
+/// The trash is marked like the list, so all that the snapshot needs is still there. Only its locks have run down.
+fn relist(vault: &Vault, who: &TokenRow, snapshot: SnapshotRef) -> Result<Undeleted> {
+    let gone = || gone(snapshot);
     let row = vault.get::<SnapshotRow>(&snapshot)?.ok_or_else(gone)?;
     if row.is_listed() {
         return vault.flush().map(|()| Undeleted { done: true });

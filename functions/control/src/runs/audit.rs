@@ -2,7 +2,9 @@
 //!
 //! A record's row is always written first. So a sound record with no row means that the catalog was rolled back.
 
-use holdfast_protocol::paths;
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::log::{Entry, Event};
+use holdfast_protocol::{SnapshotId, paths};
 
 use super::report::Notes;
 use super::shard::{Cursor, Outcome, Pass};
@@ -33,13 +35,31 @@ impl Pass<'_> {
             let named: Vec<_> =
                 page.iter().filter_map(|versions| Some((paths::parse_snapshot(&versions.name)?, versions))).collect();
             let known = self.get_many::<ClaimRow>(named.iter().map(|(id, _)| *id))?;
-            for (_, versions) in named.iter().filter(|(id, _)| !known.contains_key(id)) {
-                if !out.failed && self.oldest_snapshot(versions)?.is_some() {
+            for (id, versions) in named.iter().filter(|(id, _)| !known.contains_key(id)) {
+                if !out.failed && self.oldest_snapshot(versions)?.is_some() && !self.retire_again(*id)? {
                     behind(out, &versions.name);
                 }
             }
             Ok(())
         })?;
         Ok(more && !out.failed)
+    }
+
+    /// A commit that slept for longer than claims are kept, as on a suspended laptop, writes its record after it was
+    /// discarded. The catalog's log still knows of that. Returns whether it does.
+    fn retire_again(&self, id: SnapshotId) -> Result<bool> {
+        let mut expunged = false;
+        self.scan::<CopyRow>(&[], paths::LOG.as_bytes(), |_, copy| {
+            if let Ok(Entry { event: Event::Expunged { snapshots }, .. }) = Entry::from_bytes(&copy.bytes.0) {
+                expunged |= snapshots.iter().any(|snapshot| snapshot.id == id);
+            }
+        })?;
+        if expunged && !self.is_dry() {
+            self.fenced(|tx| {
+                tx.put(&id, &ClaimRow { retired: Some(self.now()), deleted: false });
+                Ok(())
+            })?;
+        }
+        Ok(expunged)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_protocol::api::Totals;
-use holdfast_protocol::{PackId, PackKind};
+use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind};
 
 use super::report::Notes;
 use super::scan::{InUse, PackShard};
@@ -32,7 +32,7 @@ impl Pass<'_> {
     pub(super) fn collect(&self, shard: &PackShard, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
         let in_use = self.in_use(shard, at)?;
         if at.marks.is_none() {
-            self.forget_lost_packs(shard, &in_use)?;
+            self.forget_lost_frames(shard, &in_use)?;
         }
         let cost = |_, row: &PackRow| match row
             .frames
@@ -124,11 +124,7 @@ impl Pass<'_> {
                 for (id, _, swept) in batch {
                     let Some(mut row) = tx.get::<PackRow>(id)? else { continue };
                     if row.frames.iter().any(|frame| frame.quarantined) {
-                        tx.quarantine(*id, |row| {
-                            [&mut row.found, &mut row.reported]
-                                .into_iter()
-                                .for_each(|set| set.retain(|frame| !swept.contains(frame)))
-                        })?;
+                        tx.quarantine(*id, |row| row.release(swept))?;
                     }
                     for frame in row.frames.iter_mut().filter(|frame| swept.contains(&frame.frame.number)) {
                         (frame.life, frame.quarantined) = (Life::Unindexed, false);
@@ -172,12 +168,28 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Ends the quarantine of packs that the catalog lacks, once nothing needs them.
-    fn forget_lost_packs(&self, shard: &PackShard, in_use: &InUse) -> Result<()> {
-        let mut packs = Vec::new();
-        self.scan::<QuarantineRow>(&[], &[], |(pack,), _| packs.push(pack))?;
-        packs.retain(|&pack| shard.partitions.contains(&partition_of(pack)) && !in_use.needs_pack(pack));
-        let rows = self.get_many::<PackRow>(packs.iter().copied())?;
-        self.remove::<QuarantineRow>(packs.into_iter().filter(|pack| !rows.contains_key(pack)).map(|pack| (pack,)))
+    /// Ends the quarantine of frames that the catalog lacks, once nothing needs their pack or, if it has a row, them.
+    fn forget_lost_frames(&self, shard: &PackShard, in_use: &InUse) -> Result<()> {
+        let mut quarantined = Vec::new();
+        self.scan::<QuarantineRow>(&[], &[], |(pack,), row| {
+            quarantined.extend(shard.partitions.contains(&partition_of(pack)).then_some((pack, row)))
+        })?;
+        for batch in quarantined.chunks(PACKS_PER_WRITE) {
+            let rows = self.get_many::<PackRow>(batch.iter().map(|(pack, _)| *pack))?;
+            let is_forgotten = |at: &FrameRef| match rows.get(&at.pack) {
+                Some(row) => row.frame(at.frame).is_none() && !in_use.is_needed(at.pack, at.frame),
+                None => !in_use.needs_pack(at.pack),
+            };
+            let frames: FrameSet =
+                batch.iter().flat_map(|(pack, row)| row.frames(*pack)).filter(is_forgotten).collect();
+            if !frames.is_empty() {
+                self.fenced(|tx| {
+                    frames.packs().try_for_each(|pack| {
+                        tx.quarantine(pack, |row| row.release(&frames.frames_in(pack).collect())).map(drop)
+                    })
+                })?;
+            }
+        }
+        Ok(())
     }
 }

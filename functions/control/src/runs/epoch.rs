@@ -3,7 +3,8 @@
 use holdfast_protocol::RunId;
 use holdfast_protocol::api::RunStatus;
 
-use super::shard::Pass;
+use super::report::Notes;
+use super::shard::{Outcome, Pass};
 use crate::catalog::{RunRow, Tx, VaultRow};
 use crate::error::{Result, conflict};
 use crate::store::{Store, Vault};
@@ -28,6 +29,12 @@ impl<'a> Store<'a> {
         vault.flush_log()?;
         vault.clear_tickets()?;
         Ok(vault)
+    }
+}
+
+impl VaultRow {
+    pub(super) fn is_marking(&self) -> bool {
+        self.maintainer.is_some_and(|(_, marking)| marking)
     }
 }
 
@@ -60,6 +67,24 @@ impl Pass<'_> {
     /// Rule 4: only the start of a run expunges. Once it has begun to read the leases, not even a late worker may.
     pub fn expunge_first(&self, tx: &mut Tx) -> Result<bool> {
         Ok(self.fence(tx)?.maintainer.is_some_and(|(_, marking)| !marking))
+    }
+
+    /// Call it after finding a marked frame gone. That is damage, unless the snapshots that needed it may have been
+    /// collected since the run read them. Then the run cannot tell, and fails.
+    pub fn loss_is_damage(&self, out: &mut Outcome) -> Result<bool> {
+        if self.recovers() || self.maintains() && !self.is_dry() {
+            return self.fenced(|_| Ok(true));
+        }
+        // Only a dry run marks from the trash. A listed snapshot must first spend a lock period there.
+        let too_soon = !self.is_dry() && self.now() < self.context.started + self.settings().lock;
+        let vault = self.update(|tx| tx.vault())?;
+        if too_soon || (vault.epoch, vault.is_marking()) == (self.context.epoch, self.context.marking) {
+            return Ok(true);
+        }
+        out.report.fail("`maintain` may have collected snapshots since this run read them; run it again");
+        out.doubt = true;
+        out.failed |= self.is_dry();
+        Ok(false)
     }
 
     /// Ends the part of the run that may expunge.

@@ -25,23 +25,23 @@ impl Pass<'_> {
     pub(super) fn mark(&self, segments: Digest, trash: bool, out: &mut Outcome) -> Result<()> {
         let segments: Vec<SegmentRef> = self.stash().get(segments)?;
         let mut frames: FrameSet = segments.iter().map(|segment| segment.at).collect();
-        let mut unreadable = FrameSet::default();
+        let mut errors = Vec::new();
         for batch in segments.chunks(AT_ONCE) {
             for (segment, read) in
                 batch.iter().zip(self.each(batch, |segment| unless_damaged(self.read_segment(segment)))?)
             {
                 match read {
                     Ok(named) => frames.merge(&named),
-                    Err(error) => {
-                        out.report.damaged_object(error);
-                        unreadable.insert(segment.at);
-                    }
+                    Err(error) => errors.push((segment.at, error)),
                 }
             }
         }
-        out.doubt = !unreadable.is_empty();
-        if !self.maintains() {
-            self.quarantine_found(&unreadable)?;
+        out.doubt = !errors.is_empty();
+        if out.doubt && self.loss_is_damage(out)? {
+            if !self.maintains() {
+                self.quarantine_found(&errors.iter().map(|(at, _)| *at).collect())?;
+            }
+            errors.into_iter().for_each(|(_, error)| out.report.damaged_object(error));
         }
         let marks = |frames| {
             if trash {

@@ -82,9 +82,12 @@ impl Pass<'_> {
                 let extended = self.extend_packs(page.rows, self.floor())?;
                 out.report.totals.locks_extended += extended.count;
                 out.doubt |= go_on(extended.error.map_or(Ok(()), Err), out)?.is_none();
+                let mut missing = FrameSet::default();
                 for pack in extended.missing {
-                    page.lost.extend(in_use.marks.needed.frames_in(pack).map(|frame| FrameRef { pack, frame }));
+                    missing.extend(in_use.marks.needed.frames_in(pack).map(|frame| FrameRef { pack, frame }));
                 }
+                self.confirm_lost(&mut missing, out)?;
+                page.lost.merge(&missing);
             }
             out.report.totals.damaged_frames += page.lost.iter().count() as u64;
             unlocked.merge(&page.lost);
@@ -139,6 +142,9 @@ impl Pass<'_> {
             };
             let mut changes = Vec::new();
             for ((key, row), record) in rows.iter().zip(self.each(rows, extend)?) {
+                if record.is_err() && self.is_expunged(key)? {
+                    continue;
+                }
                 let record = go_on(record, out)?;
                 let whole = record.is_some() && !doubt && affected.count(self, row)? == 0;
                 let until = if whole { row.locked_until.max(self.floor()) } else { row.locked_until };

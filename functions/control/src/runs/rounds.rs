@@ -72,7 +72,7 @@ pub struct VaultRun {
 impl VaultRun {
     pub fn new(vault: VaultId, run: RunId, task: Task, started: Timestamp) -> Self {
         Self {
-            context: Context { vault, run, task, started, incarnation: 0, epoch: 0, pack_shards: 1 },
+            context: Context { vault, run, task, started, incarnation: 0, epoch: 0, marking: false, pack_shards: 1 },
             lock: Seconds(0),
             report: Report::default(),
             stopped: false,
@@ -124,6 +124,7 @@ impl VaultRun {
             _ => store.open()?,
         };
         (self.context.incarnation, self.context.epoch) = (vault.row.incarnation, vault.row.epoch);
+        self.context.marking = vault.row.is_marking();
         self.context.pack_shards = vault.count_pack_shards()?;
         self.lock = vault.settings().lock;
         self.stopped = task == Task::Renew && !vault.locks();

@@ -98,6 +98,14 @@ impl Pass<'_> {
         row.chunks as f64 / self.options.chunks_per_step.max(1) as f64
     }
 
+    /// Empties `lost` if its frames may have been collected in good order.
+    pub fn confirm_lost(&self, lost: &mut FrameSet, out: &mut Outcome) -> Result<()> {
+        if !lost.is_empty() && !self.loss_is_damage(out)? {
+            *lost = FrameSet::default();
+        }
+        Ok(())
+    }
+
     /// Shows `visit` a step's share of the shard, and returns whether any is left. `cost` says what part of a step a
     /// pack will take, beyond being read.
     pub fn scan_packs(
@@ -131,6 +139,7 @@ impl Pass<'_> {
                     out.report.totals.packs += page.rows.len() as u64;
                     out.report.totals.pack_bytes += page.rows.values().map(|row| row.length).sum::<u64>();
                 }
+                self.confirm_lost(&mut page.lost, out)?;
                 visit(std::mem::take(&mut page), out)?;
             }
         }

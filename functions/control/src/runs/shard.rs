@@ -26,6 +26,8 @@ pub struct Context {
     pub started: Timestamp,
     pub incarnation: u64,
     pub epoch: u64,
+    /// Whether that epoch's run of `maintain` had done its expunging when this run began.
+    pub marking: bool,
     pub pack_shards: usize,
 }
 

@@ -162,8 +162,11 @@ impl Pass<'_> {
                 })
             })?;
             for ((snapshot, row), finding) in rows.iter().zip(findings) {
-                self.tell(finding, true, out);
                 let frames = affected.count(self, row)?;
+                if (finding.flaw.is_some() || frames > 0) && self.is_expunged(snapshot)? {
+                    continue;
+                }
+                self.tell(finding, true, out);
                 out.report.totals.damaged_snapshots += u64::from(frames > 0);
                 extend(
                     &mut out.report.damaged_snapshots,

@@ -237,6 +237,15 @@ impl Execution<'_> {
         shards.iter().for_each(|shard| drop(self.rig.steps(&format!("{}.work", self.workflow), shard.clone())));
     }
 
+    /// A shard that fails leaves no outcome.
+    pub fn work_or_skip(&self, shards: &[Value]) {
+        let step = |state| self.rig.control.step(&format!("{}.work", self.workflow), state).ok();
+        for shard in shards {
+            let next = |output: &Value| (output["more"] == true).then(|| step(output["state"].clone()))?;
+            std::iter::successors(step(shard.clone()), next).for_each(drop);
+        }
+    }
+
     /// Does so many rounds, and returns the shards of the last.
     pub fn rounds(&mut self, count: usize) -> Vec<Value> {
         (0..count).fold(Vec::new(), |_, _| self.plan().inspect(|shards| self.work(shards)).unwrap())

@@ -3,6 +3,7 @@
 mod backup;
 mod collection;
 mod harness;
+mod lateness;
 mod locks;
 mod recovery;
 mod retention;
