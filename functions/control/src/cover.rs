@@ -90,7 +90,10 @@ impl Vault<'_> {
         } else {
             let gone = self.each(&Vec::from_iter(&rows), |&(&id, row)| {
                 let head = self.head(&row.path(id), Some(&row.object.version))?;
-                Ok(head.is_none_or(|head| head.length < row.length).then_some(id))
+                let lost = head.is_none_or(|head| head.length < row.length);
+                // Compaction may have moved the pack since its row was read.
+                let moved = lost && self.get::<PackRow>(&id)?.is_some_and(|now| now.generation != row.generation);
+                Ok((lost && !moved).then_some(id))
             })?;
             (gone.into_iter().flatten().collect(), None)
         };
