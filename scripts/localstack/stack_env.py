@@ -1,0 +1,26 @@
+"""Prints the deployed stack's name and stores as shell variables, given LocalStack's URL."""
+
+import sys
+import time
+
+import boto3
+
+OUTPUTS = {"BUCKET": "Bucket", "SCRATCH_BUCKET": "ScratchBucket", "TABLE": "Table"}
+
+
+def main(endpoint: str) -> None:
+    client = boto3.client("cloudformation", endpoint_url=endpoint)
+    # LocalStack calls a stack complete a moment before it has its outputs, so the CDK may see none.
+    for _ in range(60):
+        for stack in client.describe_stacks()["Stacks"]:
+            found = {output["OutputKey"]: output["OutputValue"] for output in stack.get("Outputs", [])}
+            if found.keys() >= set(OUTPUTS.values()):
+                print(f"export HOLDFAST_LOCAL_STACK={stack['StackName']}")
+                print(*(f"export HOLDFAST_{name}={found[key]}" for name, key in OUTPUTS.items()), sep="\n")
+                return
+        time.sleep(1)
+    sys.exit("the stack has no outputs; see LocalStack's log")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
