@@ -1,8 +1,10 @@
 //! Byte strings that are text in JSON and raw in CBOR.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use data_encoding::{BASE64, Encoding, HEXLOWER_PERMISSIVE};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Bytes of any length: base64 in JSON.
@@ -72,6 +74,26 @@ impl<'de, const N: usize> Deserialize<'de> for Array<N> {
         let bytes = Visitor(HEXLOWER_PERMISSIVE).read(deserializer)?;
         let found = bytes.len();
         bytes.try_into().map(Self).map_err(|_| de::Error::custom(format!("expected {N} bytes, found {found}")))
+    }
+}
+
+impl JsonSchema for Bytes {
+    fn schema_name() -> Cow<'static, str> {
+        "Bytes".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "format": "byte"})
+    }
+}
+
+impl<const N: usize> JsonSchema for Array<N> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Hex{N}").into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "pattern": format!("^[0-9a-fA-F]{{{}}}$", 2 * N)})
     }
 }
 

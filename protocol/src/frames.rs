@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::pack::MAX_FRAMES;
 use crate::{Bytes, PackId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct FrameRef {
     pub pack: PackId,
     pub frame: u16,
 }
 
 /// A chunk's address. It never changes, whatever compaction does to the pack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub pack: PackId,
     pub frame: u16,
@@ -30,7 +31,7 @@ impl Place {
 
 /// Frames, as sorted (pack, bitmap) pairs. Frame `n` is bit `n % 8` of byte `n / 8`, and a bitmap's last byte is
 /// never zero, so equal sets have equal bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<(PackId, Bytes)>", into = "Vec<(PackId, Bytes)>")]
 pub struct FrameSet(BTreeMap<PackId, Vec<u8>>);
 

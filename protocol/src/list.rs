@@ -3,6 +3,7 @@
 //! Each segment is one plain frame of a list pack. A snapshot either inherits a segment from its parent or uploads
 //! it, so segments are shared, locked and collected like any other frame.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::Record;
@@ -13,10 +14,10 @@ pub const MAX_SEGMENT_PACKS: usize = 4096;
 /// About 30 TiB of full packs at the default size, in a record that still fits one catalog row.
 pub const MAX_SEGMENTS: usize = 2048;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Segment(pub FrameSet);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct SegmentRef {
     /// Of the segment's stored bytes.
     pub hash: Digest,

@@ -1,5 +1,6 @@
 //! The audit log: one locked record for each change that the other objects do not show. Recovery replays it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Host, Role, SnapshotRef};
@@ -10,7 +11,7 @@ use crate::{Bytes, Digest, FrameSet, HostId, TicketId, Timestamp};
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
 pub const MAX_ENTRY_PACKS: usize = 32;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// Later than that of the entry before, whatever the clocks say.
     pub time: Timestamp,
@@ -33,7 +34,7 @@ impl Record for Entry {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Created,

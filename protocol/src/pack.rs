@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use crc_fast::CrcAlgorithm::Crc64Nvme;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::{self, Record};
@@ -21,7 +22,7 @@ pub const MAX_PACK_CHUNKS: usize = 32_768;
 pub const MAX_FOOTER_BYTES: usize = 1 << 20;
 
 /// CRC-64/NVME, big-endian, which S3 computes too. It finds rot; the cipher finds forgery.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Checksum(pub Array<8>);
 
 impl Checksum {
@@ -37,7 +38,7 @@ impl Checksum {
 }
 
 /// Where a frame is in one generation of its pack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Frame {
     pub number: u16,
     /// An index into the pack's keys, or `None` for a plain frame.
@@ -54,10 +55,14 @@ impl Frame {
 }
 
 /// The chunk ids of one frame, by slot.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Slots(#[serde(with = "crate::bytes::joined")] pub Vec<ChunkId>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Slots(
+    #[serde(with = "crate::bytes::joined")]
+    #[schemars(with = "crate::Bytes")]
+    pub Vec<ChunkId>,
+);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Footer {
     pub pack: PackId,
     /// 0 as uploaded, and one more for each rewrite.

@@ -1,5 +1,6 @@
 //! Which snapshots a vault or a host keeps.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::records::check_tags;
@@ -9,7 +10,7 @@ use crate::{Seconds, Timestamp};
 ///
 /// The periods are ages. `all` keeps every snapshot that is younger, and the others keep the *first* snapshot of each
 /// hour, day, week, month or year, so that no new snapshot can take an older one's place. Zero turns a rule off.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Policy {
     pub all: Seconds,
     pub hourly: Seconds,
@@ -55,7 +56,7 @@ impl Policy {
 }
 
 /// Why a snapshot stays.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Held,
@@ -79,7 +80,7 @@ pub enum Reason {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Span {
     Hour,

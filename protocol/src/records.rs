@@ -1,5 +1,6 @@
 //! The small objects of a vault. None holds a bucket name or a version id, so all can be copied.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::Record;
@@ -28,7 +29,7 @@ pub fn check_tags(tags: &[String]) -> Result<(), String> {
 }
 
 /// An HPKE message.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sealed {
     /// Which of the keyring's numbered keys opens it.
     pub key: u32,
@@ -43,14 +44,14 @@ impl Sealed {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LockMode {
     Compliance,
     Governance,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Settings {
     /// The lock period. In a folder it is only the time in the trash.
     pub lock: Seconds,
@@ -93,7 +94,7 @@ impl Settings {
 }
 
 /// The object that makes a folder or a prefix a vault.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Config {
     pub vault: VaultId,
     pub keyring: KeyringId,
@@ -110,7 +111,7 @@ impl Record for Config {
 }
 
 /// The parameters of Argon2id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Stretch {
     pub memory_kib: u32,
     pub passes: u32,
@@ -119,14 +120,14 @@ pub struct Stretch {
 }
 
 /// A secret under a passphrase.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Guarded {
     pub stretch: Stretch,
     pub ciphertext: Bytes,
 }
 
 /// The keyring, twice over. The highest serial is the current one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SealedKeyring {
     pub id: KeyringId,
     pub serial: u32,
@@ -144,7 +145,7 @@ impl Record for SealedKeyring {
 }
 
 /// What the host says of its backup.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Stats {
     pub files: u64,
@@ -164,7 +165,7 @@ pub struct Stats {
 }
 
 /// The part of a snapshot that its host writes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Contents {
     /// A keyed hash of what was backed up, so that retention can tell a host's sources apart without knowing them.
     pub source: Array<16>,
@@ -190,7 +191,7 @@ impl Contents {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Snapshot {
     pub id: SnapshotId,
     /// The host whose token committed it.

@@ -1,5 +1,6 @@
 //! Creating a vault, and letting people and machines in.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, call};
@@ -7,7 +8,7 @@ use crate::log::Entry;
 use crate::records::{SealedKeyring, Settings};
 use crate::{Bytes, Digest, HostId, Seconds, Timestamp};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     /// Manages the vault, and may do all that `Restore` may.
@@ -21,7 +22,7 @@ pub enum Role {
 }
 
 /// For the stack's or the folder's owner alone.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CreateVault {
     pub settings: Settings,
     pub keyring: SealedKeyring,
@@ -29,7 +30,7 @@ pub struct CreateVault {
 call!(CreateVault, "create", Done);
 
 /// Adds a token with any role but `Backup`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AddToken {
     pub name: String,
     pub role: Role,
@@ -38,14 +39,14 @@ pub struct AddToken {
 }
 call!(AddToken, "add-token", Done);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Host {
     pub id: HostId,
     pub name: String,
 }
 
 /// An administrator gives a backup token to the host of this name, which is created if need be.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AddHost {
     pub name: String,
     pub token: Digest,
@@ -53,7 +54,7 @@ pub struct AddHost {
 call!(AddHost, "add-host", Host);
 
 /// Leaves a one-time invitation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Invite {
     /// [`Digest::of`] the bearer token that [`Enroll`] must come with.
     pub proof: Digest,
@@ -65,13 +66,13 @@ pub struct Invite {
 }
 call!(Invite, "invite", Invited);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Invited {
     pub expires: Timestamp,
 }
 
 /// Uses up the invitation whose proof is the bearer token. Only the same `token` can ask again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Enroll {
     /// If a host has this name already, the new one gets a number after it.
     pub name: String,
@@ -79,44 +80,44 @@ pub struct Enroll {
 }
 call!(Enroll, "enroll", Enrolled);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Enrolled {
     pub host: Host,
     pub parcel: Bytes,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListHosts {
     pub after: Option<Bytes>,
 }
 call!(ListHosts, "hosts", HostPage);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HostPage {
     pub hosts: Vec<Host>,
     pub next: Option<Bytes>,
 }
 
 /// Stores the keyring with the next serial. The one before is deleted once its lock ends.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetKeyring {
     pub keyring: SealedKeyring,
 }
 call!(SetKeyring, "set-keyring", Done);
 
 /// Replies with the first keyrings that are still stored, oldest first, for when the newest does not open.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListKeyrings {}
 call!(ListKeyrings, "keyrings", Vec<SealedKeyring>);
 
 /// One page of the audit log, oldest first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ReadLog {
     pub after: Option<Bytes>,
 }
 call!(ReadLog, "log", LogPage);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LogPage {
     pub entries: Vec<Entry>,
     pub next: Option<Bytes>,

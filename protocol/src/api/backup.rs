@@ -1,5 +1,6 @@
 //! The calls of a backup, in the order in which it makes them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Done, Host, Signed, call};
@@ -12,14 +13,14 @@ pub const MAX_CONFIRM_PACKS: usize = 2048;
 pub const MAX_SIGNED_PACKS: usize = 64;
 pub const MAX_CHECKPOINT_PACKS: usize = 64;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OpenLease {
     /// One of this host's snapshots, whose frames the backup would like to refer to without asking.
     pub parent: Option<SnapshotId>,
 }
 call!(OpenLease, "open-lease", Lease);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Lease {
     pub id: LeaseId,
     pub host: Host,
@@ -33,23 +34,24 @@ pub struct Lease {
 }
 
 /// Replies with a place, or null, for each chunk. It offers only frames that a consistent read showed live.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Lookup {
     pub lease: LeaseId,
     #[serde(with = "crate::bytes::joined")]
+    #[schemars(with = "crate::Bytes")]
     pub chunks: Vec<ChunkId>,
 }
 call!(Lookup, "lookup", Vec<Option<Place>>);
 
 /// Replies with those of `frames` that a consistent read showed live and not quarantined.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Confirm {
     pub lease: LeaseId,
     pub frames: FrameSet,
 }
 call!(Confirm, "confirm", FrameSet);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Upload {
     pub pack: PackId,
     pub length: u64,
@@ -58,7 +60,7 @@ pub struct Upload {
 
 /// Records the packs and signs a PUT for each. A pack can be signed again only with the same length and checksum,
 /// so a PUT that finds the object there has already succeeded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SignUploads {
     pub lease: LeaseId,
     pub packs: Vec<Upload>,
@@ -66,7 +68,7 @@ pub struct SignUploads {
 call!(SignUploads, "sign-uploads", Vec<Signed>);
 
 /// Has `ingest` take in uploaded packs and then, if `commit` is given, list the snapshot and close the lease.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
     pub lease: LeaseId,
     /// Counts from 0 in each lease. A commit comes after all earlier checkpoints are done.
@@ -76,14 +78,14 @@ pub struct Checkpoint {
 }
 call!(Checkpoint, "checkpoint", Progress);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Poll {
     pub lease: LeaseId,
     pub number: u32,
 }
 call!(Poll, "poll", Progress);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
     Running,
@@ -97,7 +99,7 @@ pub enum Progress {
 }
 
 /// Closes one of this host's leases without a snapshot. A lease that has ended already is no error.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Abandon {
     pub lease: LeaseId,
 }

@@ -31,6 +31,7 @@ pub use runs::{
     ClearDamage, Damage, DamagePage, Freeable, GetRun, ListDamage, ListRuns, MAX_REPORTED, MAX_REPORTED_PACKS, Report,
     ReportDamage, Run, RunPage, RunStatus, StartRun, Task, Totals,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use tickets::{
@@ -44,9 +45,9 @@ use crate::VaultId;
 pub const MAX_BODY_BYTES: usize = 4 << 20;
 const PREFIX: &str = "/v1/vaults/";
 
-pub trait Call: Serialize + DeserializeOwned {
+pub trait Call: Serialize + DeserializeOwned + JsonSchema {
     const NAME: &'static str;
-    type Reply: Serialize + DeserializeOwned;
+    type Reply: Serialize + DeserializeOwned + JsonSchema;
 }
 
 macro_rules! call {
@@ -60,7 +61,7 @@ macro_rules! call {
 pub(crate) use call;
 
 /// The reply of a call that has nothing to say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, JsonSchema)]
 pub struct Done {}
 
 /// A vault's URL, given the API's.

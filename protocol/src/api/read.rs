@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Host, call};
@@ -11,7 +12,7 @@ use crate::records::{Config, Sealed, SealedKeyring, Snapshot};
 use crate::{Bytes, FrameSet, HostId, PackId, SnapshotId, Timestamp};
 
 /// A request that anyone may make for a short while.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Signed {
     pub url: String,
     /// The signature covers these, so they must be sent as they are.
@@ -24,11 +25,11 @@ impl fmt::Debug for Signed {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GetVault {}
 call!(GetVault, "vault", VaultInfo);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct VaultInfo {
     pub config: Config,
     pub now: Timestamp,
@@ -36,18 +37,18 @@ pub struct VaultInfo {
     pub locks: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GetKeyring {}
 call!(GetKeyring, "keyring", SealedKeyring);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct SnapshotRef {
     pub host: HostId,
     pub id: SnapshotId,
 }
 
 /// One page of snapshots, trashed ones included, in no useful order.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListSnapshots {
     pub host: Option<HostId>,
     /// The `next` of the page before.
@@ -55,14 +56,14 @@ pub struct ListSnapshots {
 }
 call!(ListSnapshots, "snapshots", SnapshotPage);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SnapshotPage {
     pub snapshots: Vec<Listed>,
     /// Null on the last page only. An earlier page may be empty.
     pub next: Option<Bytes>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Listed {
     pub snapshot: Snapshot,
     /// All that the snapshot needs is locked at least until then. Without locks it is the snapshot's own time.
@@ -82,14 +83,14 @@ impl Listed {
 
 /// Replies with a location for each of up to [`super::MAX_SIGNED_PACKS`] packs, or null for one that the vault lacks.
 /// Half as many always fit one reply; more fail with `TooLarge` if nearly all are full of tiny frames.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Locate {
     pub packs: Vec<PackId>,
 }
 call!(Locate, "locate", Vec<Option<Location>>);
 
 /// A signed GET for one version of a pack, and where the frames are in that version.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Location {
     pub get: Signed,
     pub keys: Vec<Sealed>,
@@ -97,20 +98,20 @@ pub struct Location {
 }
 
 /// Replies with the frames in one segment of a snapshot's frame list, checked against its hash.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReadSegment {
     pub segment: SegmentRef,
 }
 call!(ReadSegment, "segment", FrameSet);
 
 /// Replies with a pack's footer or, if that is damaged, the manifest's copy. It fails with `Damaged` if both are lost.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReadFooter {
     pub pack: PackId,
 }
 call!(ReadFooter, "footer", PackFooter);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PackFooter {
     pub footer: Footer,
     /// Who uploaded the pack. A rebuilt catalog does not know.

@@ -1,5 +1,6 @@
 //! Running the maintenance workflows, and telling of damage.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, SnapshotRef, call};
@@ -9,7 +10,7 @@ use crate::{Bytes, FrameSet, RunId, Timestamp};
 pub const MAX_REPORTED: usize = 200;
 pub const MAX_REPORTED_PACKS: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
     Renew,
@@ -29,33 +30,33 @@ pub enum Task {
 
 /// Starts a run on this vault, unless it has one with this id. Without a scheduler, the reply comes when it has ended.
 /// The owner may start [`Task::Recover`] on a vault that the catalog does not know.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct StartRun {
     pub id: RunId,
     pub task: Task,
 }
 call!(StartRun, "start-run", Run);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GetRun {
     pub id: RunId,
 }
 call!(GetRun, "run", Run);
 
 /// One page of the last 30 days' runs, scheduled ones included, in no useful order.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListRuns {
     pub after: Option<Bytes>,
 }
 call!(ListRuns, "runs", RunPage);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunPage {
     pub runs: Vec<Run>,
     pub next: Option<Bytes>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     pub id: RunId,
     pub task: Task,
@@ -66,7 +67,7 @@ pub struct Run {
     pub report: Report,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
     Running,
@@ -76,7 +77,7 @@ pub enum RunStatus {
     Failed,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Report {
     pub totals: Totals,
@@ -102,7 +103,7 @@ impl Report {
 macro_rules! totals {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// What a run did, or a dry run would do. A step that was cut off and repeated may count too little.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
         #[serde(default)]
         pub struct Totals {
             $($(#[$doc])* pub $name: u64,)*
@@ -145,14 +146,14 @@ totals! {
     versions_ignored,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Freeable {
     /// When trash and locks no longer hold the bytes. Collection then takes up to three runs.
     pub after: Timestamp,
     pub bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Damage {
     pub snapshot: SnapshotRef,
     /// How many of its frames are quarantined.
@@ -160,27 +161,27 @@ pub struct Damage {
 }
 
 /// Quarantines frames, in up to [`MAX_REPORTED_PACKS`] packs, that a key holder found damaged.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReportDamage {
     pub frames: FrameSet,
 }
 call!(ReportDamage, "report-damage", Done);
 
 /// An administrator takes back [`ReportDamage`] for frames that check out again. What `verify` itself found, it clears.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ClearDamage {
     pub frames: FrameSet,
 }
 call!(ClearDamage, "clear-damage", Done);
 
 /// One page of the quarantined frames.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListDamage {
     pub after: Option<Bytes>,
 }
 call!(ListDamage, "damage", DamagePage);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DamagePage {
     /// Missing, or unlike their checksums.
     pub found: FrameSet,
