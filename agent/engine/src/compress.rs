@@ -19,6 +19,8 @@ struct Squeezer {
     zstd: Compressor<'static>,
     output: Vec<u8>,
     last_was_futile: bool,
+    /// Whether the last payload kept over a quarter of its size, as programs do and text does not.
+    last_was_dense: bool,
 }
 
 thread_local! {
@@ -29,14 +31,19 @@ thread_local! {
 impl Squeezer {
     /// Returns whether the output is smaller than the input.
     fn squeeze(&mut self, input: &[u8], level: i32) -> bool {
-        // The window covers a whole frame. At the default level, tables of half zstd's size stay in the CPU's cache,
-        // which saves an eighth of the time for under 1% more bytes. Zero leaves the choice to zstd.
-        let (hash_log, chain_log) = if level == DEFAULT_LEVEL { (16, 15) } else { (0, 0) };
+        // The window covers a whole frame. At the default level, text gains little from tables that outgrow the CPU's
+        // cache, and dense data gains 4%. Zero leaves the choice to zstd.
+        let (hash_log, chain_log, min_match) = match level {
+            DEFAULT_LEVEL if self.last_was_dense => (19, 17, 4),
+            DEFAULT_LEVEL => (16, 15, 0),
+            _ => (0, 0, 0),
+        };
         let parameters = [
             CParameter::CompressionLevel(level),
             CParameter::WindowLog(23),
             CParameter::HashLog(hash_log),
             CParameter::ChainLog(chain_log),
+            CParameter::MinMatch(min_match),
         ];
         self.output.clear();
         self.output.reserve(zstd_safe::compress_bound(input.len()));
@@ -59,6 +66,7 @@ pub fn compress<T>(payload: &[u8], level: i32, keep: impl FnOnce(&[u8]) -> Optio
         let smaller = squeezer.is_promising(payload, level) && squeezer.squeeze(payload, level);
         let kept = smaller.then(|| keep(&squeezer.output)).flatten();
         squeezer.last_was_futile = kept.is_none();
+        squeezer.last_was_dense = kept.is_some() && squeezer.output.len() > payload.len() / 4;
         kept
     })
 }

@@ -6,7 +6,7 @@ use std::thread;
 use crossbeam_channel::{Receiver, Sender};
 
 /// Enough for the requests that a backup or a restore keeps under way.
-const IO_THREADS: usize = 12;
+const IO_THREADS: usize = 16;
 
 type Job = Box<dyn FnOnce() + Send>;
 

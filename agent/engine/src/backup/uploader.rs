@@ -1,6 +1,7 @@
 //! Uploads packs a few at a time, and has the control plane take them in at checkpoints.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,10 @@ use super::Run;
 use crate::client::bad_reply;
 use crate::{Result, Task};
 
-const UPLOADS_UNDER_WAY: usize = 3;
+/// Each holds a pack in memory, so there are more than the fewest only while they wait for a far vault's replies.
+const UPLOADS_UNDER_WAY: RangeInclusive<usize> = 3..=10;
+/// An upload that takes more round trips than this is held up by the link's rate, which more of them cannot mend.
+const QUICK_ROUND_TRIPS: u32 = 8;
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(120);
 /// Indexing this many at a time keeps the last checkpoint short, and the index ahead of what a backup forgets.
 const CHECKPOINT_CHUNKS: usize = 16_384;
@@ -23,8 +27,10 @@ const INGEST_DEADLINE: Duration = Duration::from_secs(2 * 3600);
 
 pub(super) struct Uploader {
     run: Arc<Run>,
-    /// With the number of chunks in each.
-    uploading: VecDeque<(PackId, usize, Task<Result<()>>)>,
+    /// With the number of chunks in each. A task ends with the time that it took.
+    uploading: VecDeque<(PackId, usize, Task<Result<Duration>>)>,
+    /// How many may be under way.
+    window: usize,
     /// Since the last checkpoint began.
     uploaded: Vec<PackId>,
     uploaded_chunks: usize,
@@ -40,6 +46,7 @@ impl Uploader {
         Self {
             run: Arc::clone(run),
             uploading: VecDeque::new(),
+            window: *UPLOADS_UNDER_WAY.start(),
             uploaded: Vec::new(),
             uploaded_chunks: 0,
             checkpoint: None,
@@ -57,18 +64,17 @@ impl Uploader {
         assemble: impl FnOnce() -> Vec<Vec<u8>> + Send + 'static,
     ) -> Result<()> {
         let client = self.run.client.clone();
-        let task = self
-            .run
-            .workers
-            .io
-            .spawn(move || client.upload(pack, &assemble().iter().map(Vec::as_slice).collect::<Vec<_>>()));
+        let task = self.run.workers.io.spawn(move || {
+            let (parts, began) = (assemble(), Instant::now());
+            client.upload(pack, &parts.iter().map(Vec::as_slice).collect::<Vec<_>>()).map(|()| began.elapsed())
+        });
         self.uploading.push_back((pack, chunks, task));
-        self.advance(UPLOADS_UNDER_WAY - 1)
+        self.advance(self.window - 1)
     }
 
     /// Notices what has finished or failed, and starts a checkpoint if one is due.
     pub fn tick(&mut self) -> Result<()> {
-        self.advance(UPLOADS_UNDER_WAY)
+        self.advance(self.window)
     }
 
     fn advance(&mut self, most_under_way: usize) -> Result<()> {
@@ -77,7 +83,7 @@ impl Uploader {
         let due = self.uploaded.len() >= self.run.options.checkpoint_packs
             || self.uploaded_chunks >= CHECKPOINT_CHUNKS
             || self.last_checkpoint.elapsed() >= CHECKPOINT_PERIOD;
-        let overdue = self.uploaded.len() + 2 * UPLOADS_UNDER_WAY > MAX_CHECKPOINT_PACKS;
+        let overdue = self.uploaded.len() + 2 * UPLOADS_UNDER_WAY.end() > MAX_CHECKPOINT_PACKS;
         if overdue || due && self.checkpoint.is_none() && !self.uploaded.is_empty() {
             self.checkpoint = Some(self.start_checkpoint(None)?);
         }
@@ -91,10 +97,16 @@ impl Uploader {
             else {
                 return Ok(());
             };
-            task.wait()?;
+            self.fit_window(task.wait()?);
             self.uploaded.push(pack);
             self.uploaded_chunks += chunks;
         }
+    }
+
+    fn fit_window(&mut self, took: Duration) {
+        let quick = self.run.client.far_round_trip().is_some_and(|trip| took < QUICK_ROUND_TRIPS * trip);
+        let window = if quick { 2 * self.window } else { self.window - 1 };
+        self.window = window.clamp(*UPLOADS_UNDER_WAY.start(), *UPLOADS_UNDER_WAY.end());
     }
 
     /// Checkpoints go one at a time.

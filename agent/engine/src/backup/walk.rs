@@ -9,11 +9,9 @@ use super::read::report_failure;
 use super::rules::{CACHE_TAG, Reason};
 use crate::pattern::Patterns;
 use crate::platform::{self, Dir, Stat};
-use crate::tree::{Kind, TreePath};
+use crate::tree::{Kind, MAX_DEPTH, TreePath};
 use crate::{Error, Report, Result};
 
-/// Each level holds a handle and a frame of the stack.
-const MAX_DEPTH: usize = 8192;
 pub(super) const STACK_BYTES: usize = 128 << 20;
 
 pub(super) enum Found<'a> {

@@ -5,6 +5,8 @@ mod link;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -23,6 +25,8 @@ const QUIET_TRIES: usize = 4;
 /// However long each takes, this many tries follow a failure. A machine that slept through one has not run out of time.
 const LEAST_RETRIES: u32 = 3;
 const PAUSE_SLICE: Duration = Duration::from_millis(500);
+/// From this round trip on, keeping the link full is worth more memory.
+const FAR: Duration = Duration::from_millis(150);
 
 /// One try at one request. `Unavailable` means that another try may work.
 pub trait Transport: Send + Sync {
@@ -49,13 +53,20 @@ pub struct Client {
     pub report: Arc<Report>,
     /// How long a request is retried.
     pub patience: Duration,
+    quickest_call_ms: Arc<AtomicU64>,
 }
 
 impl Client {
     pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(300);
 
     pub fn new(transport: Arc<dyn Transport>, report: Arc<Report>) -> Self {
-        Self { transport, report, patience: Self::DEFAULT_PATIENCE }
+        Self { transport, report, patience: Self::DEFAULT_PATIENCE, quickest_call_ms: Arc::new(u64::MAX.into()) }
+    }
+
+    /// The round trip to a vault that is far away, as its quickest call has shown it.
+    pub(crate) fn far_round_trip(&self) -> Option<Duration> {
+        let quickest = self.quickest_call_ms.load(Relaxed);
+        (quickest != u64::MAX).then(|| Duration::from_millis(quickest)).filter(|&time| time >= FAR)
     }
 
     pub fn call<C: Call>(&self, call: &C) -> Result<C::Reply> {
@@ -63,7 +74,9 @@ impl Client {
     }
 
     pub(crate) fn call_once<C: Call>(&self, call: &C) -> Result<C::Reply> {
+        let began = Instant::now();
         let reply = self.transport.call(C::NAME, &serde_json::to_vec(call).expect("calls are plain data"))?;
+        self.quickest_call_ms.fetch_min(began.elapsed().as_millis() as u64, Relaxed);
         serde_json::from_slice(&reply).map_err(|cause| bad_reply(C::NAME, cause))
     }
 

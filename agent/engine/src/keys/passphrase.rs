@@ -9,9 +9,10 @@ use zeroize::Zeroizing;
 use super::Secret;
 use crate::{Error, Result};
 
-/// RFC 9106's second recommended memory and passes, on one lane.
+/// RFC 9106's second recommended option.
 const MEMORY_KIB: u32 = 64 << 10;
 const PASSES: u32 = 3;
+const LANES: u32 = 4;
 
 /// The parameters come from storage, so they must not be able to exhaust the machine.
 const MAX_MEMORY_KIB: u32 = 2 << 20;
@@ -36,7 +37,7 @@ fn stretch(passphrase: &str, stretch: &Stretch) -> Result<Secret> {
 pub fn guard(passphrase: &str, bound: &[u8], secret: &[u8]) -> Result<Guarded> {
     let random = Secret::random();
     let salt = Array(std::array::from_fn(|i| random.0[i]));
-    let parameters = Stretch { memory_kib: MEMORY_KIB, passes: PASSES, lanes: 1, salt };
+    let parameters = Stretch { memory_kib: MEMORY_KIB, passes: PASSES, lanes: LANES, salt };
     let key = stretch(passphrase, &parameters)?;
     let mut ciphertext = [secret, &[0; super::TAG_BYTES]].concat();
     // With room for the tag, no plain copy is left behind by growing.

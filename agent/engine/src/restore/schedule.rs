@@ -16,6 +16,8 @@ use crate::{Fetched, Result, Task};
 
 /// Fetched or being fetched, and not yet written, besides a share for each core.
 const BYTES_UNDER_WAY: u64 = 24 << 20;
+/// The same from a far vault, where each request spends most of its time waiting.
+const FAR_BYTES_UNDER_WAY: u64 = 56 << 20;
 const BYTES_PER_CORE: u64 = 4 << 20;
 /// Bounds the plan that is held when frames are tiny.
 const STRETCHES_UNDER_WAY: usize = 2;
@@ -97,7 +99,8 @@ impl Schedule {
         bytes: u64,
         wanted: Vec<Vec<Piece>>,
     ) -> Result<()> {
-        let budget = BYTES_UNDER_WAY + BYTES_PER_CORE * self.run.workers.threads as u64;
+        let shared = self.run.reader.client.far_round_trip().map_or(BYTES_UNDER_WAY, |_| FAR_BYTES_UNDER_WAY);
+        let budget = shared + BYTES_PER_CORE * self.run.workers.threads as u64;
         while self.bytes > 0 && self.bytes + bytes > budget {
             self.retire()?;
         }

@@ -11,10 +11,9 @@ use holdfast_protocol::Digest;
 
 use super::compare::look;
 use crate::platform::{self, Dir, Stat};
-use crate::tree::{Kind, TreePath};
+use crate::tree::{Kind, MAX_DEPTH, TreePath};
 use crate::{Client, Error, Result};
 
-const MAX_DEPTH: usize = 8192;
 const LOCK_POLL: Duration = Duration::from_millis(200);
 const PARTIAL: (&str, usize, &str) = (".holdfast-", 16, ".part");
 

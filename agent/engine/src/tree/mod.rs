@@ -16,3 +16,6 @@ pub use node::{Child, Node};
 pub use path::{Escaped, TreePath};
 pub use root::{Cover, Root};
 pub use writer::TreeWriter;
+
+/// In folders. For each, a backup holds a handle and a frame of the stack.
+pub(crate) const MAX_DEPTH: usize = 8192;
