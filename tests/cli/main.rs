@@ -17,6 +17,7 @@ mod reading;
 mod restoring;
 mod retention;
 mod round_trip;
+mod serving;
 mod streams;
 mod support;
 mod tickets;

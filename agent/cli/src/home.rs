@@ -58,6 +58,10 @@ impl Home {
         self.config.join("jobs.toml")
     }
 
+    pub fn server_state(&self) -> PathBuf {
+        self.config.join("server")
+    }
+
     pub fn cache_of(&self, vault: VaultId) -> PathBuf {
         self.cache.join(vault.to_string())
     }

@@ -17,10 +17,12 @@ mod passphrase;
 mod platform;
 mod runs;
 mod select;
+mod serve;
 mod stand_in;
 mod terminal;
 mod text;
 mod vault;
+mod web;
 
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -16,14 +16,17 @@ const LONGEST_POLL: Duration = Duration::from_secs(10);
 /// An execution that was stopped from outside never reports its end.
 const DEADLINE: Duration = Duration::from_secs(48 * 3600);
 
+pub fn new_id() -> RunId {
+    RunId((u128::from(SystemClock.random()) << 64 | u128::from(SystemClock.random())).to_be_bytes())
+}
+
 pub fn run(client: &Client, task: Task) -> Result<Run> {
-    let random = u128::from(SystemClock.random()) << 64 | u128::from(SystemClock.random());
-    let (id, started, mut delay) = (RunId(random.to_be_bytes()), Instant::now(), FIRST_POLL);
+    let (id, started, mut delay) = (new_id(), Instant::now(), FIRST_POLL);
     let mut run = client.call(&StartRun { id, task })?;
     while run.status == RunStatus::Running {
         ensure!(
             started.elapsed() < DEADLINE,
-            "run {id} has not ended after 2 days; see its execution in Step Functions"
+            "run {id} has not ended after 2 days; see its execution in Step Functions, or the server's log"
         );
         client.pause(delay)?;
         delay = delay.mul_f32(1.25).min(LONGEST_POLL);

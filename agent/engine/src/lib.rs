@@ -22,7 +22,7 @@ pub mod share;
 pub mod tree;
 pub mod verify;
 
-pub use client::{Client, Http, Link, Pace, Transport};
+pub use client::{Client, Http, Link, Pace, Pin, Transport};
 pub use error::{Error, Result};
 pub use pool::{Pool, Task, Workers};
 pub use reader::{Fetched, Reader};

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use holdfast_protocol::VaultId;
 
-pub use crate::calls::Caller;
+pub use crate::calls::{Caller, openapi};
 pub use crate::error::StepError;
 pub use crate::options::Options;
 use crate::ports::Ports;

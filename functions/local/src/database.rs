@@ -69,7 +69,7 @@ impl Database {
     }
 
     /// Fails if the structure of the rows' table is damaged, or any row is.
-    pub(crate) fn check_rows(&self) -> Result<(), OpenError> {
+    pub fn check_rows(&self) -> Result<(), OpenError> {
         self.check("PRAGMA integrity_check(rows)")
     }
 

@@ -4,11 +4,13 @@ mod browsing;
 mod machine;
 mod root;
 mod running;
+mod served;
 mod server;
 mod shell;
 mod tree;
 
 pub use machine::{Machine, Ran};
 pub use running::Running;
+pub use served::Served;
 pub use server::{Fault, OWNER, Server};
 pub use tree::{assert_same, files_in, noise, write};

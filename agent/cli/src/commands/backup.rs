@@ -6,7 +6,7 @@ use super::init::Init;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::job::{self, Job, Run};
-use crate::vault::Vault;
+use crate::vault::{Vault, as_url};
 
 const EXAMPLES: &str = "Examples:
   holdfast backup --init --vault ./vault ~/Documents
@@ -55,6 +55,8 @@ fn vault<'a>(context: &'a Context, init: bool, host: &Option<String>) -> Result<
     match Vault::open(context) {
         Ok(vault) if in_stack(&vault) => Ok(vault),
         Err(error) if !init || Exit::of(&error) != Exit::NoVault => Err(error),
+        // A server's URL names no vault, so each such backup would make another.
+        Err(error) if stack.is_none() && context.globals.vault.as_deref().and_then(as_url).is_some() => Err(error),
         _ => Init::with_defaults(host.clone()).create(context),
     }
 }

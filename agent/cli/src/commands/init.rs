@@ -3,7 +3,7 @@ use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_engine::Client;
 use holdfast_engine::keys::{self, Keyring, Secret, Token};
 use holdfast_local::Folder;
-use holdfast_protocol::api::{self, AddToken, CreateVault, Role};
+use holdfast_protocol::api::{self, AddToken, CreateVault, GetVault, Role};
 use holdfast_protocol::records::{LockMode, Settings};
 use holdfast_protocol::{Seconds, VaultId};
 use serde_json::json;
@@ -19,7 +19,8 @@ const SHORTEST_RENEWED_LOCK: Seconds = Seconds::days(2);
 /// Create a vault, and enrol this machine in it
 #[derive(Default, clap::Args)]
 #[command(
-    after_help = "Examples:\n  holdfast init --vault /mnt/usb/vault\n  holdfast init --stack Holdfast --lock 14d"
+    after_help = "Examples:\n  holdfast init --vault /mnt/usb/vault\n  holdfast init --stack Holdfast --lock 14d\n  \
+                  holdfast init --vault https://backup.example.com:8443 --token-file owner-secret"
 )]
 pub struct Init {
     /// How long nothing can destroy a backup; in a folder, only how long the trash keeps one [default: 30d]
@@ -83,6 +84,9 @@ impl Init {
             enrolment.monitor = Some(add_token(&owner, "first monitor", Role::Monitor)?);
         }
         vault.save(&enrolment)?;
+        if vault.folder.is_none() && context.stack()?.is_none() {
+            context.terminal.note("note", protection(owner.call(&GetVault {})?.locks, &settings));
+        }
         Ok(vault)
     }
 
@@ -103,7 +107,7 @@ impl Init {
     }
 }
 
-/// Where the new vault goes: in the stack if one is named, and otherwise in the folder.
+/// Where the new vault goes: in the stack if one is named, and otherwise on the server or in the folder.
 fn place<'a>(context: &'a Context, settings: &Settings) -> Result<Vault<'a>> {
     let id = VaultId(SystemClock.random().to_be_bytes());
     if let Some(stack) = context.stack()? {
@@ -122,11 +126,31 @@ fn place<'a>(context: &'a Context, settings: &Settings) -> Result<Vault<'a>> {
         }
         return Vault::open_at(context, api::vault_url(&stack.api, id).as_ref());
     }
+    let is_server = |url: &&str| !vault::is_bucket(url) && api::split_url(url).is_none();
+    if let Some(server) = context.globals.vault.as_deref().and_then(vault::as_url).filter(is_server) {
+        let advice =
+            "give the server's owner secret in HOLDFAST_TOKEN or --token-file; `holdfast serve` says where it is";
+        context.given_token()?.ok_or_else(|| Exit::Denied.with(advice))?;
+        return Vault::open_at(context, api::vault_url(server, id).as_ref());
+    }
     match context.globals.vault.as_deref().filter(|path| !path.as_os_str().is_empty() && vault::as_url(path).is_none())
     {
         Some(path) => Vault::in_folder(context, path, Folder::create(path, id)?),
-        None => Err(Exit::Usage.with("say where the vault goes: --vault FOLDER, or --stack NAME for AWS")),
+        None => {
+            Err(Exit::Usage
+                .with("say where the vault goes: --vault FOLDER, --vault SERVER_URL, or --stack NAME for AWS"))
+        }
     }
+}
+
+/// What a server's store does for the new vault.
+fn protection(locks: bool, settings: &Settings) -> String {
+    if !locks {
+        return "the server's store has no Object Lock: hosts cannot delete backups, but whoever can write to it can"
+            .into();
+    }
+    let days = settings.lock.0 as f64 * 1.5 / Seconds::days(1).0 as f64;
+    format!("the server's bucket locks what is backed up until up to {days:.1} days after it was last needed")
 }
 
 pub(super) fn add_token(admin: &Client, name: &str, role: Role) -> Result<Token> {

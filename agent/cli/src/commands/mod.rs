@@ -15,9 +15,11 @@ mod ls;
 mod maintain;
 mod man;
 mod mount;
+mod openapi;
 mod policy;
 mod recover;
 mod restore;
+mod serve;
 mod share;
 mod snapshots;
 mod ticket;
@@ -57,6 +59,8 @@ pub enum Command {
     Enroll(enroll::Enroll),
     #[command(subcommand)]
     Token(token::Token),
+    Serve(serve::Serve),
+    Openapi(openapi::Openapi),
     Completions(completions::Completions),
     Man(man::Man),
 }
@@ -74,6 +78,8 @@ impl Command {
             Self::Diff(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::Mount(command) => command.run(context),
+            Self::Serve(command) => command.run(context),
+            Self::Openapi(command) => command.run(context),
             Self::Completions(command) => command.run(context),
             Self::Man(command) => command.run(context),
             Self::Share(command) => command.run(context),

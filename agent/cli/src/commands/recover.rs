@@ -59,7 +59,7 @@ fn open(context: &Context) -> Result<(Vault<'_>, Mended)> {
             Vault::open_at(context, api::vault_url(&stack.api, Stranded::open(url)?.vault()).as_ref())?
         }
         _ if vault::is_bucket(url) || context.given_token()?.is_none() => {
-            return Err(Exit::Usage.with("add --stack NAME, to say which stack's table to rebuild"));
+            return Err(Exit::Usage.with("add --stack NAME, to say which stack's table to rebuild; for a server, give the vault's URL and the owner's secret"));
         }
         _ => Vault::open_at(context, &location)?,
     };

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_protocol::api::{ApiError, ErrorCode, MAX_BODY_BYTES, Signed};
+use holdfast_protocol::api::{ApiError, ErrorCode, MAX_BODY_BYTES, Signed, split_url};
 use ureq::http::Response;
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::TlsConfig;
 use ureq::{Agent, Body, RequestBuilder, SendBody};
 
 use super::link::Paced;
-use super::{Link, Pace, Transport};
+use super::{Link, Pace, Transport, pin};
 use crate::keys::Token;
 use crate::report::GRACE;
 
@@ -35,16 +35,22 @@ pub struct Http {
 }
 
 impl Http {
-    /// Honours the proxy variables, and trusts the platform's certificates.
+    /// Honours the proxy variables, and trusts the platform's certificates, or else the key that the URL pins.
     pub fn new(vault_url: &str, token: Token) -> Self {
-        let (calls, transfers) = (agent(DEFAULT_STALL), agent(DEFAULT_STALL));
+        let (calls, transfers) = (agent(vault_url, DEFAULT_STALL), agent(vault_url, DEFAULT_STALL));
         Self { calls, transfers, link: None, vault_url: vault_url.trim_end_matches('/').to_owned(), token }
+    }
+
+    /// A signed URL that starts with a slash continues the API's.
+    fn url(&self, signed: &Signed) -> String {
+        let api = split_url(&self.vault_url).filter(|_| signed.url.starts_with('/')).map(|(api, ..)| api);
+        format!("{}{}", api.unwrap_or_default(), signed.url)
     }
 }
 
-fn agent(stall: Duration) -> Agent {
+fn agent(vault_url: &str, stall: Duration) -> Agent {
     let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
+        .root_certs(pin::roots(vault_url))
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
     let config = Agent::config_builder()
         .tls_config(tls.build())
@@ -89,7 +95,7 @@ impl Transport for Http {
     fn put(&self, to: &Signed, parts: &[&[u8]]) -> Result<(), ApiError> {
         let (length, pace) =
             (parts.iter().map(|part| part.len() as u64).sum(), self.link.as_ref().map(|link| &link.upload));
-        let mut request = prepare(self.transfers.put(&to.url), to, deadline(length, pace));
+        let mut request = prepare(self.transfers.put(self.url(to)), to, deadline(length, pace));
         if !to.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-length")) {
             request = request.header("content-length", length);
         }
@@ -104,7 +110,7 @@ impl Transport for Http {
 
     fn get(&self, from: &Signed, range: Range<u64>) -> Result<Vec<u8>, ApiError> {
         let (length, pace) = (range.end - range.start, self.link.as_ref().map(|link| &link.download));
-        let request = prepare(self.transfers.get(&from.url), from, deadline(length, pace));
+        let request = prepare(self.transfers.get(self.url(from)), from, deadline(length, pace));
         let request = request.header("range", format!("bytes={}-{}", range.start, range.end.saturating_sub(1)));
         let response = request.call().map_err(|cause| unreached("storage", cause))?;
         match response.status().as_u16() {
@@ -115,7 +121,8 @@ impl Transport for Http {
     }
 
     fn use_link(&mut self, link: &Arc<Link>) {
-        (self.calls, self.transfers, self.link) = (agent(link.stall), agent(link.stall), Some(Arc::clone(link)));
+        let new = || agent(&self.vault_url, link.stall);
+        (self.calls, self.transfers, self.link) = (new(), new(), Some(Arc::clone(link)));
         let agents = [(GRACE, self.transfers.clone()), (2 * GRACE, self.calls.clone())];
         let hang_up = move || {
             for (wait, agent) in agents {
@@ -164,8 +171,8 @@ fn unreached(peer: &str, cause: ureq::Error) -> ApiError {
                 Some(rustls::Error::InvalidCertificate(_))
             ) =>
         {
-            let advice =
-                "if a company's proxy signs it, add the company's CA to the system, or name it in SSL_CERT_FILE";
+            let advice = "if a company's proxy signs it, add the company's CA to the system, or name it in SSL_CERT_FILE; \
+                 for `holdfast serve`, use the whole URL that it prints";
             return ApiError::new(ErrorCode::Failed, format!("cannot trust {peer}: {io}; {advice}"));
         }
         _ => ErrorCode::Unavailable,

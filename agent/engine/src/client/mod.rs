@@ -2,6 +2,7 @@
 
 mod http;
 mod link;
+mod pin;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use holdfast_protocol::api::{ApiError, Call, ErrorCode, ListSnapshots, Listed, S
 use holdfast_protocol::pack::Checksum;
 pub use http::Http;
 pub use link::{Link, Pace};
+pub use pin::Pin;
 
 use crate::{Error, Report, Result};
 

@@ -7,13 +7,16 @@ use aws_sdk_s3::types::EncodingType;
 use holdfast_control::ports::{Page, PortError, Result, Stored};
 use holdfast_protocol::VaultId;
 
-use super::Bucket;
 use super::request::{timestamp, version_of};
+use super::{Bucket, Kind};
 use crate::error::failure;
 
 impl Bucket {
     /// A cursor is S3's key marker and version marker, with a line break between them.
     pub(crate) fn versions(&self, root: &str, prefix: &str, after: Option<&str>) -> Result<Page<Stored, String>> {
+        if self.kind == Kind::Plain {
+            return self.plain_page(root, prefix, None, after).map(|(page, _)| page);
+        }
         let (page, next) = self.page(&format!("{root}{prefix}"), None, after)?;
         let versions = page.versions.into_iter().flatten();
         let versions = versions.map(|v| (v.key, v.version_id, Some(v.size.unwrap_or(0)), v.last_modified, v.is_latest));
@@ -36,9 +39,8 @@ impl Bucket {
     pub(crate) fn vaults_below(&self, prefix: &str) -> Result<Vec<VaultId>> {
         let (mut vaults, mut after) = (Vec::new(), None);
         loop {
-            let (page, next) = self.page(prefix, Some("/"), after.as_deref())?;
-            let folders = page.common_prefixes().iter().filter_map(|folder| folder.prefix()).map(decode);
-            vaults.extend(folders.filter_map(|folder| {
+            let (folders, next) = self.folders(prefix, after.as_deref())?;
+            vaults.extend(folders.into_iter().filter_map(|folder| {
                 let vault: VaultId = folder.strip_prefix(prefix)?.strip_suffix('/')?.parse().ok()?;
                 (folder == format!("{prefix}{vault}/")).then_some(vault)
             }));
@@ -48,6 +50,14 @@ impl Bucket {
                 return Ok(vaults);
             }
         }
+    }
+
+    fn folders(&self, prefix: &str, after: Option<&str>) -> Result<(Vec<String>, Option<String>)> {
+        if self.kind == Kind::Plain {
+            return self.plain_page(prefix, "", Some("/"), after).map(|(page, folders)| (folders, page.next));
+        }
+        let (page, next) = self.page(prefix, Some("/"), after)?;
+        Ok((page.common_prefixes().iter().filter_map(|folder| folder.prefix()).map(decode).collect(), next))
     }
 
     fn page(

@@ -1,5 +1,6 @@
-//! Objects in a versioned S3 bucket with Object Lock.
+//! Objects in an S3 bucket.
 
+mod hosted;
 mod list;
 mod request;
 
@@ -15,7 +16,7 @@ use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, R
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, Timestamp, VaultId};
-use request::{mode_name, parse_checksum, timestamp, version_of};
+use request::{mode_name, parse_checksum, timestamp};
 pub(crate) use request::{presigning, signed, time_to_send};
 
 use crate::Aws;
@@ -23,18 +24,27 @@ use crate::error::{causes, failure, status};
 
 pub(crate) const VAULTS: &str = "vaults/";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Versioned, with Object Lock, as the stack's always is.
+    Locked,
+    Versioned,
+    Plain,
+}
+
 #[derive(Clone)]
 pub struct Bucket {
     pub(crate) aws: Aws,
     pub(crate) client: Client,
     pub(crate) name: String,
+    pub(crate) kind: Kind,
     /// The prefix of the one vault that is meant, when it need not be `vaults/<id>/`.
     pub(crate) root: Option<String>,
 }
 
 impl Bucket {
     pub fn new(aws: &Aws, name: &str) -> Self {
-        Self { aws: aws.clone(), client: aws.s3(), name: name.to_owned(), root: None }
+        Self { aws: aws.clone(), client: aws.s3(), name: name.to_owned(), kind: Kind::Locked, root: None }
     }
 
     fn root(&self, vault: VaultId) -> String {
@@ -73,13 +83,13 @@ impl Bucket {
 
 impl Objects for Bucket {
     fn locks(&self) -> bool {
-        true
+        self.kind == Kind::Locked
     }
 
     fn put(&self, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version> {
         let request = self.put_request(key, bytes.len() as u64, Checksum::of(bytes), lock).body(bytes.to_vec().into());
         match self.aws.block_on(request.customize().config_override(time_to_send(bytes)).send()) {
-            Ok(stored) => Ok(version_of(stored.version_id)),
+            Ok(stored) => Ok(self.version_in_reply(stored.version_id)),
             Err(error) if status(&error) == Some(412) => Err(PortError::Conflict),
             Err(error) => Err(failure(&self.action("write", &self.key(key)), &error)),
         }
@@ -87,13 +97,13 @@ impl Objects for Bucket {
 
     fn head(&self, key: &ObjectKey, version: Option<&Version>) -> Result<Head> {
         let request = self.client.head_object().bucket(&self.name).key(self.key(key));
-        let request = request.set_version_id(version.map(|version| version.0.clone()));
+        let request = request.set_version_id(version.map_or(Ok(None), |version| self.version_id(version))?);
         match self.aws.block_on(request.checksum_mode(ChecksumMode::Enabled).send()) {
             Ok(head) => Ok(Head {
                 length: head.content_length.unwrap_or_default().unsigned_abs(),
                 checksum: head.checksum_crc64_nvme().and_then(parse_checksum),
                 locked_until: head.object_lock_retain_until_date.map(timestamp),
-                version: version_of(head.version_id),
+                version: self.version_in_reply(head.version_id),
             }),
             Err(error) if matches!(status(&error), Some(404 | 405)) => Err(PortError::Missing),
             Err(error) => Err(failure(&self.action("look at", &self.key(key)), &error)),
@@ -107,10 +117,16 @@ impl Objects for Bucket {
             Some(range) if range.is_empty() => return Ok(Vec::new()),
             range => range.map(|range| format!("bytes={}-{}", range.start, last(&range))),
         };
-        self.download(&self.key(key), self.client.get_object().version_id(&version.0).set_range(range))
+        self.download(
+            &self.key(key),
+            self.client.get_object().set_version_id(self.version_id(version)?).set_range(range),
+        )
     }
 
     fn extend_lock(&self, key: &ObjectKey, version: &Version, lock: Lock) -> Result<()> {
+        if !self.locks() {
+            return self.head(key, Some(version)).map(drop);
+        }
         let retention = ObjectLockRetention::builder().mode(mode_name(lock.mode).into());
         let retention = retention.retain_until_date(DateTime::from_millis(lock.until.0)).build();
         let request = self.client.put_object_retention().bucket(&self.name).key(self.key(key)).version_id(&version.0);
@@ -127,7 +143,8 @@ impl Objects for Bucket {
     fn delete(&self, key: &ObjectKey, version: &Version) -> Result<()> {
         // Allows for S3's clock being behind this one.
         let asked = Timestamp::from(SystemTime::now() - Duration::from_secs(5));
-        let request = self.client.delete_object().bucket(&self.name).key(self.key(key)).version_id(&version.0);
+        let Ok(id) = self.version_id(version) else { return Ok(()) };
+        let request = self.client.delete_object().bucket(&self.name).key(self.key(key)).set_version_id(id);
         let Err(error) = self.aws.block_on(request.send()) else { return Ok(()) };
         // A lock and a missing permission have the same code. Only the message tells of a legal hold.
         let says_locked = error.message().is_some_and(|message| message.contains("object lock"));

@@ -7,7 +7,7 @@ use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder;
 use aws_sdk_s3::presigning::{PresignedRequest, PresigningConfig};
 use aws_sdk_s3::primitives::DateTime;
 use data_encoding::BASE64;
-use holdfast_control::ports::{Lock, ObjectKey, PortError, Result, Version};
+use holdfast_control::ports::{Lock, ObjectKey, Objects, PortError, Result, Version};
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::records::LockMode;
@@ -27,12 +27,13 @@ impl Bucket {
         sum: Checksum,
         lock: Lock,
     ) -> PutObjectFluentBuilder {
+        let lock = self.locks().then_some(lock);
         (self.client.put_object().bucket(&self.name).key(self.key(key)))
             .content_length(length.cast_signed())
             .checksum_crc64_nvme(BASE64.encode(&sum.0.0))
             .if_none_match("*")
-            .object_lock_mode(mode_name(lock.mode).into())
-            .object_lock_retain_until_date(DateTime::from_millis(lock.until.0))
+            .set_object_lock_mode(lock.map(|lock| mode_name(lock.mode).into()))
+            .set_object_lock_retain_until_date(lock.map(|lock| DateTime::from_millis(lock.until.0)))
     }
 }
 

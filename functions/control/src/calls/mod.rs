@@ -6,6 +6,7 @@ mod create;
 mod damage;
 mod download;
 mod keep;
+mod openapi;
 mod read;
 mod runs;
 mod share;
@@ -13,6 +14,7 @@ mod share;
 use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
 use holdfast_protocol::{Bytes, Digest, VaultId};
 
+pub use self::openapi::openapi;
 use crate::Control;
 use crate::catalog::{Rows, Table, TokenRow};
 use crate::error::{Result, at_most, bad_request, failed};
@@ -24,6 +26,16 @@ pub enum Caller<'a> {
     Owner,
     Bearer(&'a str),
     Nobody,
+}
+
+impl<'a> Caller<'a> {
+    /// Whoever sent this `Authorization` header.
+    pub fn of(authorization: Option<&'a str>) -> Self {
+        match authorization.and_then(|header| header.trim().split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Self::Bearer(token.trim()),
+            _ => Self::Nobody,
+        }
+    }
 }
 
 /// Who may make a call. Each kind hands its handler only what it has checked.
@@ -52,8 +64,14 @@ struct Request<'a> {
     body: &'a [u8],
 }
 
-impl Request<'_> {
-    fn route(&self) -> Option<Result<Vec<u8>>> {
+/// Whatever goes through the table: a request, or the OpenAPI document.
+trait Router {
+    type Answer;
+
+    /// `None` passes on to the next call.
+    fn serve<C: Call>(&self, gate: Gate<C>) -> Option<Self::Answer>;
+
+    fn route(&self) -> Option<Self::Answer> {
         use Gate::{Host, Invited, Owner, Rescue, Roles};
         None.or_else(|| self.serve(Owner(create::create)))
             .or_else(|| self.serve(Roles(ADMIN, create::set_keyring)))
@@ -98,6 +116,10 @@ impl Request<'_> {
             .or_else(|| self.serve(Roles(ADMIN, damage::clear)))
             .or_else(|| self.serve(Roles(WATCHERS, damage::list)))
     }
+}
+
+impl Router for Request<'_> {
+    type Answer = Result<Vec<u8>>;
 
     fn serve<C: Call>(&self, gate: Gate<C>) -> Option<Result<Vec<u8>>> {
         (self.name == C::NAME).then(|| {
@@ -106,14 +128,16 @@ impl Request<'_> {
             Ok(reply)
         })
     }
+}
 
+impl Request<'_> {
     fn admit<C: Call>(&self, gate: Gate<C>) -> Result<C::Reply> {
         match (gate, self.caller) {
             (_, Caller::Nobody) => Err(unauthorized("the call came without a token")),
             (Gate::Owner(handle), Caller::Owner) => handle(self.store, self.parse()?),
             (Gate::Owner(_), Caller::Bearer(token)) => match self.store.get::<TokenRow>(&digest(token))? {
                 Some(_) => Err(self.forbidden()),
-                None => Err(unauthorized("this takes the stack's admin secret")),
+                None => Err(unauthorized("this takes the owner's secret")),
             },
             (Gate::Invited(handle), Caller::Bearer(proof)) => handle(&self.store.open()?, digest(proof), self.parse()?),
             (Gate::Invited(_), Caller::Owner) => Err(self.forbidden()),
@@ -190,10 +214,7 @@ impl Control {
 
     /// Answers an HTTP request with a status and a JSON body.
     pub fn http(&self, method: &str, path: &str, authorization: Option<&str>, body: &[u8]) -> (u16, Vec<u8>) {
-        let caller = match authorization.and_then(|header| header.trim().split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Caller::Bearer(token.trim()),
-            _ => Caller::Nobody,
-        };
+        let caller = Caller::of(authorization);
         let reply = match api::split_url(path) {
             Some((_, vault, name)) if method == "POST" => self.call(vault, name, caller, body),
             Some(_) => Err(bad_request("every call is a POST")),

@@ -1,0 +1,108 @@
+//! The OpenAPI document, read off the table of calls.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+
+use holdfast_protocol::VaultId;
+use holdfast_protocol::api::{ApiError, Call, Role};
+use schemars::generate::SchemaSettings;
+use schemars::{SchemaGenerator, transform::RecursiveTransform};
+use serde_json::{Map, Value, json};
+
+use super::{Gate, Router};
+
+const ABOUT: &str = "The control plane of a Holdfast vault. Any call may be repeated after a lost reply. \
+                     File data never passes through a call: it goes by the signed requests that some of them return.";
+
+const REFUSALS: [(&str, &str); 9] = [
+    ("400", "The body is malformed, or breaks a rule that the message names."),
+    ("401", "The token is missing, unknown, expired or revoked."),
+    ("403", "The token may not make this call."),
+    ("404", "There is no such vault, or it lacks what the call names."),
+    ("409", "The call clashes with the vault's state, or a stored object is damaged or too new."),
+    ("410", "The lease has ended."),
+    ("413", "The request or its reply is past a limit."),
+    ("4XX", "Any other refusal."),
+    ("5XX", "The service failed. After a 503 the same call may work."),
+];
+
+/// It answers no call, and so is shown every one.
+struct Survey {
+    schemas: RefCell<SchemaGenerator>,
+    paths: RefCell<Map<String, Value>>,
+}
+
+impl Router for Survey {
+    type Answer = Infallible;
+
+    fn serve<C: Call>(&self, gate: Gate<C>) -> Option<Infallible> {
+        let schemas = &mut *self.schemas.borrow_mut();
+        let refusal =
+            |(status, _): (&str, _)| (status.to_owned(), json!({"$ref": format!("#/components/responses/{status}")}));
+        let mut responses = Map::from_iter(REFUSALS.map(refusal));
+        let reply = content(schemas.subschema_for::<C::Reply>());
+        responses.insert("200".to_owned(), json!({"description": "Done.", "content": reply}));
+        let about =
+            C::json_schema(schemas).get("description").and_then(Value::as_str).map(|text| format!("{text}\n\n"));
+        let operation = json!({
+            "operationId": C::NAME,
+            "description": format!("{}For {}.", about.unwrap_or_default(), callers(&gate)),
+            "parameters": [{"name": "vault", "in": "path", "required": true, "schema": schemas.subschema_for::<VaultId>()}],
+            "requestBody": {"required": true, "content": content(schemas.subschema_for::<C>())},
+            "responses": responses,
+        });
+        self.paths.borrow_mut().insert(format!("/v1/vaults/{{vault}}/{}", C::NAME), json!({"post": operation}));
+        None
+    }
+}
+
+fn content(schema: schemars::Schema) -> Value {
+    json!({"application/json": {"schema": schema}})
+}
+
+fn callers<C: Call>(gate: &Gate<C>) -> String {
+    let name = |role: &Role| format!("{role:?}").to_lowercase();
+    match gate {
+        Gate::Owner(_) => "the owner".to_owned(),
+        Gate::Roles(roles, _) | Gate::Rescue(roles, _) => {
+            format!("the owner, and these roles: {}", Vec::from_iter(roles.iter().map(name)).join(", "))
+        }
+        Gate::Host(_) => "a host's backup token".to_owned(),
+        Gate::Invited(_) => "the token that an invitation or a ticket yields".to_owned(),
+    }
+}
+
+/// The generator gives the wider integers a format and no bounds, and few validators know those formats.
+fn bound_integers(schema: &mut schemars::Schema) {
+    let (least, most) = match schema.get("format").and_then(Value::as_str) {
+        Some("uint32") => (0, u32::MAX.into()),
+        Some("uint64" | "uint") => (0, u64::MAX),
+        Some("int64") => (i64::MIN, i64::MAX.unsigned_abs()),
+        _ => return,
+    };
+    let schema = schema.ensure_object();
+    schema.entry("minimum").or_insert(least.into());
+    schema.entry("maximum").or_insert(most.into());
+}
+
+/// Describes every call, in OpenAPI 3.1.
+pub fn openapi() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let schemas = settings.with_transform(RecursiveTransform(bound_integers)).into_generator();
+    let survey = Survey { schemas: schemas.into(), paths: RefCell::default() };
+    survey.route();
+    let mut schemas = survey.schemas.into_inner();
+    let error = content(schemas.subschema_for::<ApiError>());
+    let refusal = |(status, about): (&str, &str)| (status.to_owned(), json!({"description": about, "content": error}));
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Holdfast", "version": env!("CARGO_PKG_VERSION"), "description": ABOUT},
+        "security": [{"token": []}],
+        "paths": survey.paths.into_inner(),
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "responses": Map::from_iter(REFUSALS.map(refusal)),
+            "schemas": schemas.take_definitions(true),
+        },
+    })
+}
