@@ -3,13 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Host, Role, SnapshotRef};
+use crate::api::{Host, Quota, Role, SnapshotRef};
 use crate::envelope::Record;
 use crate::policy::Policy;
 use crate::{Bytes, Digest, FrameSet, HostId, TicketId, Timestamp};
 
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
 pub const MAX_ENTRY_PACKS: usize = 32;
+pub const MAX_ENTRY_TOKENS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -26,7 +27,13 @@ impl Record for Entry {
     const KIND: [u8; 2] = *b"lg";
 
     fn check(&self) -> Result<(), String> {
-        let packs = if let Event::Judged { frames, .. } = &self.event { frames.packs().len() } else { 0 };
+        let packs = match &self.event {
+            Event::Judged { frames, .. } | Event::Suspected { frames, .. } => frames.packs().len(),
+            _ => 0,
+        };
+        if matches!(&self.event, Event::TokensRevoked { tokens, .. } if tokens.len() > MAX_ENTRY_TOKENS) {
+            return Err("a log entry names too many tokens".to_owned());
+        }
         if self.event.snapshots().len() > MAX_ENTRY_SNAPSHOTS || packs > MAX_ENTRY_PACKS {
             return Err("a log entry names too many snapshots or packs".to_owned());
         }
@@ -41,11 +48,17 @@ pub enum Event {
     KeyringSet {
         serial: u32,
         digest: Digest,
+        /// The number of the key that hosts encrypt to.
+        key: Option<u32>,
     },
     TokenAdded {
         name: String,
         role: Role,
         token: Digest,
+    },
+    TokensRevoked {
+        name: String,
+        tokens: Vec<Digest>,
     },
     /// A host, new or not, got a backup token: from an administrator, or for the invitation with this proof.
     HostAdded {
@@ -53,11 +66,31 @@ pub enum Event {
         token: Digest,
         invitation: Option<Digest>,
     },
+    HostRevoked {
+        host: Host,
+    },
+    HostRetired {
+        host: Host,
+        until: Timestamp,
+    },
+    /// These frames, which the host uploaded, are not offered until a key holder has judged them.
+    Suspected {
+        host: Host,
+        frames: FrameSet,
+    },
+    QuotaSet {
+        host: Option<HostId>,
+        quota: Option<Quota>,
+    },
     Invited {
         proof: Digest,
         parcel: Bytes,
         expires: Timestamp,
         name: Option<String>,
+        uses: u32,
+    },
+    InvitationRevoked {
+        proof: Digest,
     },
     PolicySet {
         host: Option<HostId>,

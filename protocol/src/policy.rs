@@ -78,6 +78,12 @@ pub enum Reason {
     Undeleted {
         until: Timestamp,
     },
+    /// Its host is revoked.
+    Revoked,
+    /// Its host is retired.
+    Retired {
+        until: Timestamp,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

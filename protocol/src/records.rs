@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::envelope::Record;
 use crate::list::{MAX_SEGMENTS, SegmentRef};
-use crate::{Array, Bytes, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
+use crate::{Array, Bytes, Digest, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
 
 /// The most bytes in a host name, a token name or a tag.
 pub const MAX_NAME_BYTES: usize = 255;
@@ -133,6 +133,19 @@ pub struct SealedKeyring {
     pub serial: u32,
     pub by_passphrase: Guarded,
     pub by_recovery_key: Sealed,
+    pub notice: Option<KeyNotice>,
+}
+
+/// What a keyring tells hosts, under the signature of its signing key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct KeyNotice {
+    /// Of the sealed keyring that it came with.
+    pub keyring: Digest,
+    /// The number of the key that hosts encrypt to.
+    pub key: u32,
+    /// That key's public half and its pre-shared key, encrypted for hosts.
+    pub parcel: Bytes,
+    pub signature: Array<64>,
 }
 
 impl Record for SealedKeyring {
@@ -140,6 +153,7 @@ impl Record for SealedKeyring {
 
     fn check(&self) -> Result<(), String> {
         let length = self.by_passphrase.ciphertext.0.len() + self.by_recovery_key.ciphertext.0.len();
+        let length = length + self.notice.as_ref().map_or(0, |notice| notice.parcel.0.len());
         if length > MAX_KEYRING_BYTES { Err("the keyring is too large".to_owned()) } else { Ok(()) }
     }
 }

@@ -193,6 +193,19 @@ class FreshVault(Case):
         self.assert_restores(first, rows)
         self.assert_restores("latest", listing(source))
 
+    def test_it_is_restored_across_a_rotation(self):
+        source = self.scratch / "source"
+        write_sample(source)
+        self.holdfast.init()
+        first, rows = self.holdfast.backup(source)["snapshot"], listing(source)
+        self.holdfast("key", "rotate")
+        change_sample(source)
+        self.holdfast.backup(source)
+        self.assertEqual(self.holdfast("host", "list")[0]["key"], 1)
+        (self.holdfast.vault / "keys/00000001").unlink()
+        self.assert_restores(first, rows)
+        self.assert_restores("latest", listing(source))
+
     def test_it_is_restored_after_compaction(self):
         source = self.scratch / "source"
         source.mkdir()

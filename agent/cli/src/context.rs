@@ -35,6 +35,9 @@ pub struct Globals {
     /// Read the passphrase from the first line that this shell command prints
     #[arg(long, global = true, value_name = "COMMAND")]
     pub password_command: Option<String>,
+    /// Let a replaced passphrase open the keyring from before the change, while the vault still has it
+    #[arg(long, global = true, hide_short_help = true)]
+    pub old_keyring: bool,
     /// Read a token for the vault's URL from this file, instead of HOLDFAST_TOKEN
     #[arg(long, global = true, value_name = "FILE")]
     pub token_file: Option<PathBuf>,

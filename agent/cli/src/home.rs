@@ -1,4 +1,4 @@
-//! What this machine keeps between runs: its enrolments, its default vault and its caches.
+//! What this machine keeps between runs: its enrolments and logins, its default vault and its caches.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -9,7 +9,7 @@ use holdfast_engine::keys::{HostKeys, Token};
 use holdfast_engine::platform;
 use holdfast_protocol::VaultId;
 use holdfast_protocol::api::Host;
-use holdfast_protocol::records::Guarded;
+use holdfast_protocol::records::Sealed;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -22,10 +22,15 @@ pub struct Enrolment {
     pub host: Host,
     pub token: Token,
     pub keys: HostKeys,
-    /// On the machine that created the vault: a token that lists every host's snapshots.
-    pub monitor: Option<Token>,
-    /// On the same machine: an admin token, under the passphrase.
-    pub admin: Option<Guarded>,
+}
+
+/// An administrator's tokens for one vault. Without the passphrase, a thief gets the first alone.
+#[derive(Serialize, Deserialize)]
+pub struct Login {
+    /// It lists every host's snapshots, and fetches the sealed keyring.
+    pub unlock: Token,
+    /// Under the keyring.
+    pub admin: Sealed,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,7 +81,21 @@ impl Home {
 
     /// Saves an enrolment, and makes its vault the default.
     pub fn enrol(&self, vault: VaultId, location: &Path, enrolment: &Enrolment) -> Result<()> {
-        self.save(&format!("{vault}.json"), enrolment)?;
+        self.save_enrolment(vault, enrolment)?;
+        self.save(DEFAULT, &DefaultVault { vault: location.into() })
+    }
+
+    pub fn save_enrolment(&self, vault: VaultId, enrolment: &Enrolment) -> Result<()> {
+        self.save(&format!("{vault}.json"), enrolment)
+    }
+
+    pub fn login(&self, vault: VaultId) -> Result<Option<Login>> {
+        load(&self.config.join(format!("{vault}.login.json")))
+    }
+
+    /// Saves a login, and makes its vault the default.
+    pub fn log_in(&self, vault: VaultId, location: &Path, login: &Login) -> Result<()> {
+        self.save(&format!("{vault}.login.json"), login)?;
         self.save(DEFAULT, &DefaultVault { vault: location.into() })
     }
 
@@ -101,7 +120,7 @@ fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     };
     // The parser's own message could quote a secret.
     let damaged = |error: serde_json::Error| {
-        anyhow::anyhow!("{} is damaged at line {}; remove it and enrol again", path.display(), error.line())
+        anyhow::anyhow!("{} is damaged at line {}; remove it, and enrol or log in again", path.display(), error.line())
     };
     serde_json::from_slice(&bytes).map(Some).map_err(damaged)
 }

@@ -9,6 +9,7 @@ mod examples;
 mod exit;
 mod home;
 mod job;
+mod keyring;
 mod limits;
 #[cfg(target_os = "linux")]
 mod mount;

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -26,13 +26,13 @@ impl Passphrase {
         self.get_or(|| prompt("Passphrase: "))
     }
 
-    /// For a new vault. A typed one is asked for twice.
+    pub fn get_or_recovery_key(&self) -> Result<&str> {
+        self.get_or(|| prompt("Passphrase or recovery key: "))
+    }
+
+    /// For a new vault.
     pub fn choose(&self) -> Result<&str> {
-        self.get_or(|| {
-            let typed = prompt("New passphrase: ")?;
-            ensure!(*typed == *prompt("Once more: ")?, "the passphrases differ");
-            Ok(typed)
-        })
+        self.get_or(prompt_twice)
     }
 
     /// Spaces count, and an editor does not show them.
@@ -55,6 +55,22 @@ impl Passphrase {
         };
         Ok(self.known.get_or_init(|| passphrase))
     }
+}
+
+/// The passphrase that is to replace the vault's.
+pub fn replacement(file: Option<&Path>) -> Result<Zeroizing<String>> {
+    match (file, text::variable("HOLDFAST_NEW_PASSWORD")?) {
+        (Some(path), _) => text::read_secret(path),
+        (None, Some(given)) => Ok(given),
+        (None, None) if crate::terminal::is_attended() => prompt_twice(),
+        (None, None) => bail!("this needs the new passphrase: set HOLDFAST_NEW_PASSWORD, or give --new-password-file"),
+    }
+}
+
+fn prompt_twice() -> Result<Zeroizing<String>> {
+    let typed = prompt("New passphrase: ")?;
+    ensure!(*typed == *prompt("Once more: ")?, "the passphrases differ");
+    Ok(typed)
 }
 
 fn run(command: &str) -> Result<Zeroizing<String>> {

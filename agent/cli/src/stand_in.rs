@@ -22,12 +22,15 @@ use crate::runs;
 /// How many requests to S3 the rebuilding keeps under way.
 const S3_REQUESTS: usize = 16;
 
-const READING_CALLS: [&str; 13] = [
+const READING_CALLS: &[&str] = &[
     api::GetVault::NAME,
     api::GetKeyring::NAME,
     api::ListKeyrings::NAME,
     api::ListSnapshots::NAME,
     api::ListHosts::NAME,
+    api::ListTokens::NAME,
+    api::ListInvitations::NAME,
+    api::GetQuota::NAME,
     api::ReadLog::NAME,
     api::Locate::NAME,
     api::ReadSegment::NAME,

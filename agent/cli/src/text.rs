@@ -45,3 +45,9 @@ pub fn code(given: Option<String>, prompt: &str) -> io::Result<Zeroizing<String>
     };
     Ok(Zeroizing::new(code))
 }
+
+/// A code that has a file to itself. Only its letters and digits count, so it may be wrapped.
+pub fn read_code(path: &Path) -> Result<Zeroizing<String>> {
+    let code = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_SECRET_BYTES)));
+    code.map(Zeroizing::new).with_context(|| format!("cannot read {}", path.display()))
+}

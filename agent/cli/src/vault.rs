@@ -5,17 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use holdfast_engine::keys::{self, Keyring, Token};
+use holdfast_engine::keys::{Keyring, Token};
 use holdfast_engine::{Client, Http, Reader};
 use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::VaultId;
-use holdfast_protocol::api::{self, AddHost, GetKeyring, ListKeyrings};
+use holdfast_protocol::api::{self, AddHost, GetKeyNotice};
 use holdfast_protocol::records::check_name;
 
 use crate::context::Context;
 use crate::direct::Direct;
 use crate::exit::Exit;
 use crate::home::Enrolment;
+use crate::keyring::{self, Opened};
 use crate::stand_in::StandIn;
 
 pub struct Vault<'a> {
@@ -26,6 +27,7 @@ pub struct Vault<'a> {
     pub folder: Option<Folder>,
     /// What is read in place of the vault's own catalog, once it is known whether that can be trusted.
     stand_in: OnceCell<Option<StandIn>>,
+    opened: OnceCell<Opened>,
 }
 
 /// The location as a URL, if it is one.
@@ -81,7 +83,7 @@ impl<'a> Vault<'a> {
         let Some(url) = as_url(location) else { return Self::open_folder(context, location) };
         let stand_in = is_bucket(url).then(|| StandIn::for_bucket(url)).transpose()?;
         let id = stand_in.as_ref().map_or_else(|| parse_url(url), |stand_in| Ok(stand_in.vault))?;
-        Ok(Self { context, id, location: url.into(), folder: None, stand_in: stand_in.into() })
+        Ok(Self { context, id, location: url.into(), folder: None, stand_in: stand_in.into(), opened: OnceCell::new() })
     }
 
     /// A folder can do without its config or without its catalog.
@@ -103,7 +105,14 @@ impl<'a> Vault<'a> {
 
     pub fn in_folder(context: &'a Context, path: &Path, folder: Folder) -> Result<Self> {
         let location = std::path::absolute(path)?;
-        Ok(Self { context, id: folder.vault(), location, folder: Some(folder), stand_in: OnceCell::new() })
+        Ok(Self {
+            context,
+            id: folder.vault(),
+            location,
+            folder: Some(folder),
+            stand_in: OnceCell::new(),
+            opened: OnceCell::new(),
+        })
     }
 
     /// The first time, `check` says whether a folder's own catalog will do.
@@ -162,19 +171,30 @@ impl<'a> Vault<'a> {
         if let Some(client) = self.given_client()? {
             return Ok(client);
         }
+        if let Some(login) = self.context.home.login(self.id)? {
+            return Ok(self.client_with(login.unlock));
+        }
         let enrolment = self.enrolment()?.ok_or_else(|| denied("this machine is not enrolled in the vault"))?;
-        Ok(self.client_with(enrolment.monitor.unwrap_or(enrolment.token)))
+        Ok(self.client_with(enrolment.token))
     }
 
     /// A client that can read or manage the vault, as far as its token's role allows.
     pub fn admin(&self) -> Result<Client> {
-        if let Some(client) = self.given_client()? {
-            return Ok(client);
+        match self.privileged()? {
+            Some(client) => Ok(client),
+            None if self.enrolment()?.is_some() => Err(denied("this machine may only add backups")),
+            None => Err(denied("this machine is not enrolled in the vault")),
         }
-        let enrolment = self.enrolment()?.ok_or_else(|| denied("this machine is not enrolled in the vault"))?;
-        let guarded = enrolment.admin.ok_or_else(|| denied("this machine may only add backups"))?;
-        let token = keys::unguard(self.context.passphrase.get()?, &self.id.0, &guarded)?;
-        Ok(self.client_with(Token::new(std::str::from_utf8(&token)?)))
+    }
+
+    /// With the rights that the user gave, or else those of this machine's login.
+    fn privileged(&self) -> Result<Option<Client>> {
+        if let Some(client) = self.given_client()? {
+            return Ok(Some(client));
+        }
+        let Some(login) = self.context.home.login(self.id)? else { return Ok(None) };
+        let token = self.opened(&self.client_with(login.unlock))?.keyring.open_token(&login.admin);
+        Ok(Some(self.client_with(token.context("this machine's login does not open; run `holdfast login` again")?)))
     }
 
     /// Like [`Self::admin`], but it fails at once if the vault can only be read.
@@ -185,19 +205,16 @@ impl<'a> Vault<'a> {
         self.admin()
     }
 
+    /// The passphrase is stretched only the first time.
+    pub fn opened(&self, client: &Client) -> Result<&Opened> {
+        match self.opened.get() {
+            Some(opened) => Ok(opened),
+            None => keyring::open(self.context, client).map(|opened| self.opened.get_or_init(|| opened)),
+        }
+    }
+
     pub fn keyring(&self, admin: &Client) -> Result<Keyring> {
-        let (newest, passphrase) = (admin.call(&GetKeyring {})?, self.context.passphrase.get()?);
-        let refusal = match Keyring::open(&newest, passphrase) {
-            Ok(keyring) => return Ok(keyring),
-            Err(refusal) => refusal,
-        };
-        // Whoever can write to the bucket can plant a later keyring, which must not lock the owner out.
-        let older = admin.call(&ListKeyrings {})?.into_iter().filter(|sealed| sealed.serial < newest.serial);
-        let opened = older.rev().find_map(|sealed| Keyring::open(&sealed, passphrase).ok()).ok_or(refusal)?;
-        self.context
-            .report
-            .warn("the passphrase opens only an earlier keyring: it is out of date, or the newest is forged");
-        Ok(opened)
+        Ok(self.opened(admin)?.keyring.clone())
     }
 
     pub fn reader(&self) -> Result<Arc<Reader>> {
@@ -210,7 +227,7 @@ impl<'a> Vault<'a> {
     pub fn add_this_host(&self, admin: &Client, keyring: &Keyring, name: String) -> Result<Enrolment> {
         let token = Token::random();
         let host = admin.call(&AddHost { name, token: token.digest() })?;
-        Ok(Enrolment { host, token, keys: keyring.host_keys(), monitor: None, admin: None })
+        Ok(Enrolment { host, token, keys: keyring.host_keys() })
     }
 
     pub fn save(&self, enrolment: &Enrolment) -> Result<()> {
@@ -227,13 +244,28 @@ impl<'a> Vault<'a> {
         }
         let enrol = || {
             self.context.home.prepare()?;
-            let admin = self
-                .given_client()?
-                .ok_or_else(|| Exit::Denied.with("ask an administrator to run `holdfast host invite`"))?;
+            let admin = self.privileged()?;
+            let admin = admin.ok_or_else(|| Exit::Denied.with("ask an administrator to run `holdfast host invite`"))?;
             let enrolment = self.add_this_host(&admin, &self.keyring(&admin)?, host_name(host)?)?;
             self.save(&enrolment).map(|()| enrolment)
         };
         enrol().context("this machine is not enrolled in the vault yet")
+    }
+
+    /// Moves an enrolment on to the vault's current key, if that has been rotated.
+    pub fn follow_rotation(&self, client: &Client, enrolment: &mut Enrolment) -> Result<()> {
+        let Some(notice) = client.call(&GetKeyNotice {})? else { return Ok(()) };
+        match enrolment.keys.follow(&notice) {
+            Err(error) if error.is_damage() => self.context.report.warn(format!("{error}; keeping this host's key")),
+            followed => {
+                let Some(keys) = followed? else { return Ok(()) };
+                enrolment.keys = keys;
+                if let Err(error) = self.context.home.save_enrolment(self.id, enrolment) {
+                    self.context.report.warn(format!("the vault's new key is in use, but was not saved: {error:#}"));
+                }
+            }
+        }
+        Ok(())
     }
 }
 

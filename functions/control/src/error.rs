@@ -40,6 +40,10 @@ pub(crate) fn failed(message: impl Into<String>) -> ApiError {
     ApiError::new(ErrorCode::Failed, message)
 }
 
+pub(crate) fn unauthorized(message: &str) -> ApiError {
+    ApiError::new(ErrorCode::Unauthorized, message)
+}
+
 pub(crate) fn not_found(what: impl Display) -> ApiError {
     ApiError::new(ErrorCode::NotFound, format!("this vault has no {what}"))
 }

@@ -27,11 +27,19 @@ impl Tx<'_> {
     /// Records what a key holder says of some frames. Returns whether that is news.
     pub fn judge(&mut self, frames: &FrameSet, damaged: bool) -> Result<bool> {
         frames.packs().try_fold(false, |news, pack| {
-            let change = |row: &mut QuarantineRow| match damaged {
-                true => row.reported.extend(frames.frames_in(pack)),
-                false => row.reported.retain(|&frame| !frames.contains(FrameRef { pack, frame })),
+            let judged = BTreeSet::from_iter(frames.frames_in(pack));
+            let change = |row: &mut QuarantineRow| {
+                row.reported = if damaged { &row.reported | &judged } else { &row.reported - &judged };
+                row.suspect = &row.suspect - &judged;
             };
             Ok(self.quarantine(pack, change)? || news)
+        })
+    }
+
+    /// Withholds frames until they are judged. Returns whether that is news.
+    pub fn suspect(&mut self, frames: &FrameSet) -> Result<bool> {
+        frames.packs().try_fold(false, |news, pack| {
+            Ok(self.quarantine(pack, |row| row.suspect.extend(frames.frames_in(pack)))? || news)
         })
     }
 }
@@ -39,16 +47,21 @@ impl Tx<'_> {
 impl QuarantineRow {
     pub fn apply_to(&self, pack: &mut PackRow) {
         for row in &mut pack.frames {
-            row.quarantined = self.found.contains(&row.frame.number) || self.reported.contains(&row.frame.number);
+            row.quarantined = self.is_damaged(row.frame.number) || self.suspect.contains(&row.frame.number);
         }
+    }
+
+    pub fn is_damaged(&self, frame: u16) -> bool {
+        self.found.contains(&frame) || self.reported.contains(&frame)
     }
 
     pub fn release(&mut self, frames: &BTreeSet<u16>) {
         (self.found, self.reported) = (&self.found - frames, &self.reported - frames);
+        self.suspect = &self.suspect - frames;
     }
 
     pub fn frames(&self, pack: PackId) -> impl Iterator<Item = FrameRef> + '_ {
-        self.found.union(&self.reported).map(move |&frame| FrameRef { pack, frame })
+        self.found.iter().chain(&self.reported).chain(&self.suspect).map(move |&frame| FrameRef { pack, frame })
     }
 }
 
@@ -62,6 +75,15 @@ impl Store<'_> {
             })?;
         }
         Ok(())
+    }
+
+    /// The quarantined frames, but for those that are only suspect.
+    pub fn damaged(&self) -> Result<FrameSet> {
+        let mut frames = FrameSet::default();
+        self.scan::<QuarantineRow>(&[], &[], |(pack,), row| {
+            frames.extend(row.frames(pack).filter(|at| row.is_damaged(at.frame)))
+        })?;
+        Ok(frames)
     }
 
     /// All the quarantined frames, or `None` if they are in more than `max_packs`.

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_protocol::api::{PolicyInForce, Verdict};
+use holdfast_protocol::api::{HostState, PolicyInForce, Verdict};
 use holdfast_protocol::policy::{Policy, Reason, Span};
 use holdfast_protocol::{Array, HostId, Seconds, SnapshotId, Timestamp};
 use jiff::tz::TimeZone;
 
-use crate::catalog::{PolicyRow, SnapshotRow};
+use crate::catalog::{HostRow, PolicyRow, SnapshotRow};
 use crate::error::{Result, bad_request};
 use crate::snapshots::Fate;
 use crate::store::Vault;
@@ -28,6 +28,8 @@ pub struct Judgement {
     pub verdicts: Vec<Verdict>,
     /// Those in the trash whose time there is over.
     pub due: Vec<SnapshotId>,
+    /// The state of the host that the verdicts follow from.
+    pub state: HostState,
 }
 
 /// The zones are built in, so that every machine draws the same days.
@@ -91,6 +93,20 @@ fn by_count(policy: &Policy, oldest_first: &[Facts], reasons: &mut [Vec<Reason>]
     }
 }
 
+/// A revoked host keeps everything. So does a retired one until its day, when only what was singled out stays.
+fn by_state(state: HostState, now: Timestamp, reasons: &mut Vec<Reason>) {
+    match state {
+        HostState::Active => {}
+        HostState::Revoked { .. } => reasons.push(Reason::Revoked),
+        HostState::Retired { until, .. } => {
+            reasons.retain(|why| {
+                !matches!(why, Reason::Newest | Reason::Last | Reason::Recent { .. } | Reason::First { .. })
+            });
+            reasons.extend((now < until).then_some(Reason::Retired { until }));
+        }
+    }
+}
+
 impl Vault<'_> {
     pub fn policy(&self, host: Option<HostId>) -> Result<PolicyInForce> {
         let own = self.get::<PolicyRow>(&host.unwrap_or_default())?.and_then(|row| row.policy);
@@ -116,7 +132,9 @@ impl Vault<'_> {
         listed.sort_by_key(|facts| (facts.time, facts.id));
         let mut reasons = by_age(policy, &zone, lock, now, &listed);
         by_count(policy, &listed, &mut reasons);
+        let state = self.get::<HostRow>(&host)?.map_or(HostState::Active, |row| row.state());
+        reasons.iter_mut().for_each(|reasons| by_state(state, now, reasons));
         let verdict = |(facts, reasons): (&Facts, _)| Verdict { id: facts.id, time: facts.time, reasons };
-        Ok(Judgement { verdicts: listed.iter().zip(reasons).map(verdict).collect(), due })
+        Ok(Judgement { verdicts: listed.iter().zip(reasons).map(verdict).collect(), due, state })
     }
 }

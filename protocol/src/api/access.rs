@@ -5,8 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, call};
 use crate::log::Entry;
-use crate::records::{SealedKeyring, Settings};
+use crate::records::{KeyNotice, SealedKeyring, Settings};
 use crate::{Bytes, Digest, HostId, Seconds, Timestamp};
+
+pub const MAX_INVITATION_USES: u32 = 100_000;
+/// As many as always fit one reply.
+pub const MAX_LISTED_KEYRINGS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -19,6 +23,8 @@ pub enum Role {
     Restore,
     /// Lists snapshots and reads the vault's state.
     Monitor,
+    /// Does what `Monitor` may, and fetches the sealed keyring, under which an administrator's machine keeps its token.
+    Unlock,
 }
 
 /// For the stack's or the folder's owner alone.
@@ -39,6 +45,37 @@ pub struct AddToken {
 }
 call!(AddToken, "add-token", Done);
 
+/// One page of the tokens that are not hosts', revoked ones included.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListTokens {
+    pub after: Option<Bytes>,
+}
+call!(ListTokens, "tokens", TokenPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TokenPage {
+    pub tokens: Vec<TokenInfo>,
+    pub next: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TokenInfo {
+    pub digest: Digest,
+    pub name: String,
+    pub role: Role,
+    pub created: Timestamp,
+    /// The name of the token that made it.
+    pub by: String,
+    pub revoked: Option<Timestamp>,
+}
+
+/// Ends every token of this name that is not a host's.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RevokeTokens {
+    pub name: String,
+}
+call!(RevokeTokens, "revoke-tokens", Done);
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Host {
     pub id: HostId,
@@ -53,7 +90,7 @@ pub struct AddHost {
 }
 call!(AddHost, "add-host", Host);
 
-/// Leaves a one-time invitation.
+/// Leaves an invitation.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Invite {
     /// [`Digest::of`] the bearer token that [`Enroll`] must come with.
@@ -63,6 +100,8 @@ pub struct Invite {
     pub lifetime: Seconds,
     /// The host to enrol as, new or not. Without it the machine proposes a name, and is always a new host.
     pub name: Option<String>,
+    /// How many machines may enrol with it. One with a name is for one.
+    pub uses: u32,
 }
 call!(Invite, "invite", Invited);
 
@@ -71,7 +110,49 @@ pub struct Invited {
     pub expires: Timestamp,
 }
 
-/// Uses up the invitation whose proof is the bearer token. Only the same `token` can ask again.
+/// One page of invitations. `maintain` drops each a day after it expires.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListInvitations {
+    pub after: Option<Bytes>,
+}
+call!(ListInvitations, "invitations", InvitationPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct InvitationPage {
+    pub invitations: Vec<InvitationInfo>,
+    pub next: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct InvitationInfo {
+    pub proof: Digest,
+    pub name: Option<String>,
+    pub state: InvitationState,
+    pub created: Timestamp,
+    /// The name of the token that made it.
+    pub by: String,
+    pub expires: Timestamp,
+    pub uses: u32,
+    pub used: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum InvitationState {
+    Open,
+    Used,
+    Expired,
+    Revoked,
+}
+
+/// Ends an invitation. The hosts that it has enrolled stay.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RevokeInvitation {
+    pub proof: Digest,
+}
+call!(RevokeInvitation, "revoke-invitation", InvitationInfo);
+
+/// Takes one use of the invitation whose proof is the bearer token. Asking again with the same `token` takes no more.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Enroll {
     /// If a host has this name already, the new one gets a number after it.
@@ -86,18 +167,6 @@ pub struct Enrolled {
     pub parcel: Bytes,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct ListHosts {
-    pub after: Option<Bytes>,
-}
-call!(ListHosts, "hosts", HostPage);
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct HostPage {
-    pub hosts: Vec<Host>,
-    pub next: Option<Bytes>,
-}
-
 /// Stores the keyring with the next serial. The one before is deleted once its lock ends.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetKeyring {
@@ -109,6 +178,11 @@ call!(SetKeyring, "set-keyring", Done);
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListKeyrings {}
 call!(ListKeyrings, "keyrings", Vec<SealedKeyring>);
+
+/// Replies with the notice of the newest keyring that is safely stored, from which a host takes the current key.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct GetKeyNotice {}
+call!(GetKeyNotice, "key-notice", Option<KeyNotice>);
 
 /// One page of the audit log, oldest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -17,6 +17,8 @@ pub enum ErrorCode {
     /// The lease has expired or was closed. The backup needs a new one.
     LeaseEnded,
     TooLarge,
+    /// The host has added all that it may today.
+    OverQuota,
     /// A stored object does not check out.
     Damaged,
     /// A stored object was written by a later release.
@@ -38,6 +40,7 @@ impl ErrorCode {
             Self::Conflict | Self::Damaged | Self::NewerFormat => 409,
             Self::LeaseEnded => 410,
             Self::TooLarge => 413,
+            Self::OverQuota => 429,
             Self::Failed => 500,
             Self::Unavailable => 503,
         }

@@ -5,20 +5,26 @@
 mod access;
 mod backup;
 mod error;
+mod hosts;
 mod keep;
 mod read;
 mod runs;
 mod tickets;
 
 pub use access::{
-    AddHost, AddToken, CreateVault, Enroll, Enrolled, Host, HostPage, Invite, Invited, ListHosts, ListKeyrings,
-    LogPage, ReadLog, Role, SetKeyring,
+    AddHost, AddToken, CreateVault, Enroll, Enrolled, GetKeyNotice, Host, InvitationInfo, InvitationPage,
+    InvitationState, Invite, Invited, ListInvitations, ListKeyrings, ListTokens, LogPage, MAX_INVITATION_USES,
+    MAX_LISTED_KEYRINGS, ReadLog, RevokeInvitation, RevokeTokens, Role, SetKeyring, TokenInfo, TokenPage,
 };
 pub use backup::{
     Abandon, Checkpoint, Confirm, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS, MAX_LOOKUP_CHUNKS,
     MAX_SIGNED_PACKS, OpenLease, Poll, Progress, SignUploads, Upload,
 };
 pub use error::{ApiError, ErrorCode};
+pub use hosts::{
+    GetQuota, HostInfo, HostPage, HostState, ListHosts, QuarantineUploads, Quarantined, Quota, QuotaInForce,
+    RetireHost, RevokeHost, SetQuota,
+};
 pub use keep::{
     Forget, GetPolicy, Hold, MAX_NAMED_SNAPSHOTS, PolicyInForce, Preview, PreviewPolicy, SetPolicy, Undelete,
     Undeleted, Verdict,

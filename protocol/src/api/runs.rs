@@ -187,5 +187,7 @@ pub struct DamagePage {
     pub found: FrameSet,
     /// Named in a [`ReportDamage`].
     pub reported: FrameSet,
+    /// A revoked host's uploads, which no key holder has checked yet. They are not known to be damaged.
+    pub suspect: FrameSet,
     pub next: Option<Bytes>,
 }

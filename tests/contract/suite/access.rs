@@ -3,22 +3,25 @@
 use std::time::Duration;
 
 use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, Forbidden, NoVault, NotFound, Unauthorized};
-use holdfast_protocol::api::Role::{Admin, Backup, Monitor, Restore};
+use holdfast_protocol::api::Role::{Admin, Backup, Monitor, Restore, Unlock};
 use holdfast_protocol::api::{
     Abandon, AddHost, AddToken, BeginTicket, Call, Checkpoint, ClearDamage, Confirm, CreateVault, Enroll, Forget,
-    GetKeyring, GetPolicy, GetRun, GetVault, Hold, Invite, IssueTicket, ListDamage, ListHosts, ListKeyrings, ListRuns,
-    ListSnapshots, ListTickets, Locate, Lookup, OpenLease, OpenTicket, Poll, PreviewPolicy, ReadFooter, ReadLog,
-    ReadSegment, ReportDamage, Role, SetKeyring, SetPolicy, SignUploads, SnapshotRef, StartRun, Task, Undelete,
+    GetKeyNotice, GetKeyring, GetPolicy, GetQuota, GetRun, GetVault, Hold, Invite, IssueTicket, ListDamage, ListHosts,
+    ListInvitations, ListKeyrings, ListRuns, ListSnapshots, ListTickets, ListTokens, Locate, Lookup, OpenLease,
+    OpenTicket, Poll, PreviewPolicy, QuarantineUploads, ReadFooter, ReadLog, ReadSegment, ReportDamage, RetireHost,
+    RevokeHost, RevokeInvitation, RevokeTokens, Role, SetKeyring, SetPolicy, SetQuota, SignUploads, SnapshotRef,
+    StartRun, Task, Undelete,
 };
 use holdfast_protocol::records::{SealedKeyring, Settings};
-use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds, TicketId};
+use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds, TicketId, Timestamp};
 
 use super::client::{Client, Pack, digest, new_token, new_vault};
 use super::{Backend, unique};
 
-const ROLES: [Role; 4] = [Admin, Backup, Restore, Monitor];
+const ROLES: [Role; 5] = [Admin, Backup, Restore, Monitor, Unlock];
 const READERS: &[Role] = &[Admin, Restore];
-const WATCHERS: &[Role] = &[Admin, Restore, Monitor];
+const UNLOCKERS: &[Role] = &[Admin, Restore, Unlock];
+const WATCHERS: &[Role] = &[Admin, Restore, Monitor, Unlock];
 
 type Route = (&'static str, Vec<u8>, &'static [Role]);
 
@@ -28,7 +31,7 @@ fn route<C: Call>(call: C, roles: &'static [Role]) -> Route {
 
 fn invitation(proof: &str, lifetime: u64, name: Option<&str>) -> Invite {
     let (parcel, name) = (Bytes(b"sealed keys".to_vec()), name.map(str::to_owned));
-    Invite { proof: digest(proof), parcel, lifetime: Seconds(lifetime), name }
+    Invite { proof: digest(proof), parcel, lifetime: Seconds(lifetime), name, uses: 1 }
 }
 
 fn enroll(name: &str) -> (Enroll, String) {
@@ -68,6 +71,25 @@ fn care_routes(snapshot: SnapshotRef) -> Vec<Route> {
     ]
 }
 
+/// The calls that shut others out. They are aimed at a host, a token and an invitation that nothing else uses.
+fn ending_routes(admin: &Client) -> Vec<Route> {
+    let (name, proof) = ("leaver".to_owned(), new_token());
+    let host = admin.call(&AddHost { name: name.clone(), token: digest(&new_token()) }).unwrap().id;
+    admin.call(&AddToken { name: name.clone(), role: Monitor, token: digest(&new_token()) }).unwrap();
+    admin.call(&invitation(&proof, 600, None)).unwrap();
+    vec![
+        route(ListTokens::default(), &[Admin]),
+        route(RevokeTokens { name }, &[Admin]),
+        route(ListInvitations::default(), &[Admin]),
+        route(RevokeInvitation { proof: digest(&proof) }, &[Admin]),
+        route(GetQuota { host: Some(host) }, WATCHERS),
+        route(SetQuota { host: Some(host), quota: None }, &[Admin]),
+        route(RevokeHost { host }, &[Admin]),
+        route(QuarantineUploads { host, since: Timestamp(0), after: None }, &[Admin]),
+        route(RetireHost { host, until: Timestamp(0) }, &[Admin]),
+    ]
+}
+
 pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     let (admin, neighbour, proof) = (Client::admin(backend), backend.neighbour(), new_token());
     let keyring = SealedKeyring { serial: 2, ..admin.call(&GetKeyring {}).unwrap() };
@@ -94,17 +116,18 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
         route(ReadLog::default(), &[Admin]),
         route(GetVault {}, &ROLES),
         route(ListHosts::default(), WATCHERS),
-        route(ListKeyrings {}, READERS),
+        route(ListKeyrings {}, UNLOCKERS),
         route(ListTickets::default(), READERS),
         route(ReadSegment { segment: snapshot.contents.segments[0] }, READERS),
         route(ReadFooter { pack: snapshot.contents.segments[0].at.pack }, READERS),
         route(ListSnapshots::default(), &ROLES),
-        route(GetKeyring {}, READERS),
+        route(GetKeyring {}, UNLOCKERS),
+        route(GetKeyNotice {}, &[Backup]),
         route(Locate { packs: vec![pack.id()] }, READERS),
         route(OpenLease { parent: None }, &[Backup]),
     ];
     let care = care_routes(SnapshotRef { host: snapshot.host, id: snapshot.id });
-    for (name, body, roles) in routes.into_iter().chain(lease_routes(&pack)).chain(care) {
+    for (name, body, roles) in routes.into_iter().chain(lease_routes(&pack)).chain(care).chain(ending_routes(&admin)) {
         for token in strangers.clone() {
             assert_eq!(Client { backend, token }.post(name, &body), Err(Unauthorized), "{name}");
         }

@@ -93,7 +93,11 @@ fn changes(snapshot: &Snapshot, old: SnapshotRef) -> Vec<Posted> {
     let (proof, parcel) = (Digest::of(INVITED.as_bytes()), Bytes(vec![1, 2]));
     vec![
         posted(api::AddToken { name: "watcher".to_owned(), role: Role::Monitor, token: Digest::of(b"watcher") }),
-        posted(api::Invite { proof, parcel, lifetime: Seconds(600), name: None }),
+        posted(api::Invite { proof, parcel, lifetime: Seconds(600), name: None, uses: 1 }),
+        posted(api::SetQuota {
+            host: None,
+            quota: Some(api::Quota { upload_bytes: Some(1 << 30), snapshots: Some(99) }),
+        }),
         posted(api::SetKeyring { keyring: rig::sealed_keyring(1) }),
         posted(api::SetPolicy { host: Some(old.host), policy: Some(Policy::default()) }),
         posted(api::Hold { snapshots: vec![SnapshotRef { id: snapshot.id, ..old }], held: true }),
@@ -114,6 +118,11 @@ fn other_calls(snapshot: &Snapshot, old: SnapshotRef, lease: LeaseId) -> Vec<Pos
         posted(api::Poll { lease, number: 0 }),
         posted(api::Abandon { lease }),
         posted(api::GetVault {}),
+        posted(api::GetKeyNotice {}),
+        posted(api::GetQuota { host: Some(host) }),
+        posted(api::ListTokens::default()),
+        posted(api::ListInvitations::default()),
+        posted(api::QuarantineUploads { host, since: snapshot.time, after: Some(Bytes(vec![0, 0])) }),
         posted(api::GetKeyring {}),
         posted(api::ListKeyrings {}),
         posted(api::ListSnapshots { host: Some(host), after: Some(Bytes(host.0.to_vec())) }),

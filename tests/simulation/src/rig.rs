@@ -34,6 +34,7 @@ pub fn sealed_keyring(serial: u32) -> SealedKeyring {
         serial,
         by_passphrase: Guarded { stretch, ciphertext: Bytes(vec![0; 32]) },
         by_recovery_key: sealed(),
+        notice: None,
     }
 }
 

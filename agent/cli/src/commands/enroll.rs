@@ -1,6 +1,8 @@
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context as _, Result};
 use holdfast_engine::keys::{Invitation, Token};
-use holdfast_protocol::api;
+use holdfast_protocol::api::{self, GetVault, Host};
 use serde_json::json;
 
 use crate::context::Context;
@@ -13,37 +15,63 @@ use crate::vault::{self, Vault};
 #[derive(clap::Args)]
 #[command(
     alias = "enrol",
-    after_help = "Examples:\n  holdfast enroll CODE\n  holdfast enroll --host build-3 < code.txt"
+    after_help = "On a machine that is enrolled already it changes nothing, so a playbook may repeat it.\n\n\
+                  Examples:\n  holdfast enroll CODE\n  holdfast enroll --host build-3 < code.txt\n  \
+                  holdfast enroll --code-file /run/secrets/holdfast --json"
 )]
 pub struct Enroll {
-    /// The code. Without it, or with `-`, it is read from standard input, which keeps it out of the process list
+    /// The code. Other users may see it here, but not in HOLDFAST_INVITATION, --code-file or standard input
     code: Option<String>,
+    /// Read the code from this file
+    #[arg(long, value_name = "FILE", conflicts_with = "code")]
+    code_file: Option<PathBuf>,
     /// This machine's name in the vault, unless the invitation has one [default: its host name]
     #[arg(long, visible_alias = "name", value_name = "NAME")]
     host: Option<String>,
+    /// Use the code even if this machine is enrolled in the vault, or was revoked
+    #[arg(long)]
+    replace: bool,
 }
 
 impl Enroll {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let code = text::code(self.code, "Invitation code: ").context("cannot read the code")?;
-        let invitation = Invitation::parse(&code)?;
-        let (name, token) = (vault::host_name(self.host.as_deref())?, Token::random());
+        let (invitation, name) = (self.invitation()?, vault::host_name(self.host.as_deref())?);
         // A shared folder may be mounted at another path here. A URL is never replaced: the proof must go nowhere else.
-        let invited = std::path::Path::new(&invitation.location);
+        let invited = Path::new(&invitation.location);
         let moved =
             context.globals.vault.as_deref().filter(|given| [invited, given].map(vault::as_url) == [None, None]);
         let vault = Vault::open_at(context, moved.unwrap_or(invited))?;
-        // The code works once, so all that can be checked beforehand is.
+        // The code may work only once, so all that can be checked beforehand is.
         context.home.prepare()?;
-        let earlier = vault.enrolment().ok().flatten();
-
+        if let Some(earlier) = if self.replace { None } else { vault.enrolment()? } {
+            // A management tool that repeats the command must not let a revoked machine back in.
+            let works = vault.client_with(earlier.token).call(&GetVault {});
+            works.context("this machine was enrolled before; to enrol it anew, add --replace")?;
+            return report(context, &vault, &earlier.host, false);
+        }
+        let token = Token::random();
         let enrolled = vault.client_with(invitation.proof()).call(&api::Enroll { name, token: token.digest() })?;
-        let (host, keys) = (enrolled.host, invitation.open(enrolled.parcel)?);
-        let (monitor, admin) = earlier.map(|earlier| (earlier.monitor, earlier.admin)).unwrap_or_default();
-        vault.save(&Enrolment { host: host.clone(), token, keys, monitor, admin })?;
-        let location = vault.location.to_string_lossy();
-        let line = format!("Enrolled as {} in {location}. Next: holdfast backup PATH", host.name);
-        context.terminal.result(json!({"vault": location, "host": host.name, "host_id": host.id}), [line])?;
-        Ok(Exit::Done)
+        let enrolment = Enrolment { host: enrolled.host, token, keys: invitation.open(enrolled.parcel)? };
+        vault.save(&enrolment)?;
+        report(context, &vault, &enrolment.host, true)
     }
+
+    fn invitation(&self) -> Result<Invitation> {
+        let code = match (&self.code_file, &self.code, text::variable("HOLDFAST_INVITATION")?) {
+            (Some(path), ..) => text::read_code(path)?,
+            (None, None, Some(code)) => code,
+            _ => text::code(self.code.clone(), "Invitation code: ").context("cannot read the code")?,
+        };
+        Ok(Invitation::parse(&code)?)
+    }
+}
+
+fn report(context: &Context, vault: &Vault, host: &Host, changed: bool) -> Result<Exit> {
+    let location = vault.location.to_string_lossy();
+    let line = match changed {
+        true => format!("Enrolled as {} in {location}. Next: holdfast backup PATH", host.name),
+        false => format!("Already enrolled as {} in {location}. To use the code anyway, add --replace", host.name),
+    };
+    let json = json!({"vault": location, "host": host.name, "host_id": host.id, "changed": changed});
+    context.terminal.result(json, [line]).map(|()| Exit::Done)
 }

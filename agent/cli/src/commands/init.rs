@@ -1,9 +1,8 @@
 use anyhow::Result;
 use holdfast_control::ports::{Clock, SystemClock};
-use holdfast_engine::Client;
-use holdfast_engine::keys::{self, Keyring, Secret, Token};
+use holdfast_engine::keys::{Keyring, Secret};
 use holdfast_local::Folder;
-use holdfast_protocol::api::{self, AddToken, CreateVault, GetVault, Role};
+use holdfast_protocol::api::{self, CreateVault, GetVault};
 use holdfast_protocol::records::{LockMode, Settings};
 use holdfast_protocol::{Seconds, VaultId};
 use serde_json::json;
@@ -77,13 +76,10 @@ impl Init {
             .terminal
             .result(json!({"type": "init", "vault": location, "id": vault.id, "recovery_key": *recovery_key}), lines)?;
 
-        let mut enrolment = vault.add_this_host(&owner, &keyring, name)?;
+        vault.save(&vault.add_this_host(&owner, &keyring, name.clone())?)?;
         if vault.folder.is_none() {
-            let admin = add_token(&owner, "first admin", Role::Admin)?;
-            enrolment.admin = Some(keys::guard(passphrase, &vault.id.0, admin.reveal().as_bytes())?);
-            enrolment.monitor = Some(add_token(&owner, "first monitor", Role::Monitor)?);
+            super::login::as_owner(context, &vault, &owner, &keyring, &name)?;
         }
-        vault.save(&enrolment)?;
         if vault.folder.is_none() && context.stack()?.is_none() {
             context.terminal.note("note", protection(owner.call(&GetVault {})?.locks, &settings));
         }
@@ -151,10 +147,4 @@ fn protection(locks: bool, settings: &Settings) -> String {
     }
     let days = settings.lock.0 as f64 * 1.5 / Seconds::days(1).0 as f64;
     format!("the server's bucket locks what is backed up until up to {days:.1} days after it was last needed")
-}
-
-pub(super) fn add_token(admin: &Client, name: &str, role: Role) -> Result<Token> {
-    let token = Token::random();
-    admin.call(&AddToken { name: name.to_owned(), role, token: token.digest() })?;
-    Ok(token)
 }

@@ -11,6 +11,9 @@ mod find;
 mod host;
 mod init;
 mod keep;
+mod key;
+mod log;
+mod login;
 mod ls;
 mod maintain;
 mod man;
@@ -61,6 +64,10 @@ pub enum Command {
     Token(token::Token),
     Serve(serve::Serve),
     Openapi(openapi::Openapi),
+    Login(login::Login),
+    #[command(subcommand)]
+    Key(key::Key),
+    Log(log::Log),
     Completions(completions::Completions),
     Man(man::Man),
 }
@@ -95,6 +102,9 @@ impl Command {
             Self::Host(command) => command.run(context),
             Self::Enroll(command) => command.run(context),
             Self::Token(command) => command.run(context),
+            Self::Login(command) => command.run(context),
+            Self::Key(command) => command.run(context),
+            Self::Log(command) => command.run(context),
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::vault::Vault;
 
 /// List and revoke the tickets that `share` made
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:\n  holdfast ticket list\n  holdfast ticket revoke 9c41d7e0")]
 pub enum Ticket {
     /// List tickets, oldest first
     #[command(after_help = "Example:\n  holdfast ticket list")]
@@ -42,16 +43,9 @@ impl Ticket {
 }
 
 fn all(client: &Client) -> Result<Vec<TicketInfo>> {
-    let (mut tickets, mut after) = (Vec::new(), None);
-    loop {
-        let page = client.call(&ListTickets { after })?;
-        tickets.extend(page.tickets);
-        after = page.next;
-        if after.is_none() {
-            tickets.sort_by_key(|ticket| (ticket.created, ticket.id));
-            return Ok(tickets);
-        }
-    }
+    let mut tickets = client.pages(|after| ListTickets { after }, |page| (page.tickets, page.next))?;
+    tickets.sort_by_key(|ticket| (ticket.created, ticket.id));
+    Ok(tickets)
 }
 
 /// No error repeats `given`, which may be most of a ticket.

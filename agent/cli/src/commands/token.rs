@@ -1,32 +1,41 @@
-use anyhow::Result;
-use holdfast_protocol::api;
-use serde_json::json;
+use anyhow::{Result, ensure};
+use holdfast_engine::{Client, keys};
+use holdfast_protocol::api::{self, AddToken, ListTokens, RevokeTokens, TokenInfo};
+use serde_json::{Value, json};
 
-use super::init::add_token;
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::terminal::{json_time, local_time, table};
 use crate::vault::Vault;
 
 /// Manage tokens for people and monitors
 #[derive(clap::Subcommand)]
+#[command(after_help = "Examples:\n  holdfast token create --role monitor --name nagios\n  holdfast token list\n  \
+                        holdfast token revoke nagios")]
 pub enum Token {
-    Create(Create),
-}
-
-/// Print a new token, for HOLDFAST_TOKEN or --token-file
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  holdfast token create --role restore --name helpdesk")]
-pub struct Create {
-    /// What it may do. Hosts get their backup tokens from `enroll`
-    #[arg(long, ignore_case = true)]
-    role: Role,
-    /// Whose it is
-    #[arg(long)]
-    name: String,
+    /// Print a new token, for HOLDFAST_TOKEN or --token-file
+    #[command(after_help = "Example:\n  holdfast token create --role restore --name helpdesk")]
+    Create {
+        /// What it may do. Hosts get their backup tokens from `enroll`
+        #[arg(long, ignore_case = true)]
+        role: Role,
+        /// Whose it is. The log shows this name
+        #[arg(long)]
+        name: String,
+    },
+    /// List tokens, oldest first. Hosts are in `host list`
+    #[command(after_help = "Example:\n  holdfast token list")]
+    List,
+    /// End a token now, and any login made with it
+    #[command(after_help = "Example:\n  holdfast token revoke helpdesk")]
+    Revoke {
+        /// The token's name
+        name: String,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Role {
+pub enum Role {
     /// Manage the vault, and restore
     Admin,
     /// Restore, given the passphrase too
@@ -37,14 +46,57 @@ enum Role {
 
 impl Token {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let Self::Create(Create { role, name }) = self;
-        let role = match role {
-            Role::Admin => api::Role::Admin,
-            Role::Restore => api::Role::Restore,
-            Role::Monitor => api::Role::Monitor,
-        };
-        let token = add_token(&Vault::open(context)?.admin()?, &name, role)?;
-        context.terminal.result(json!({"token": token.reveal(), "name": name, "role": role}), [token.reveal()])?;
+        let vault = Vault::open(context)?;
+        match self {
+            Self::Create { role, name } => create(context, &vault.writer()?, role, &name)?,
+            Self::List => {
+                let tokens = all(&vault.admin()?)?;
+                let heading = ["NAME", "ROLE", "CREATED", "BY", "STATE"].map(str::to_owned).to_vec();
+                let rows: Vec<_> = std::iter::once(heading).chain(tokens.iter().map(row)).collect();
+                context.terminal.result(tokens.iter().map(describe).collect(), table(&rows))?;
+            }
+            Self::Revoke { name } => {
+                vault.writer()?.call(&RevokeTokens { name: name.clone() })?;
+                context.terminal.summary(json!({"name": name, "revoked": true}), vec![format!("Revoked {name}")])?;
+            }
+        }
         Ok(Exit::Done)
     }
+}
+
+fn create(context: &Context, admin: &Client, role: Role, name: &str) -> Result<()> {
+    let role = match role {
+        Role::Admin => api::Role::Admin,
+        Role::Restore => api::Role::Restore,
+        Role::Monitor => api::Role::Monitor,
+    };
+    ensure!(!is_live(admin, name)?, "there is a token called {name} already; choose another name, or revoke it first");
+    let token = add(admin, name, role)?;
+    context.terminal.result(json!({"token": token.reveal(), "name": name, "role": role}), [token.reveal()])
+}
+
+pub(super) fn add(admin: &Client, name: &str, role: api::Role) -> Result<keys::Token> {
+    let token = keys::Token::random();
+    admin.call(&AddToken { name: name.to_owned(), role, token: token.digest() })?;
+    Ok(token)
+}
+
+pub(super) fn all(admin: &Client) -> Result<Vec<TokenInfo>> {
+    let mut tokens = admin.pages(|after| ListTokens { after }, |page| (page.tokens, page.next))?;
+    tokens.sort_by_key(|token| token.created);
+    Ok(tokens)
+}
+
+pub(super) fn is_live(admin: &Client, name: &str) -> Result<bool> {
+    Ok(all(admin)?.iter().any(|token| token.name == name && token.revoked.is_none()))
+}
+
+fn row(token: &TokenInfo) -> Vec<String> {
+    let state = token.revoked.map_or_else(|| "active".to_owned(), |at| format!("revoked {}", local_time(at)));
+    let role = format!("{:?}", token.role).to_lowercase();
+    vec![token.name.clone(), role, local_time(token.created), token.by.clone(), state]
+}
+
+fn describe(TokenInfo { name, role, created, by, revoked, .. }: &TokenInfo) -> Value {
+    json!({"name": name, "role": role, "created": json_time(*created), "by": by, "revoked": revoked.map(json_time)})
 }

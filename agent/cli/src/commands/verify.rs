@@ -106,8 +106,10 @@ fn deep(
 ) -> Result<()> {
     let listed = reader.client.snapshots()?.into_iter().filter(|listed| listed.trashed.is_none());
     let snapshots: Vec<_> = listed.map(|listed| listed.snapshot).collect();
-    let (mut suspects, reported) = quarantined(&reader.client)?;
+    let [mut suspects, reported, unproven] = quarantined(&reader.client)?;
     suspects.merge(&reported);
+    let was_damaged = suspects.clone();
+    suspects.merge(&unproven);
     let (options, mut hurt) = (Options { sample, seed: SystemClock.random(), suspects }, BTreeMap::new());
     let progress = context.terminal.progress(&context.report);
     let outcome = verify::verify(reader, &context.workers(), &snapshots, &options, &mut |finding| {
@@ -116,16 +118,19 @@ fn deep(
     })?;
     drop(progress);
     let Outcome { frames, frames_read, chunks_read, nodes_read, damaged, sound } = &outcome;
-    if let Err(error) = judge(&reader.client, &outcome, &reported) {
+    let judged = judge(&reader.client, &outcome, &reported, &unproven);
+    if let Err(error) = &judged {
         context.report.warn(format!("the quarantine could not be brought up to date: {error}"));
     }
+    let proven = sound.iter().filter(|&at| judged.is_ok() && unproven.contains(at)).count() as u64;
 
     let fetched = context.report.tally.fetched_bytes.get();
     lines.push(format!("Decrypted {frames_read} of {}, and every tree ({})", count(*frames, "frame"), size(fetched)));
     lines.extend(damaged.values().map(fault_line));
     lines.extend(hurt.iter().map(|(id, findings)| format!("Hurt: snapshot {id:.8} in {}", count(*findings, "place"))));
+    lines.extend((proven > 0).then(|| format!("Cleared {} that revoked hosts uploaded", count(proven, "frame"))));
     // The keyless run counted the frames that were still in quarantine then.
-    let cleared = !reported.is_empty() && options.suspects.without(sound).is_empty();
+    let cleared = !reported.is_empty() && was_damaged.without(sound).is_empty();
     if cleared && json["totals"]["damaged_objects"] == 0 {
         (json["damaged"], json["hurt_snapshots"]) = (false.into(), json!([]));
         lines.push("The quarantined frames check out again".to_owned());
@@ -136,7 +141,8 @@ fn deep(
     json["damaged"] = (json["damaged"] == true || !damaged.is_empty() || !hurt.is_empty()).into();
     json["deep"] = json!({
         "snapshots": snapshots.len(), "frames": frames, "frames_read": frames_read, "chunks_read": chunks_read,
-        "nodes_read": nodes_read, "fetched_bytes": fetched, "damaged_frames": Value::from_iter(damaged.iter().map(fault_json)),
+        "nodes_read": nodes_read, "suspect_frames_cleared": proven,
+        "fetched_bytes": fetched, "damaged_frames": Value::from_iter(damaged.iter().map(fault_json)),
     });
     Ok(())
 }
@@ -164,27 +170,28 @@ fn fault_json((at, Fault { cause, planted, host }): (&FrameRef, &Fault)) -> Valu
     json!({"pack": at.pack, "frame": at.frame, "cause": cause, "planted": planted, "host": name, "host_id": id})
 }
 
-/// The frames that the keyless check found damaged, and those that key holders reported.
-fn quarantined(client: &Client) -> Result<(FrameSet, FrameSet)> {
-    let (mut found, mut reported, mut after) = (FrameSet::default(), FrameSet::default(), None);
+/// The frames that the keyless check found damaged, those that key holders reported, and revoked hosts' uploads.
+fn quarantined(client: &Client) -> Result<[FrameSet; 3]> {
+    let ([mut found, mut reported, mut suspect], mut after) = (<[FrameSet; 3]>::default(), None);
     loop {
         let page = client.call(&ListDamage { after })?;
         found.merge(&page.found);
         reported.merge(&page.reported);
+        suspect.merge(&page.suspect);
         after = page.next;
         if after.is_none() {
-            return Ok((found, reported));
+            return Ok([found, reported, suspect]);
         }
     }
 }
 
 /// Quarantines what is newly damaged, and releases what checks out again.
-fn judge(client: &Client, outcome: &Outcome, reported: &FrameSet) -> Result<()> {
+fn judge(client: &Client, outcome: &Outcome, reported: &FrameSet, suspect: &FrameSet) -> Result<()> {
     let parts = |frames: FrameSet| frames.split(|_, packs| packs == MAX_REPORTED_PACKS);
     for frames in parts(outcome.damaged.keys().copied().filter(|&at| !reported.contains(at)).collect()) {
         client.call(&ReportDamage { frames })?;
     }
-    for frames in parts(outcome.sound.iter().filter(|&at| reported.contains(at)).collect()) {
+    for frames in parts(outcome.sound.iter().filter(|&at| reported.contains(at) || suspect.contains(at)).collect()) {
         client.call(&ClearDamage { frames })?;
     }
     Ok(())

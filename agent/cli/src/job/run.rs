@@ -95,7 +95,8 @@ impl<'a> Run<'a> {
 
     fn snapshot(&self, vault: &Vault, plan: &mut Plan) -> Result<Saved> {
         let (Self { context, job, .. }, usual) = (self, Options::default());
-        let enrolment = vault.enrolled(self.host)?;
+        let mut enrolment = vault.enrolled(self.host)?;
+        let client = vault.client_with(enrolment.token.clone());
         let options = Options {
             tags: job.tag_names(),
             cache: Some(context.home.cache_of(vault.id)),
@@ -107,6 +108,7 @@ impl<'a> Run<'a> {
         // The backup warns if there can be no cache.
         let _ = holdfast_engine::platform::create_private_folder(&context.home.cache);
         self.stop_gently()?;
+        vault.follow_rotation(&client, &mut enrolment).context("no snapshot was saved")?;
         context.report.tally.forget_backup();
         let progress = context.terminal.progress(&context.report);
         let mut measuring = None;
@@ -115,7 +117,6 @@ impl<'a> Run<'a> {
             measuring = progress.as_ref().map(|progress| files.measure(progress.total_setter()));
         }
         let (mut source, command) = job.open(plan)?;
-        let client = vault.client_with(enrolment.token);
         let saved = backup::backup(&client, &self.workers(), &enrolment.keys, &mut *source, &options);
         drop((command, measuring, progress));
         saved.context("no snapshot was saved")

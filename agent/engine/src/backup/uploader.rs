@@ -97,7 +97,12 @@ impl Uploader {
             else {
                 return Ok(());
             };
-            self.fit_window(task.wait()?);
+            let took = task.wait();
+            if took.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::OverQuota)) {
+                // What fitted is kept, so a backup that is larger than a day's quota still gets there.
+                let _ = self.keep_uploads();
+            }
+            self.fit_window(took?);
             self.uploaded.push(pack);
             self.uploaded_chunks += chunks;
         }
@@ -121,6 +126,10 @@ impl Uploader {
 
     /// Keeps what has been uploaded for the next backup.
     pub fn suspend(mut self) -> Result<()> {
+        self.keep_uploads()
+    }
+
+    fn keep_uploads(&mut self) -> Result<()> {
         // An upload that was dropped must not take the finished ones with it.
         while self.collect_uploads(0).is_err() {}
         // An interrupted poll says nothing against the checkpoint, which goes on without us.

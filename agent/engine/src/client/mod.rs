@@ -11,9 +11,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use holdfast_protocol::PackId;
-use holdfast_protocol::api::{ApiError, Call, ErrorCode, ListSnapshots, Listed, SignUploads, Signed, Upload};
+use holdfast_protocol::api::{
+    ApiError, Call, ErrorCode, HostInfo, ListHosts, ListSnapshots, Listed, SignUploads, Signed, Upload,
+};
 use holdfast_protocol::pack::Checksum;
+use holdfast_protocol::{Bytes, PackId};
 pub use http::Http;
 pub use link::{Link, Pace};
 pub use pin::Pin;
@@ -82,18 +84,33 @@ impl Client {
         serde_json::from_slice(&reply).map_err(|cause| bad_reply(C::NAME, cause))
     }
 
+    /// Makes a call for each page, and gathers the items. `split` parts a page into those and the next cursor.
+    pub fn pages<C: Call, T>(
+        &self,
+        call: impl Fn(Option<Bytes>) -> C,
+        split: impl Fn(C::Reply) -> (Vec<T>, Option<Bytes>),
+    ) -> Result<Vec<T>> {
+        let (mut all, mut after) = split(self.call(&call(None))?);
+        while after.is_some() {
+            let (items, next) = split(self.call(&call(after))?);
+            all.extend(items);
+            after = next;
+        }
+        Ok(all)
+    }
+
     /// Every snapshot that this token may see, trashed ones included, oldest first.
     pub fn snapshots(&self) -> Result<Vec<Listed>> {
-        let (mut all, mut after) = (Vec::new(), None);
-        loop {
-            let page = self.call(&ListSnapshots { host: None, after })?;
-            all.extend(page.snapshots);
-            after = page.next;
-            if after.is_none() {
-                all.sort_by_key(|listed| (listed.snapshot.time, listed.snapshot.id));
-                return Ok(all);
-            }
-        }
+        let mut all = self.pages(|after| ListSnapshots { host: None, after }, |page| (page.snapshots, page.next))?;
+        all.sort_by_key(|listed| (listed.snapshot.time, listed.snapshot.id));
+        Ok(all)
+    }
+
+    /// Every host, by name.
+    pub fn hosts(&self) -> Result<Vec<HostInfo>> {
+        let mut all = self.pages(|after| ListHosts { after }, |page| (page.hosts, page.next))?;
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(all)
     }
 
     /// Uploads a pack. Each try is signed afresh, so a sleep or a slow link cannot outlast the URL for good.

@@ -1,4 +1,4 @@
-//! Tokens, and the one-time codes that carry a host's keys past a cloud that cannot read or swap them.
+//! Tokens, and the codes that carry a host's keys past a cloud that cannot read or swap them.
 
 use data_encoding::HEXLOWER;
 use holdfast_protocol::envelope::{from_cbor, to_cbor};

@@ -8,6 +8,7 @@ use holdfast_protocol::{Array, KeyringId, PackId, SnapshotId};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use super::Token;
 use super::cipher::{self, PackKey, Secret};
 use super::host::{DedupKeys, HostKeys, pack_info, root_info};
 use super::passphrase::{guard, unguard};
@@ -35,6 +36,8 @@ struct Generation {
 /// A second way into the keyring, to be printed and put away.
 pub struct RecoveryKey(Secret);
 
+const TOKEN_CONTEXT: &str = "holdfast 1 admin token";
+
 fn keyring_info(id: KeyringId) -> Vec<u8> {
     [&b"holdfast 1 keyring"[..], &id.0].concat()
 }
@@ -58,12 +61,44 @@ impl Keyring {
 
     pub fn seal(&self, serial: u32, passphrase: &str) -> Result<SealedKeyring> {
         let (plain, info) = (Zeroizing::new(to_cbor(self)), keyring_info(self.id));
-        Ok(SealedKeyring {
+        let sealed = SealedKeyring {
             id: self.id,
             serial,
             by_passphrase: guard(passphrase, &info, &plain)?,
             by_recovery_key: cipher::seal(0, &self.recovery, None, &info, &plain)?,
-        })
+            notice: None,
+        };
+        Ok(SealedKeyring { notice: Some(self.host_keys().notice(&self.signing_key(), &sealed)), ..sealed })
+    }
+
+    /// With one more key, which nothing in this keyring yields.
+    pub fn rotated(&self) -> Self {
+        let mut rotated = self.clone();
+        rotated.keys.push(Generation { seed: Secret::random(), psk: Secret::random() });
+        rotated
+    }
+
+    pub fn with_recovery_key(self, key: &RecoveryKey) -> Self {
+        Self { recovery: key.0.public_key(), ..self }
+    }
+
+    pub fn is_recovery_key(&self, text: &str) -> bool {
+        RecoveryKey::parse(text).is_some_and(|key| key.0.public_key() == self.recovery)
+    }
+
+    /// Any keyring of the vault opens it again, so it outlasts a change of passphrase.
+    pub fn seal_token(&self, token: &Token) -> Result<Sealed> {
+        let public = self.signing.derive(TOKEN_CONTEXT).public_key();
+        cipher::seal(0, &public, None, TOKEN_CONTEXT.as_bytes(), token.reveal().as_bytes())
+    }
+
+    pub fn open_token(&self, sealed: &Sealed) -> Option<Token> {
+        let plain = self.signing.derive(TOKEN_CONTEXT).unseal(None, TOKEN_CONTEXT.as_bytes(), sealed)?;
+        std::str::from_utf8(&plain).ok().map(Token::new)
+    }
+
+    pub(super) fn signing_key(&self) -> Ed25519KeyPair {
+        Ed25519KeyPair::from_seed_unchecked(&self.signing.0).expect("any 32 bytes are a seed")
     }
 
     /// `passphrase` may also be the recovery key, as it was printed.
@@ -85,7 +120,7 @@ impl Keyring {
 
     pub fn host_keys(&self) -> HostKeys {
         let number = self.keys.len() - 1;
-        let signing = Ed25519KeyPair::from_seed_unchecked(&self.signing.0).expect("any 32 bytes are a seed");
+        let signing = self.signing_key();
         HostKeys {
             keyring: self.id,
             dedup: self.dedup.clone(),
@@ -112,6 +147,10 @@ impl Keyring {
 }
 
 impl RecoveryKey {
+    pub fn random() -> Self {
+        Self(Secret::random())
+    }
+
     /// Base32, in groups of four.
     pub fn reveal(&self) -> Zeroizing<String> {
         let text = Zeroizing::new(BASE32_NOPAD.encode(&self.0.0));

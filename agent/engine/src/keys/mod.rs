@@ -5,6 +5,7 @@ mod code;
 mod host;
 mod invitation;
 mod keyring;
+mod notice;
 mod passphrase;
 mod ticket;
 
@@ -12,6 +13,5 @@ pub use cipher::{FrameKey, PackKey, Secret, TAG_BYTES};
 pub use host::{DedupKeys, HostKeys};
 pub use invitation::{Invitation, Token};
 pub use keyring::{Keyring, RecoveryKey};
-pub use passphrase::{guard, unguard};
 pub(crate) use ticket::FrameKeys;
 pub use ticket::Ticket;

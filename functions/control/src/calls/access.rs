@@ -1,13 +1,18 @@
-//! Tokens, hosts and invitations.
+//! Giving out tokens, by hand or by invitation, and taking them back.
 
-use holdfast_protocol::api::{AddHost, AddToken, ApiError, Done, Enroll, Enrolled, Host, Invite, Invited, Role};
-use holdfast_protocol::log::Event;
+use holdfast_protocol::api::{
+    AddHost, AddToken, ApiError, Done, Enroll, Enrolled, Host, InvitationInfo, InvitationPage, InvitationState, Invite,
+    Invited, ListInvitations, ListTokens, MAX_INVITATION_USES, RevokeInvitation, RevokeTokens, Role, TokenInfo,
+    TokenPage,
+};
+use holdfast_protocol::log::{Event, MAX_ENTRY_TOKENS};
 use holdfast_protocol::records::{MAX_NAME_BYTES, check_name};
-use holdfast_protocol::{Digest, HostId, Seconds};
+use holdfast_protocol::{Bytes, Digest, HostId, Seconds, Timestamp};
 
-use super::unauthorized;
+use super::page;
 use crate::catalog::{HostNameRow, HostRow, InvitationRow, TokenRow, Tx};
-use crate::error::{Result, at_most, bad_request, conflict};
+use crate::error::{Result, at_most, bad_request, conflict, not_found, unauthorized};
+use crate::members::check_honoured;
 use crate::store::Vault;
 
 const MAX_PARCEL_BYTES: usize = 128 << 10;
@@ -16,7 +21,7 @@ const MAX_LIFETIME: Seconds = Seconds::days(366);
 const MAX_COUNTED: u64 = 20;
 
 fn token_taken() -> ApiError {
-    conflict("this token is in use for something else; make a new one")
+    conflict("this token is in use for something else, or was revoked; make a new one")
 }
 
 pub fn add_token(vault: &Vault, who: &TokenRow, AddToken { name, role, token }: AddToken) -> Result<Done> {
@@ -24,21 +29,58 @@ pub fn add_token(vault: &Vault, who: &TokenRow, AddToken { name, role, token }: 
     if role == Role::Backup {
         return Err(bad_request("a backup token belongs to a host; add or invite the host"));
     }
-    let row = TokenRow { name: name.clone(), role, host: None };
     vault.update_logged(|tx| match tx.get::<TokenRow>(&token)? {
-        Some(found) if found == row => Ok(Done {}),
+        Some(found) if (&found.name, found.role, found.revoked) == (&name, role, None) => Ok(Done {}),
         Some(_) => Err(token_taken()),
-        None => {
-            tx.put(&token, &row);
-            tx.log(&who.name, Event::TokenAdded { name: name.clone(), role, token }).map(|_| Done {})
-        }
+        None => tx.enact(&who.name, Event::TokenAdded { name: name.clone(), role, token }).map(|()| Done {}),
     })
+}
+
+pub fn tokens(vault: &Vault, _: &TokenRow, ListTokens { after }: ListTokens) -> Result<TokenPage> {
+    let page = page::<TokenRow>(vault, &[], after)?;
+    let info = |(digest, TokenRow { name, role, created, by, revoked, .. })| TokenInfo {
+        digest,
+        name,
+        role,
+        created,
+        by,
+        revoked,
+    };
+    let tokens = page.items.into_iter().filter(|(_, row)| row.host.is_none()).map(info).collect();
+    Ok(TokenPage { tokens, next: page.next.map(Bytes) })
+}
+
+pub fn revoke_tokens(vault: &Vault, who: &TokenRow, RevokeTokens { name }: RevokeTokens) -> Result<Done> {
+    let mut named = Vec::new();
+    vault.scan::<TokenRow>(&[], &[], |token, row| {
+        named.extend((row.host.is_none() && row.name == name).then_some(token))
+    })?;
+    if named.is_empty() {
+        // The name is not repeated, in case it is a token.
+        return Err(not_found("token of that name; `holdfast token list` lists them"));
+    }
+    for batch in named.chunks(MAX_ENTRY_TOKENS) {
+        vault.update(|tx| {
+            tx.load::<TokenRow>(batch)?;
+            let mut tokens = Vec::new();
+            for token in batch {
+                tokens.extend(tx.get::<TokenRow>(token)?.filter(|row| row.revoked.is_none()).map(|_| *token));
+            }
+            if tokens.is_empty() {
+                Ok(())
+            } else {
+                tx.enact(&who.name, Event::TokensRevoked { name: name.clone(), tokens })
+            }
+        })?;
+    }
+    vault.flush().map(|()| Done {})
 }
 
 pub fn add_host(vault: &Vault, who: &TokenRow, AddHost { name, token }: AddHost) -> Result<Host> {
     check_name("host name", &name).map_err(bad_request)?;
     vault.update_logged(|tx| match tx.get::<TokenRow>(&token)? {
-        Some(found) => found.host.filter(|host| host.name == name).ok_or_else(token_taken),
+        Some(found) if found.name == name => admitted(tx, found),
+        Some(_) => Err(token_taken()),
         None => admit(tx, &who.name, &name, token, None),
     })
 }
@@ -49,60 +91,101 @@ fn admit(tx: &mut Tx, actor: &str, name: &String, token: Digest, invitation: Opt
     let id =
         tx.get::<HostNameRow>(name)?.map_or_else(|| HostId(tx.store.random().max(1).to_be_bytes()), |row| row.host);
     let host = Host { id, name: name.clone() };
-    tx.put_host(&host);
-    tx.put(&token, &TokenRow::of_host(&host));
-    tx.log(actor, Event::HostAdded { host: host.clone(), token, invitation })?;
+    tx.enact(actor, Event::HostAdded { host: host.clone(), token, invitation })?;
     Ok(host)
 }
 
-impl Tx<'_> {
-    pub fn put_host(&mut self, host: &Host) {
-        self.put(&host.id, &HostRow { name: host.name.clone() });
-        self.put(&host.name, &HostNameRow { host: host.id });
-    }
+/// Answers a repeated call, unless the host has been shut out since the first.
+fn admitted(tx: &mut Tx, token: TokenRow) -> Result<Host> {
+    let host = token.host.ok_or_else(token_taken)?;
+    tx.get::<HostRow>(&host.id)?.iter().try_for_each(|row| check_honoured(row, token.created))?;
+    Ok(host)
 }
 
-impl TokenRow {
-    pub fn of_host(host: &Host) -> Self {
-        Self { name: host.name.clone(), role: Role::Backup, host: Some(host.clone()) }
-    }
-}
-
-pub fn invite(vault: &Vault, who: &TokenRow, Invite { proof, parcel, lifetime, name }: Invite) -> Result<Invited> {
+pub fn invite(vault: &Vault, who: &TokenRow, call: Invite) -> Result<Invited> {
+    let Invite { proof, parcel, lifetime, name, uses } = call;
     name.iter().try_for_each(|name| check_name("host name", name)).map_err(bad_request)?;
     at_most(MAX_PARCEL_BYTES, parcel.0.len(), "bytes in a parcel")?;
     if !(Seconds(1)..=MAX_LIFETIME).contains(&lifetime) {
         return Err(bad_request("an invitation must last from 1 second to a year"));
     }
+    if !(1..=MAX_INVITATION_USES).contains(&uses) || name.is_some() && uses > 1 {
+        let rule = format!("an invitation is for 1 to {MAX_INVITATION_USES} machines, and for one if it has a name");
+        return Err(bad_request(rule));
+    }
     let expires = vault.now() + lifetime;
     vault.update_logged(|tx| match tx.get::<InvitationRow>(&proof)? {
-        Some(found) if found.parcel == parcel && found.name == name => Ok(Invited { expires: found.expires }),
+        Some(found) if (&found.parcel, &found.name, found.uses) == (&parcel, &name, uses) => {
+            Ok(Invited { expires: found.expires })
+        }
         Some(_) => Err(conflict("another invitation has this code; make a new one")),
         None => {
-            tx.put(&proof, &InvitationRow { parcel: parcel.clone(), expires, name: name.clone(), used_by: None });
-            tx.log(&who.name, Event::Invited { proof, parcel: parcel.clone(), expires, name: name.clone() })?;
+            tx.enact(&who.name, Event::Invited { proof, parcel: parcel.clone(), expires, name: name.clone(), uses })?;
             Ok(Invited { expires })
         }
     })
 }
 
-pub fn enroll(vault: &Vault, proof: Digest, Enroll { name, token }: Enroll) -> Result<Enrolled> {
-    let refused = || unauthorized("the invitation is unknown, used or expired; ask for a new one");
+impl InvitationRow {
+    fn state(&self, now: Timestamp) -> InvitationState {
+        match self {
+            Self { revoked: true, .. } => InvitationState::Revoked,
+            Self { used, uses, .. } if used >= uses => InvitationState::Used,
+            Self { expires, .. } if now >= *expires => InvitationState::Expired,
+            _ => InvitationState::Open,
+        }
+    }
+
+    fn info(self, proof: Digest, now: Timestamp) -> InvitationInfo {
+        let (state, Self { name, created, by, expires, uses, used, .. }) = (self.state(now), self);
+        InvitationInfo { proof, name, state, created, by, expires, uses, used }
+    }
+}
+
+pub fn invitations(vault: &Vault, _: &TokenRow, ListInvitations { after }: ListInvitations) -> Result<InvitationPage> {
+    let page = page::<InvitationRow>(vault, &[], after)?;
+    let invitations = page.items.into_iter().map(|(proof, row)| row.info(proof, vault.now())).collect();
+    Ok(InvitationPage { invitations, next: page.next.map(Bytes) })
+}
+
+pub fn revoke_invitation(vault: &Vault, who: &TokenRow, call: RevokeInvitation) -> Result<InvitationInfo> {
+    let RevokeInvitation { proof } = call;
     vault.update_logged(|tx| {
-        let invitation = tx.get::<InvitationRow>(&proof)?.ok_or_else(refused)?;
-        let host = match (invitation.used_by, tx.get::<TokenRow>(&token)?) {
-            (Some(used_by), Some(found)) if used_by == token => found.host.ok_or_else(refused)?,
-            (Some(_), _) => return Err(refused()),
-            (None, _) if vault.now() >= invitation.expires => return Err(refused()),
-            (None, Some(_)) => return Err(token_taken()),
-            (None, None) => {
-                let name = invitation.name.clone().map_or_else(|| free_name(tx, &name), Ok)?;
-                tx.put(&proof, &InvitationRow { used_by: Some(token), ..invitation.clone() });
+        let row = tx.get::<InvitationRow>(&proof)?.ok_or_else(|| not_found("such invitation"))?;
+        if !row.revoked {
+            tx.enact(&who.name, Event::InvitationRevoked { proof })?;
+        }
+        Ok(InvitationRow { revoked: true, ..row }.info(proof, vault.now()))
+    })
+}
+
+pub fn enroll(vault: &Vault, proof: Digest, Enroll { name, token }: Enroll) -> Result<Enrolled> {
+    let refused = |cause: &str| unauthorized(&format!("the invitation {cause}; ask for a new one"));
+    vault.check_replayed()?;
+    vault.update_logged(|tx| {
+        let invitation = tx.get::<InvitationRow>(&proof)?.ok_or_else(|| refused("is unknown, or has expired"))?;
+        let host = match (invitation.state(vault.now()), tx.get::<TokenRow>(&token)?) {
+            (_, Some(found)) if found.invitation == Some(proof) => admitted(tx, found)?,
+            (InvitationState::Revoked, _) => return Err(refused("has been revoked")),
+            (InvitationState::Used, _) => return Err(refused("has been used up")),
+            (InvitationState::Expired, _) => return Err(refused("has expired")),
+            (InvitationState::Open, Some(_)) => return Err(token_taken()),
+            (InvitationState::Open, None) => {
+                let name = match &invitation.name {
+                    Some(name) => invited_name(tx, name, invitation.created)?,
+                    None => free_name(tx, &name)?,
+                };
                 admit(tx, &name, &name, token, Some(proof))?
             }
         };
         Ok(Enrolled { host, parcel: invitation.parcel })
     })
+}
+
+/// An invitation from before a host was shut out does not bring it back.
+fn invited_name(tx: &mut Tx, name: &String, invited: Timestamp) -> Result<String> {
+    let host = tx.get::<HostNameRow>(name)?.map(|row| tx.get::<HostRow>(&row.host)).transpose()?.flatten();
+    host.iter().try_for_each(|row| check_honoured(row, invited)).map(|()| name.clone())
 }
 
 fn free_name(tx: &mut Tx, proposed: &str) -> Result<String> {

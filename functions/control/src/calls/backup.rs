@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_protocol::api::{
     Abandon, Checkpoint, Confirm, Done, Host, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS,
-    MAX_LOOKUP_CHUNKS, MAX_SIGNED_PACKS, OpenLease, Poll, Progress, SignUploads, Signed, SnapshotRef, Upload,
+    MAX_LOOKUP_CHUNKS, MAX_SIGNED_PACKS, OpenLease, Poll, Progress, Quota, SignUploads, Signed, SnapshotRef, Upload,
 };
 use holdfast_protocol::envelope::to_cbor;
 use holdfast_protocol::pack::MAX_PACK_BYTES;
-use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId, PackKind, Place, Seconds, paths};
+use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId, PackKind, Place, paths};
 
-use crate::catalog::{ClaimRow, JobKey, JobRow, LeaseRow, PackRow, SnapshotRow, Tx, UploadRow, UsageRow};
+use crate::catalog::{ClaimRow, JobKey, JobRow, LeaseRow, PackRow, SnapshotRow, Tx, UploadRow};
 use crate::error::{About, Result, at_most, bad_request, conflict, not_found};
 use crate::leases::lease_ended;
 use crate::locks::PACKS_PER_WRITE;
 use crate::store::{SIGNED_FOR, Vault};
 
 pub fn open_lease(vault: &Vault, host: &Host, OpenLease { parent }: OpenLease) -> Result<Lease> {
+    vault.check_snapshots_left(host)?;
     vault.open_lease(host, parent)
 }
 
@@ -82,10 +83,11 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
         return Err(bad_request(format!("pack {} must have 1 to {MAX_PACK_BYTES} bytes", upload.pack)));
     }
     vault.check_open(host.id, lease)?;
+    let (quota, _) = vault.quota(Some(host.id))?;
     vault.update(|tx| {
         tx.load::<UploadRow>(&Vec::from_iter(packs.iter().map(|upload| (upload.pack,))))?;
         tx.load::<PackRow>(packs.iter().map(|upload| &upload.pack))?;
-        packs.iter().try_for_each(|upload| record_upload(tx, host, lease, upload))
+        packs.iter().try_for_each(|upload| record_upload(tx, host, quota, lease, upload))
     })?;
     let lock = vault.full_lock();
     let sign = |&Upload { pack, length, checksum }: &Upload| {
@@ -95,18 +97,15 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
     packs.iter().map(sign).collect()
 }
 
-fn record_upload(tx: &mut Tx, host: &Host, lease: LeaseId, &Upload { pack, length, checksum }: &Upload) -> Result<()> {
+fn record_upload(tx: &mut Tx, host: &Host, quota: Quota, lease: LeaseId, upload: &Upload) -> Result<()> {
+    let &Upload { pack, length, checksum } = upload;
     let signed = tx.get::<UploadRow>(&(pack,))?.map(|row| (row.length, Some(row.checksum)));
     match tx.get::<PackRow>(&pack)?.map(|row| (row.length, row.checksum)).or(signed) {
         Some(before) if before == (length, Some(checksum)) => return Ok(()),
         Some(_) => return Err(conflict(format!("pack {pack} was signed before with other contents"))),
         None => tx.put(&(pack,), &UploadRow { lease, host: host.id, length, checksum }),
     }
-    let usage = tx.get::<UsageRow>(&host.id)?.unwrap_or_default();
-    let day = tx.store.now().0 / Seconds::days(1).millis();
-    let day_bytes = length + if usage.day == day { usage.day_bytes } else { 0 };
-    tx.put(&host.id, &UsageRow { packs: usage.packs + 1, bytes: usage.bytes + length, day, day_bytes });
-    Ok(())
+    tx.charge_pack(host, quota, length)
 }
 
 pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progress> {
@@ -117,6 +116,9 @@ pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progre
     check_packs(lease, packs.iter().copied())?;
     commit.iter().try_for_each(|contents| contents.check()).map_err(bad_request)?;
     vault.own_lease(host.id, lease)?;
+    let (quota, _) = vault.quota(Some(host.id))?;
+    // Each checkpoint stores its packs' footers anew, so a pack that was taken in before counts again.
+    let again = vault.get_many::<PackRow>(packs.iter().copied().filter(|_| quota.upload_bytes.is_some()))?;
     let (key, job) = (JobKey { lease, number }, JobRow { request, packs, commit, progress: Progress::Running });
     let progress = vault.update(|tx| match tx.get::<JobRow>(&key)? {
         Some(found) if found.request == request => Ok(found.progress),
@@ -124,7 +126,9 @@ pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progre
         None => {
             vault.while_open(tx, lease)?;
             tx.put(&key, &job);
+            again.values().try_for_each(|row| tx.charge_pack(host, quota, row.length))?;
             if job.commit.is_some() {
+                tx.charge_snapshot(host, quota)?;
                 tx.put(&lease.snapshot(), &ClaimRow { retired: None, deleted: false });
             }
             Ok(Progress::Running)

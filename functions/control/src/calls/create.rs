@@ -74,12 +74,19 @@ pub fn set_keyring(vault: &Vault, who: &TokenRow, SetKeyring { keyring }: SetKey
         return Err(conflict(format!("the keyring must be this vault's, and follow serial {}", current.serial)));
     }
     let (path, bytes) = (paths::keyring(keyring.serial), keyring.to_bytes());
+    // A row is written before its object is, so in this order an object with no row is not this catalog's.
+    let taken = vault.head(&path, None)?.is_some();
+    let key = keyring.notice.as_ref().map(|notice| notice.key);
     vault.update_logged(|tx| match tx.get::<CopyRow>(&path)? {
         Some(copy) if copy.bytes.0 == bytes => Ok(Done {}),
         Some(_) => Err(conflict("someone else has just changed the keyring; try again")),
+        None if taken => Err(conflict(format!(
+            "the vault has a {path} that its catalog does not know; run `holdfast recover`, and if that finds it \
+             damaged, put back a sound copy or move it away"
+        ))),
         None => {
             tx.post(&path, bytes.clone());
-            tx.log(&who.name, Event::KeyringSet { serial: keyring.serial, digest: Digest::of(&bytes) })?;
+            tx.log(&who.name, Event::KeyringSet { serial: keyring.serial, digest: Digest::of(&bytes), key })?;
             Ok(Done {})
         }
     })

@@ -32,10 +32,11 @@ pub fn clear(vault: &Vault, who: &TokenRow, ClearDamage { frames }: ClearDamage)
 
 pub fn list(vault: &Vault, _: &TokenRow, ListDamage { after }: ListDamage) -> Result<DamagePage> {
     let page = page::<QuarantineRow>(vault, &[], after)?;
-    let (mut found, mut reported) = (FrameSet::default(), FrameSet::default());
+    let (mut found, mut reported, mut suspect) = <(FrameSet, FrameSet, FrameSet)>::default();
     for ((pack,), row) in page.items {
         found.extend(row.found.into_iter().map(|frame| FrameRef { pack, frame }));
         reported.extend(row.reported.into_iter().map(|frame| FrameRef { pack, frame }));
+        suspect.extend(row.suspect.into_iter().map(|frame| FrameRef { pack, frame }));
     }
-    Ok(DamagePage { found, reported, next: page.next.map(Bytes) })
+    Ok(DamagePage { found, reported, suspect, next: page.next.map(Bytes) })
 }

@@ -8,9 +8,8 @@ use holdfast_protocol::pack::Frame;
 use holdfast_protocol::records::Sealed;
 use holdfast_protocol::{Digest, Seconds, TicketId, Timestamp};
 
-use super::unauthorized;
 use crate::catalog::{GrantKey, GrantRow, PackRow, TicketRow};
-use crate::error::{About, Result, at_most};
+use crate::error::{About, Result, at_most, unauthorized};
 use crate::store::Vault;
 
 /// How long a URL can outlive a revocation.

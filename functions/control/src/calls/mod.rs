@@ -5,6 +5,7 @@ mod backup;
 mod create;
 mod damage;
 mod download;
+mod hosts;
 mod keep;
 mod openapi;
 mod read;
@@ -12,12 +13,12 @@ mod runs;
 mod share;
 
 use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
-use holdfast_protocol::{Bytes, Digest, VaultId};
+use holdfast_protocol::{Bytes, Digest, Timestamp, VaultId};
 
 pub use self::openapi::openapi;
 use crate::Control;
 use crate::catalog::{Rows, Table, TokenRow};
-use crate::error::{Result, at_most, bad_request, failed};
+use crate::error::{Result, at_most, bad_request, failed, unauthorized};
 use crate::store::{Store, Vault};
 
 #[derive(Clone, Copy)]
@@ -54,8 +55,9 @@ enum Gate<C: Call> {
 
 const ADMIN: &[Role] = &[Role::Admin];
 const READERS: &[Role] = &[Role::Admin, Role::Restore];
-const WATCHERS: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor];
-const ANY_ROLE: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Backup];
+const UNLOCKERS: &[Role] = &[Role::Admin, Role::Restore, Role::Unlock];
+const WATCHERS: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Unlock];
+const ANY_ROLE: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Unlock, Role::Backup];
 
 struct Request<'a> {
     store: Store<'a>,
@@ -79,6 +81,15 @@ trait Router {
             .or_else(|| self.serve(Roles(ADMIN, access::add_host)))
             .or_else(|| self.serve(Roles(ADMIN, access::invite)))
             .or_else(|| self.serve(Invited(access::enroll)))
+            .or_else(|| self.serve(Roles(ADMIN, access::tokens)))
+            .or_else(|| self.serve(Roles(ADMIN, access::revoke_tokens)))
+            .or_else(|| self.serve(Roles(ADMIN, access::invitations)))
+            .or_else(|| self.serve(Roles(ADMIN, access::revoke_invitation)))
+            .or_else(|| self.serve(Roles(ADMIN, hosts::revoke)))
+            .or_else(|| self.serve(Roles(ADMIN, hosts::retire)))
+            .or_else(|| self.serve(Roles(ADMIN, hosts::quarantine_uploads)))
+            .or_else(|| self.serve(Roles(WATCHERS, hosts::quota)))
+            .or_else(|| self.serve(Roles(ADMIN, hosts::set_quota)))
             .or_else(|| self.serve(Roles(READERS, share::begin)))
             .or_else(|| self.serve(Roles(READERS, share::sign_upload)))
             .or_else(|| self.serve(Roles(READERS, share::grant)))
@@ -97,8 +108,9 @@ trait Router {
             .or_else(|| self.serve(Roles(ANY_ROLE, read::vault)))
             .or_else(|| self.serve(Roles(ANY_ROLE, read::snapshots)))
             .or_else(|| self.serve(Roles(WATCHERS, read::hosts)))
-            .or_else(|| self.serve(Roles(READERS, read::keyring)))
-            .or_else(|| self.serve(Roles(READERS, read::keyrings)))
+            .or_else(|| self.serve(Roles(UNLOCKERS, read::keyring)))
+            .or_else(|| self.serve(Roles(UNLOCKERS, read::keyrings)))
+            .or_else(|| self.serve(Host(read::key_notice)))
             .or_else(|| self.serve(Roles(READERS, read::locate)))
             .or_else(|| self.serve(Roles(READERS, read::segment)))
             .or_else(|| self.serve(Roles(READERS, read::footer)))
@@ -160,11 +172,11 @@ impl Request<'_> {
     fn identify(&self) -> Result<(Vault<'_>, TokenRow)> {
         let vault = self.store.open()?;
         let who = match self.caller {
-            Caller::Owner => Some(TokenRow { name: OWNER.to_owned(), role: Role::Admin, host: None }),
-            Caller::Bearer(token) => vault.get(&digest(token))?,
-            Caller::Nobody => None,
+            Caller::Owner => TokenRow::new(OWNER, Role::Admin, Timestamp::default(), OWNER),
+            Caller::Bearer(token) => vault.bearer(digest(token))?,
+            Caller::Nobody => return Err(unauthorized("the call came without a token")),
         };
-        Ok((vault, who.ok_or_else(|| unauthorized("this vault does not know the token"))?))
+        Ok((vault, who))
     }
 
     fn parse<C: Call>(&self) -> Result<C> {
@@ -185,10 +197,6 @@ const OWNER: &str = "owner";
 
 fn digest(token: &str) -> Digest {
     Digest::of(token.as_bytes())
-}
-
-fn unauthorized(message: &str) -> ApiError {
-    ApiError::new(ErrorCode::Unauthorized, message)
 }
 
 /// One page for a client, whose cursor is not to be trusted.

@@ -1,21 +1,19 @@
 //! The calls that read a vault. None writes anything, so they work on read-only media.
 
 use holdfast_protocol::api::{
-    ApiError, ErrorCode, GetKeyring, GetVault, Host, HostPage, ListHosts, ListKeyrings, ListSnapshots, Locate,
-    Location, LogPage, MAX_SIGNED_PACKS, PackFooter, ReadFooter, ReadLog, ReadSegment, SnapshotPage, VaultInfo,
+    ApiError, ErrorCode, GetKeyNotice, GetKeyring, GetVault, Host, HostPage, ListHosts, ListKeyrings, ListSnapshots,
+    Locate, Location, LogPage, MAX_LISTED_KEYRINGS, MAX_SIGNED_PACKS, PackFooter, ReadFooter, ReadLog, ReadSegment,
+    SnapshotPage, VaultInfo,
 };
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Entry;
-use holdfast_protocol::records::SealedKeyring;
+use holdfast_protocol::records::{KeyNotice, SealedKeyring};
 use holdfast_protocol::{Bytes, FrameSet, PackId, PackKind, paths};
 
 use super::page;
 use crate::catalog::{CopyRow, HostRow, PackRow, SnapshotRow, TokenRow};
 use crate::error::{About, Result, at_most, bad_request, damaged};
 use crate::store::{SIGNED_FOR, Vault};
-
-/// As many as always fit one reply.
-const MAX_KEYRINGS: usize = 16;
 
 pub fn vault(vault: &Vault, _: &TokenRow, _: GetVault) -> Result<VaultInfo> {
     Ok(VaultInfo { config: vault.row.config.clone(), now: vault.now(), locks: vault.locks() })
@@ -35,8 +33,14 @@ pub fn keyring(vault: &Vault, _: &TokenRow, _: GetKeyring) -> Result<SealedKeyri
 }
 
 pub fn keyrings(vault: &Vault, _: &TokenRow, _: ListKeyrings) -> Result<Vec<SealedKeyring>> {
-    let copies = vault.all::<CopyRow>(paths::KEYS.as_bytes())?.into_iter().take(MAX_KEYRINGS);
+    let copies = vault.all::<CopyRow>(paths::KEYS.as_bytes())?.into_iter().take(MAX_LISTED_KEYRINGS);
     copies.map(|(path, copy)| SealedKeyring::from_bytes(&copy.bytes.0).about(path)).collect()
+}
+
+/// No host may encrypt to a key that only the catalog has.
+pub fn key_notice(vault: &Vault, _: &Host, _: GetKeyNotice) -> Result<Option<KeyNotice>> {
+    let stored = vault.all::<CopyRow>(paths::KEYS.as_bytes())?.into_iter().rfind(|(_, copy)| copy.object.is_some());
+    stored.map_or(Ok(None), |(path, copy)| Ok(SealedKeyring::from_bytes(&copy.bytes.0).about(path)?.notice))
 }
 
 pub fn snapshots(vault: &Vault, who: &TokenRow, ListSnapshots { host, after }: ListSnapshots) -> Result<SnapshotPage> {
@@ -52,7 +56,7 @@ pub fn snapshots(vault: &Vault, who: &TokenRow, ListSnapshots { host, after }: L
 
 pub fn hosts(vault: &Vault, _: &TokenRow, ListHosts { after }: ListHosts) -> Result<HostPage> {
     let page = page::<HostRow>(vault, &[], after)?;
-    let hosts = page.items.into_iter().map(|(id, row)| Host { id, name: row.name }).collect();
+    let hosts = page.items.into_iter().map(|(id, row)| row.info(id)).collect();
     Ok(HostPage { hosts, next: page.next.map(Bytes) })
 }
 

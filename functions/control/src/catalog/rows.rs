@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_protocol::api::{Host, Progress, Role, Run, SnapshotRef};
+use holdfast_protocol::api::{Host, Progress, Quota, Role, Run, SnapshotRef};
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::policy::Policy;
 use holdfast_protocol::records::{Config, Contents, Snapshot};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{JobKey, Table};
 use crate::cover::Cover;
+use crate::members::Ending;
 use crate::ports::Version;
 use crate::snapshots::Fate;
 
@@ -51,31 +52,58 @@ tables! {
         pub name: String,
         pub role: Role,
         pub host: Option<Host>,
+        /// The time of the log entry that added it, and its actor.
+        pub created: Timestamp,
+        pub by: String,
+        /// The proof of the invitation that it was given for.
+        pub invitation: Option<Digest>,
+        /// A host's tokens end by its [`HostRow`] instead.
+        pub revoked: Option<Timestamp>,
     }
+
+    /// There while a recovery is part of the way through log entries that the catalog lacked.
+    ReplayRow[b'R', ()] {}
 
     HostRow[b'h', HostId] {
         pub name: String,
+        /// When it got its first token, and its latest.
+        pub enrolled: Timestamp,
+        pub admitted: Timestamp,
+        /// The latest, which stays even if the host has been admitted again.
+        pub ended: Option<Ending>,
     }
 
     HostNameRow[b'n', String] {
         pub host: HostId,
     }
 
-    /// What a host has had signed: in all, and on its last day of uploads.
+    /// What a host has had signed in all, and what counts against its quota on its last day of backups.
     #[derive(Default)]
     UsageRow[b'u', HostId] {
         pub packs: u64,
         pub bytes: u64,
         pub day: i64,
         pub day_bytes: u64,
+        pub day_snapshots: u64,
+    }
+
+    /// The one that the vault gives each host is filed under the host whose id is all zeros.
+    QuotaRow[b'Q', HostId] {
+        /// `None` once it inherits again.
+        pub quota: Option<Quota>,
+        /// The time of the log entry that set it.
+        pub changed: Timestamp,
     }
 
     InvitationRow[b'i', Digest] {
         pub parcel: Bytes,
         pub expires: Timestamp,
         pub name: Option<String>,
-        /// The token that used it up.
-        pub used_by: Option<Digest>,
+        pub created: Timestamp,
+        pub by: String,
+        pub uses: u32,
+        pub used: u32,
+        pub revoked: bool,
     }
 
     /// The vault's own is filed under the host whose id is all zeros.
@@ -153,6 +181,8 @@ tables! {
         pub found: BTreeSet<u16>,
         /// Named by a key holder, who can see more than a checksum does.
         pub reported: BTreeSet<u16>,
+        /// Uploaded by a host that was then revoked. They are not damage.
+        pub suspect: BTreeSet<u16>,
     }
 
     /// A version that nothing refers to any more, filed under a hash of its path and version.

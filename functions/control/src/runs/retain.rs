@@ -1,12 +1,14 @@
 //! Moving to the trash what no rule keeps, and expunging what has been there long enough.
 
+use std::collections::BTreeMap;
+
 use holdfast_protocol::HostId;
 use holdfast_protocol::api::SnapshotRef;
 use holdfast_protocol::log::Event;
 
 use super::report::extend;
 use super::shard::{Cursor, Outcome, Pass};
-use crate::catalog::{SnapshotRow, Tx};
+use crate::catalog::{HostRow, SnapshotRow, Tx};
 use crate::error::Result;
 
 pub const ACTOR: &str = "maintain";
@@ -14,19 +16,25 @@ pub const ACTOR: &str = "maintain";
 impl Pass<'_> {
     pub(super) fn retain(&self, hosts: &[HostId], at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
         let (mut expired, mut due, mut seen, judged) = (Vec::new(), Vec::new(), 0, self.now());
+        let mut states = BTreeMap::new();
         while let Some(&host) = hosts.get(at.index).filter(|_| seen < self.rows_per_step()) {
             let judgement = self.judge(host, &self.policy(Some(host))?.policy)?;
             seen += 1 + judgement.verdicts.len() + judgement.due.len();
             let unkept = judgement.verdicts.iter().filter(|verdict| verdict.reasons.is_empty());
             expired.extend(unkept.map(|verdict| SnapshotRef { host, id: verdict.id }));
             due.extend(judgement.due.into_iter().map(|id| SnapshotRef { host, id }));
+            states.insert(host, judgement.state);
             at.index += 1;
         }
         if self.is_dry() {
             out.expiring.push(self.stash().put(&expired)?);
         } else {
-            // One that was held or undeleted since it was judged waits for the next run.
+            // One that was held or undeleted since it was judged, or whose host was shut out, waits for the next run.
             let unchanged = |tx: &mut Tx, row: &SnapshotRow| {
+                let host = row.snapshot.host;
+                if tx.guard::<HostRow>(&host)?.is_some_and(|found| states.get(&host) != Some(&found.state())) {
+                    return Ok(false);
+                }
                 self.fence(tx).map(|_| row.is_listed() && !row.fate.held && row.fate.undeleted < Some(judged))
             };
             expired = self.befall_each(ACTOR, &expired, unchanged, |snapshots| Event::Expired { snapshots })?;

@@ -94,7 +94,7 @@ impl Pass<'_> {
 
     fn record(&self, id: PackId, row: &PackRow, finding: Finding, in_use: &InUse, out: &mut Outcome) -> Result<()> {
         let shorter = finding.locked_until.filter(|&until| until < row.object.locked_until);
-        let mut now = row.clone();
+        let (mut now, mut quarantine) = (row.clone(), QuarantineRow::default());
         if finding.flaw.is_some() || shorter.is_some() || row.unswept().any(|frame| frame.quarantined) {
             let noted = self.update(|tx| {
                 // A version that was compacted or collected meanwhile is not damaged for being gone.
@@ -104,6 +104,7 @@ impl Pass<'_> {
                 if let Some(frames) = finding.frames.as_ref().filter(|_| id.kind() != Some(PackKind::Manifest)) {
                     tx.quarantine(id, |quarantine: &mut QuarantineRow| quarantine.found.clone_from(frames))?;
                 }
+                quarantine = tx.get(&(id,))?.unwrap_or_default();
                 // Someone shortened a governance lock. With the truth in the row, the next renewal mends that.
                 tx.edit(&id, |row: &mut PackRow| {
                     row.object.locked_until = shorter.unwrap_or(row.object.locked_until);
@@ -117,7 +118,8 @@ impl Pass<'_> {
             BTreeSet::from_iter(row.unswept().filter(|row| row.quarantined).map(|row| row.frame.number))
         };
         let totals = &mut out.report.totals;
-        totals.damaged_frames += quarantined(&now).iter().filter(|&&frame| in_use.is_needed(id, frame)).count() as u64;
+        let hurts = |&&frame: &&u16| quarantine.is_damaged(frame) && in_use.is_needed(id, frame);
+        totals.damaged_frames += quarantined(&now).iter().filter(hurts).count() as u64;
         totals.frames_cleared += quarantined(row).difference(&quarantined(&now)).count() as u64;
         totals.packs_read += u64::from(finding.read);
         totals.bytes_read += if finding.read { row.length } else { 0 };
@@ -154,7 +156,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn verify_snapshots(&self, batch: Digest, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
-        let mut affected = Affected::new(self.quarantined(usize::MAX)?.unwrap_or_default());
+        let mut affected = Affected::new(self.damaged()?);
         self.each_listed(batch, at, &mut affected, |rows, affected| {
             let findings = self.each(rows, |(key, row)| {
                 self.examine_record(&paths::snapshot(key.id), &row.record, |found| {

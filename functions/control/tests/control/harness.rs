@@ -49,7 +49,7 @@ fn sealed() -> Sealed {
 pub fn keyring(serial: u32) -> SealedKeyring {
     let stretch = Stretch { memory_kib: 8, passes: 1, lanes: 1, salt: Array([0; 16]) };
     let by_passphrase = Guarded { stretch, ciphertext: Bytes(vec![1; 64]) };
-    SealedKeyring { id: KeyringId([1; 16]), serial, by_passphrase, by_recovery_key: sealed() }
+    SealedKeyring { id: KeyringId([1; 16]), serial, by_passphrase, by_recovery_key: sealed(), notice: None }
 }
 
 pub fn creation() -> CreateVault {

@@ -1,5 +1,6 @@
 //! The calls and workflows, end to end, on ports in memory.
 
+mod access;
 mod backup;
 mod collection;
 mod harness;

@@ -142,7 +142,13 @@ fn backups_go_on_during_a_recovery() {
 #[test]
 fn a_used_invitation_stays_used() {
     let rig = Rig::new();
-    rig.admin(Invite { proof: Digest::of(b"code"), parcel: Bytes(vec![1]), lifetime: Seconds::days(1), name: None });
+    rig.admin(Invite {
+        proof: Digest::of(b"code"),
+        parcel: Bytes(vec![1]),
+        lifetime: Seconds::days(1),
+        name: None,
+        uses: 1,
+    });
     let enroll = |token: &str| {
         rig.call(Caller::Bearer("code"), Enroll { name: "a".to_owned(), token: Digest::of(token.as_bytes()) })
     };

@@ -1,9 +1,9 @@
 mod preview;
 mod rules;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use holdfast_engine::Client;
-use holdfast_protocol::api::{GetPolicy, Host, ListHosts, PolicyInForce, SetPolicy};
+use holdfast_protocol::api::{GetPolicy, Host, HostInfo, PolicyInForce, SetPolicy};
 use serde_json::json;
 
 use self::rules::Rules;
@@ -54,7 +54,7 @@ impl Policy {
         let (vault, changes) =
             (Vault::open(context)?, matches!(action, Action::Set { dry_run: false, .. } | Action::Reset));
         let client = if changes { vault.writer()? } else { vault.lister()? };
-        let host = self.host.map(|name| find_host(&client, &name)).transpose()?;
+        let host = self.host.map(|name| super::host::find(&client, &name).map(|found| found.host())).transpose()?;
         let get = GetPolicy { host: host.as_ref().map(|host| host.id) };
         match action {
             Action::Show => {}
@@ -92,25 +92,7 @@ fn try_rules(context: &Context, client: &Client, host: Option<Host>, rules: &Rul
     };
     let hosts = match host {
         Some(host) => vec![(host, tried)],
-        None => hosts(client)?.into_iter().map(with_policy).collect::<Result<_>>()?,
+        None => client.hosts()?.iter().map(HostInfo::host).map(with_policy).collect::<Result<_>>()?,
     };
     preview::print(context, client, hosts)
-}
-
-fn hosts(client: &Client) -> Result<Vec<Host>> {
-    let (mut all, mut after) = (Vec::new(), None);
-    loop {
-        let page = client.call(&ListHosts { after })?;
-        all.extend(page.hosts);
-        after = page.next;
-        if after.is_none() {
-            all.sort_by(|a, b| a.name.cmp(&b.name));
-            return Ok(all);
-        }
-    }
-}
-
-fn find_host(client: &Client, name: &str) -> Result<Host> {
-    let found = hosts(client)?.into_iter().find(|host| host.name == name);
-    found.with_context(|| format!("the vault has no host called {name}; `holdfast snapshots` shows their names"))
 }

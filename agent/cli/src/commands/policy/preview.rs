@@ -43,6 +43,8 @@ fn explain(reason: &Reason) -> String {
     match reason {
         Reason::Held => "held".to_owned(),
         Reason::Newest => "newest".to_owned(),
+        Reason::Revoked => "its host is revoked".to_owned(),
+        Reason::Retired { until } => format!("its host is retired, until {}", local_time(*until)),
         Reason::Last => "among the last".to_owned(),
         Reason::Tagged { tag } => format!("tagged {tag}"),
         Reason::Recent { until } => format!("recent until {}", local_time(*until)),
@@ -55,7 +57,8 @@ fn explain(reason: &Reason) -> String {
 
 fn reason_json(reason: &Reason) -> Value {
     match reason {
-        Reason::Held | Reason::Newest | Reason::Last => json!({"rule": reason}),
+        Reason::Held | Reason::Newest | Reason::Last | Reason::Revoked => json!({"rule": reason}),
+        Reason::Retired { until } => json!({"rule": "retired", "until": json_time(*until)}),
         Reason::Tagged { tag } => json!({"rule": "tag", "tag": tag}),
         Reason::Recent { until } => json!({"rule": "all", "until": json_time(*until)}),
         Reason::Undeleted { until } => json!({"rule": "undeleted", "until": json_time(*until)}),

@@ -4,13 +4,13 @@ use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::paths;
 
 use super::note_ignored;
-use crate::catalog::{FateRow, InvitationRow, LogHeadRow, PolicyRow, TicketRow, TokenRow, Tx};
+use crate::catalog::{FateRow, LogHeadRow, PolicyRow, ReplayRow, TicketRow, Tx};
 use crate::error::Result;
 use crate::runs::shard::{Cursor, Outcome, Pass};
 
 impl Pass<'_> {
     pub(in crate::runs) fn read_log(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
-        self.listed(paths::LOG, at, |page| {
+        let more = self.listed(paths::LOG, at, |page| {
             for batch in page.chunks(100) {
                 for (versions, found) in batch.iter().zip(self.each(batch, |versions| self.oldest_entry(versions))?) {
                     note_ignored(versions, found.is_some(), out);
@@ -24,28 +24,33 @@ impl Pass<'_> {
                 }
             }
             Ok(())
-        })
+        })?;
+        if !more {
+            self.remove::<ReplayRow>([()])?;
+        }
+        Ok(more)
     }
 }
 
 impl Tx<'_> {
     /// Makes the change of an entry that the catalog did not know.
-    fn replay(&mut self, Entry { time, event, .. }: &Entry) -> Result<()> {
+    fn replay(&mut self, Entry { time, actor, event, .. }: &Entry) -> Result<()> {
         if self.get::<LogHeadRow>(&())?.is_none_or(|head| head.time < *time) {
             self.put(&(), &LogHeadRow { time: *time });
         }
         match event.clone() {
-            Event::TokenAdded { name, role, token } => self.put(&token, &TokenRow { name, role, host: None }),
-            Event::HostAdded { host, token, invitation } => {
-                self.put_host(&host);
-                self.put(&token, &TokenRow::of_host(&host));
-                invitation.iter().try_for_each(|proof| {
-                    self.edit(proof, |row: &mut InvitationRow| row.used_by = Some(token)).map(drop)
-                })?;
+            Event::TokenAdded { .. }
+            | Event::TokensRevoked { .. }
+            | Event::HostAdded { .. }
+            | Event::HostRevoked { .. }
+            | Event::HostRetired { .. }
+            | Event::Invited { .. }
+            | Event::InvitationRevoked { .. }
+            | Event::QuotaSet { .. } => {
+                self.put(&(), &ReplayRow {});
+                self.change_members(*time, actor, event.clone())?;
             }
-            Event::Invited { proof, parcel, expires, name } => {
-                self.put(&proof, &InvitationRow { parcel, expires, name, used_by: None })
-            }
+            Event::Suspected { frames, .. } => drop(self.suspect(&frames)?),
             Event::PolicySet { host, policy } => {
                 if self.get::<PolicyRow>(&host.unwrap_or_default())?.is_none_or(|row| row.changed < *time) {
                     self.put(&host.unwrap_or_default(), &PolicyRow { policy, changed: *time });

@@ -58,8 +58,8 @@ impl Pass<'_> {
         if tx.get::<HostRow>(&key.host)?.is_none() {
             let host = Host { id: key.host, name: row.snapshot.host_name.clone() };
             match tx.get::<HostNameRow>(&host.name)? {
-                None => tx.put_host(&host),
-                Some(_) => tx.put(&host.id, &HostRow { name: host.name }),
+                None => tx.put_host(&host, row.snapshot.time)?,
+                Some(_) => tx.put(&host.id, &HostRow::new(host.name, row.snapshot.time)),
             }
         }
         tx.put(&key, &SnapshotRow { incarnation: self.context.incarnation, ..row });

@@ -1,0 +1,104 @@
+//! Making, listing and ending invitations.
+
+use anyhow::{Context as _, Result, bail};
+use holdfast_engine::Client;
+use holdfast_engine::keys::Invitation;
+use holdfast_protocol::Seconds;
+use holdfast_protocol::api::{self, HostState, InvitationInfo, ListInvitations, MAX_INVITATION_USES, RevokeInvitation};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::parse;
+use crate::terminal::{count, json_time, local_time, table};
+use crate::vault::Vault;
+
+/// Print a code with which other machines can enrol
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  holdfast host invite\n  holdfast host invite --name mail-server --expires 1h\n  \
+                        holdfast host invite --uses 50 --expires 7d > code.txt")]
+pub struct Invite {
+    /// The name that the machine gets. An existing host's name makes it that host, as after a reinstall
+    #[arg(long, conflicts_with = "uses")]
+    name: Option<String>,
+    /// How long the code works
+    #[arg(long, value_name = "PERIOD", default_value = "24h", value_parser = parse::period)]
+    expires: Seconds,
+    /// How many machines may enrol with it
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_INVITATION_USES)))]
+    uses: u32,
+}
+
+impl Invite {
+    pub fn run(self, context: &Context, vault: &Vault) -> Result<()> {
+        let (Self { name, expires: lifetime, uses }, admin) = (self, vault.writer()?);
+        let location = vault.location.to_str().context("an invitation needs the vault's path to be UTF-8")?;
+        let (invitation, parcel) = Invitation::new(location.to_owned(), &vault.keyring(&admin)?.host_keys());
+        if let Some(name) = &name
+            && admin.hosts()?.iter().any(|host| host.name == *name && host.state != HostState::Active)
+        {
+            let effect = "this code makes it active again, and retention will then thin its snapshots";
+            context.report.warn(format!("{name} is revoked or retired: {effect}"));
+        }
+        let (proof, code) = (invitation.proof().digest(), invitation.code());
+        let expires = admin.call(&api::Invite { proof, parcel, lifetime, name, uses })?.expires;
+        if !context.terminal.json {
+            let (machines, until) = (count(uses.into(), "machine"), local_time(expires));
+            let advice = format!("invitation {proof:.8} lets {machines} run `holdfast enroll CODE`, until {until}");
+            context.terminal.note("note", advice);
+        }
+        context
+            .terminal
+            .result(json!({"code": *code, "id": proof, "uses": uses, "expires": json_time(expires)}), [&*code])
+    }
+}
+
+pub fn all(admin: &Client) -> Result<Vec<InvitationInfo>> {
+    let mut invitations = admin.pages(|after| ListInvitations { after }, |page| (page.invitations, page.next))?;
+    invitations.sort_by_key(|invitation| invitation.created);
+    Ok(invitations)
+}
+
+pub fn list(context: &Context, admin: &Client) -> Result<()> {
+    let invitations = all(admin)?;
+    let heading = ["ID", "STATE", "USED", "EXPIRES", "BY", "NAME"].map(str::to_owned).to_vec();
+    let rows: Vec<_> = std::iter::once(heading).chain(invitations.iter().map(row)).collect();
+    context.terminal.result(invitations.iter().map(describe).collect(), table(&rows))
+}
+
+/// No error repeats `given`, which may be most of a code.
+pub fn revoke(context: &Context, admin: &Client, given: &str) -> Result<()> {
+    let prefix =
+        Invitation::parse(given).map_or_else(|_| given.trim().to_lowercase(), |code| code.proof().digest().to_string());
+    let mut found = all(admin)?;
+    found.retain(|invitation| !prefix.is_empty() && invitation.proof.to_string().starts_with(&prefix));
+    let proof = match &found[..] {
+        [only] => only.proof,
+        [] => bail!("there is no such invitation; `holdfast host invitations` lists them"),
+        _ => {
+            return Err(Exit::Usage.with(format!("{} invitations' ids start like that; give more digits", found.len())));
+        }
+    };
+    let revoked = admin.call(&RevokeInvitation { proof })?;
+    let line = format!("Revoked invitation {proof:.8}, which had enrolled {}", count(revoked.used.into(), "machine"));
+    context.terminal.summary(describe(&revoked), vec![line])
+}
+
+fn row(invitation: &InvitationInfo) -> Vec<String> {
+    vec![
+        format!("{:.8}", invitation.proof),
+        format!("{:?}", invitation.state).to_lowercase(),
+        format!("{} of {}", invitation.used, invitation.uses),
+        local_time(invitation.expires),
+        invitation.by.clone(),
+        invitation.name.clone().unwrap_or_default(),
+    ]
+}
+
+fn describe(InvitationInfo { proof, name, state, created, by, expires, uses, used }: &InvitationInfo) -> Value {
+    json!({
+        "id": proof, "name": name, "state": state, "uses": uses, "used": used, "by": by,
+        "created": json_time(*created), "expires": json_time(*expires),
+    })
+}

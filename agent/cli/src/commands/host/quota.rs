@@ -1,0 +1,88 @@
+//! Quotas as they are typed and shown.
+
+use anyhow::Result;
+use holdfast_protocol::api::{self, GetQuota, HostInfo, QuotaInForce, SetQuota};
+use serde_json::json;
+
+use super::find;
+use crate::context::Context;
+use crate::parse;
+use crate::terminal::{count, size};
+use crate::vault::Vault;
+
+/// Show or change how much each host may add in a day
+#[derive(clap::Args)]
+#[command(after_help = "A day begins at 00:00 UTC. A limit that is not given stays as it is.\n\n\
+                        Examples:\n  holdfast host quota --upload 200GiB --snapshots 48\n  \
+                        holdfast host quota file-server --upload off\n  holdfast host quota file-server --reset")]
+pub struct Quota {
+    /// This host's quota, instead of the one that the vault gives each host
+    host: Option<String>,
+    /// The most bytes uploaded in a day, after dedup and compression, or `off`
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| limit(text, parse::size))]
+    upload: Option<Limit>,
+    /// The most snapshots in a day, or `off`
+    #[arg(long, value_name = "N", value_parser = |text: &str| limit(text, number))]
+    snapshots: Option<Limit>,
+    /// Make the host follow the vault again, or the vault have no quota
+    #[arg(long, conflicts_with_all = ["upload", "snapshots"])]
+    reset: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Limit(Option<u64>);
+
+fn number(text: &str) -> Result<u64, String> {
+    text.parse().map_err(|_| "expected a whole number, or off".to_owned())
+}
+
+/// Other tools take 0 for no limit, and here it would stop every backup.
+fn limit(text: &str, parse: fn(&str) -> Result<u64, String>) -> Result<Limit, String> {
+    match text.trim() {
+        text if text.eq_ignore_ascii_case("off") => Ok(Limit(None)),
+        text => match parse(text)? {
+            0 => Err("that would stop every backup; for no limit, write off".to_owned()),
+            most => Ok(Limit(Some(most))),
+        },
+    }
+}
+
+impl Quota {
+    pub fn run(self, context: &Context, vault: &Vault) -> Result<()> {
+        let sets = self.upload.is_some() || self.snapshots.is_some();
+        let client = if sets || self.reset { vault.writer()? } else { vault.lister()? };
+        let host = self.host.map(|name| find(&client, &name)).transpose()?;
+        let get = GetQuota { host: host.as_ref().map(|host| host.id) };
+        if sets {
+            let before = client.call(&get)?.quota;
+            let quota = api::Quota {
+                upload_bytes: self.upload.map_or(before.upload_bytes, |limit| limit.0),
+                snapshots: self.snapshots.map_or(before.snapshots, |limit| limit.0),
+            };
+            client.call(&SetQuota { host: get.host, quota: Some(quota) })?;
+        } else if self.reset {
+            client.call(&SetQuota { host: get.host, quota: None })?;
+        }
+        show(context, host, client.call(&get)?)
+    }
+}
+
+fn show(context: &Context, host: Option<HostInfo>, found: QuotaInForce) -> Result<()> {
+    let QuotaInForce { quota, inherited, used_upload_bytes, used_snapshots } = found;
+    let mut json = json!({"host": host.as_ref().map(|host| &host.name), "inherited": inherited, "quota": quota});
+    let Some(host) = host else {
+        return context.terminal.result(json, [format!("Each host may add, in a day: {}", describe(quota))]);
+    };
+    json["used"] = json!({"upload_bytes": used_upload_bytes, "snapshots": used_snapshots});
+    let whose = if inherited { "follows the vault" } else { "has a quota of its own" };
+    let lines = [
+        format!("{} {whose}. It may add, in a day: {}", host.name, describe(quota)),
+        format!("Since 00:00 UTC: {} and {}", size(used_upload_bytes), count(used_snapshots, "snapshot")),
+    ];
+    context.terminal.result(json, lines)
+}
+
+pub fn describe(api::Quota { upload_bytes, snapshots }: api::Quota) -> String {
+    let bytes = upload_bytes.map_or_else(|| "any amount of data".to_owned(), |bytes| size(bytes).to_string());
+    format!("{bytes} and {}", snapshots.map_or_else(|| "any number of snapshots".to_owned(), |n| count(n, "snapshot")))
+}

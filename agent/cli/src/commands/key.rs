@@ -1,0 +1,98 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use holdfast_engine::Client;
+use holdfast_engine::keys::{Keyring, RecoveryKey};
+use holdfast_protocol::api::SetKeyring;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::keyring::Opened;
+use crate::passphrase;
+use crate::vault::Vault;
+
+/// Test or change the passphrase, and rotate the encryption key
+#[derive(clap::Subcommand)]
+#[command(after_help = "Examples:\n  holdfast key test\n  holdfast key passwd\n  holdfast key rotate")]
+pub enum Key {
+    /// Check that a passphrase or the recovery key opens the vault
+    #[command(after_help = "It exits 12 if it does not.\n\n\
+                            Examples:\n  holdfast key test\n  holdfast key test --password-file recovery-key.txt")]
+    Test,
+    /// Change the passphrase. If it is lost, give the recovery key in its place
+    #[command(
+        visible_alias = "reset",
+        after_help = "Examples:\n  holdfast key passwd\n  \
+                      holdfast key passwd --password-file recovery-key.txt --new-password-file new.txt"
+    )]
+    Passwd {
+        /// Read the new passphrase from this file's first line, instead of HOLDFAST_NEW_PASSWORD or a prompt
+        #[arg(long, value_name = "FILE")]
+        new_password_file: Option<PathBuf>,
+        /// Also print a new recovery key, which replaces the old one
+        #[arg(long)]
+        new_recovery_key: bool,
+    },
+    /// Add a key for hosts to encrypt to from their next backup. Earlier snapshots stay readable
+    #[command(after_help = "Example:\n  holdfast key rotate")]
+    Rotate,
+}
+
+impl Key {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let vault = Vault::open(context)?;
+        let given = context.passphrase.get_or_recovery_key()?;
+        let client = if matches!(self, Self::Test) { vault.admin()? } else { vault.writer()? };
+        let opened = vault.opened(&client)?;
+        // A keyring made from an earlier one would lack the keys that were added since.
+        ensure!(opened.is_current, "this may not be the vault's current keyring, so nothing was done");
+        let by_recovery_key = opened.keyring.is_recovery_key(given);
+        match self {
+            Self::Test => test(context, opened, by_recovery_key)?,
+            Self::Passwd { new_password_file, new_recovery_key } => {
+                passwd(context, &client, opened, new_password_file.as_deref(), new_recovery_key)?
+            }
+            Self::Rotate if by_recovery_key => {
+                return Err(Exit::Usage.with("this needs the passphrase; if it is lost, run `holdfast key passwd`"));
+            }
+            Self::Rotate => {
+                let json = store(&client, opened, &opened.keyring.rotated(), given)?;
+                let line = format!("Added key {}. Each host takes it at the start of its next backup", json["key"]);
+                context.terminal.summary(json, vec![line])?;
+            }
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn test(context: &Context, Opened { keyring, sealed, .. }: &Opened, by_recovery_key: bool) -> Result<()> {
+    let (key, given) = (keyring.host_keys().number(), if by_recovery_key { "recovery key" } else { "passphrase" });
+    let line = format!("The {given} opens the vault's keyring (serial {}). Hosts encrypt to key {key}", sealed.serial);
+    context
+        .terminal
+        .summary(json!({"opened_by": given.replace(' ', "_"), "serial": sealed.serial, "key": key}), vec![line])
+}
+
+fn passwd(context: &Context, client: &Client, opened: &Opened, file: Option<&Path>, new_key: bool) -> Result<()> {
+    let new = passphrase::replacement(file)?;
+    if opened.keyring.is_recovery_key(&new) {
+        return Err(Exit::Usage.with("the new passphrase is the recovery key; choose another"));
+    }
+    let recovery_key = new_key.then(RecoveryKey::random);
+    let keyring = recovery_key.iter().fold(opened.keyring.clone(), Keyring::with_recovery_key);
+    let mut json = store(client, opened, &keyring, &new)?;
+    let Some(recovery_key) = recovery_key.map(|key| key.reveal()) else {
+        return context.terminal.summary(json, vec!["Changed the passphrase. The recovery key is the same".to_owned()]);
+    };
+    json["recovery_key"] = json!(*recovery_key);
+    let heading = "Changed the passphrase and the recovery key. Print the new key and keep it safe:";
+    context.terminal.result(json, [heading, &format!("  {}", *recovery_key)])
+}
+
+fn store(client: &Client, before: &Opened, keyring: &Keyring, passphrase: &str) -> Result<Value> {
+    let serial = before.last_serial.checked_add(1).context("the vault's keyrings have run out of serials")?;
+    let stored = client.call(&SetKeyring { keyring: keyring.seal(serial, passphrase)? });
+    stored.context("the change may not have been made; `holdfast key test` tells")?;
+    Ok(json!({"serial": serial, "key": keyring.host_keys().number()}))
+}

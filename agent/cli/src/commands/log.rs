@@ -1,0 +1,153 @@
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use holdfast_engine::Client;
+use holdfast_protocol::api::{ReadLog, SnapshotRef};
+use holdfast_protocol::log::{Entry, Event};
+use holdfast_protocol::{FrameSet, HostId, Timestamp};
+use serde_json::{Value, json};
+
+use super::host::describe_quota;
+use crate::browse::is_broken_pipe;
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::parse;
+use crate::terminal::{count, json_time, local_time};
+use crate::vault::Vault;
+
+/// Show who changed what in the vault, oldest first
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  holdfast log\n  holdfast log --since '7d ago' --by helpdesk --json")]
+pub struct Log {
+    /// Only from this time on, such as 2026-03-14 or '3d ago'
+    #[arg(long, value_name = "TIME", value_parser = parse::time)]
+    since: Option<Timestamp>,
+    /// Only what this token, host or workflow did
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
+}
+
+impl Log {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        match self.print(context, &Vault::open(context)?.admin()?) {
+            Err(error) if !is_broken_pipe(&error) => Err(error.into()),
+            _ => Ok(Exit::Done),
+        }
+    }
+
+    fn print(&self, context: &Context, admin: &Client) -> holdfast_engine::Result<()> {
+        let names = Names(admin.hosts()?.into_iter().map(|host| (host.id, host.name)).collect());
+        let wanted =
+            |entry: &Entry| Some(entry.time) >= self.since && self.by.as_ref().is_none_or(|by| *by == entry.actor);
+        let (mut listing, mut after) = (context.terminal.listing(), None);
+        loop {
+            let page = admin.call(&ReadLog { after })?;
+            for Entry { time, actor, event, .. } in page.entries.into_iter().filter(wanted) {
+                let (sentence, mut json) = names.tell(&event);
+                (json["time"], json["by"], json["event"]) = (json_time(time).into(), json!(actor), kind(&event).into());
+                listing.print(|| json, || format!("{}  {actor}: {sentence}", local_time(time)))?;
+            }
+            after = page.next;
+            if after.is_none() {
+                return listing.finish();
+            }
+        }
+    }
+}
+
+/// The event's name as it is stored.
+fn kind(event: &Event) -> String {
+    match json!(event) {
+        Value::Object(tagged) => tagged.keys().cloned().collect(),
+        bare => bare.as_str().unwrap_or_default().to_owned(),
+    }
+}
+
+fn frames_in(frames: &FrameSet) -> u64 {
+    frames.iter().count() as u64
+}
+
+struct Names(BTreeMap<HostId, String>);
+
+impl Names {
+    fn host(&self, id: HostId) -> String {
+        self.0.get(&id).cloned().unwrap_or_else(|| id.to_string())
+    }
+
+    /// A sentence and a JSON object. Only the fields named here are shown, so no parcel or token's digest ever is.
+    fn tell(&self, event: &Event) -> (String, Value) {
+        match event {
+            Event::Created => ("created the vault".to_owned(), json!({})),
+            Event::KeyringSet { serial, key, .. } => {
+                let keys = key.map(|key| format!(", with keys up to {key}")).unwrap_or_default();
+                (format!("stored keyring {serial}{keys}"), json!({"serial": serial, "key": key}))
+            }
+            Event::TokenAdded { name, role, .. } => {
+                let sentence = format!("made the {} token {name}", format!("{role:?}").to_lowercase());
+                (sentence, json!({"name": name, "role": role}))
+            }
+            Event::TokensRevoked { name, .. } => (format!("revoked the token {name}"), json!({"name": name})),
+            Event::HostAdded { host, invitation, .. } => {
+                let how = invitation.map(|id| format!(" by invitation {id:.8}")).unwrap_or_default();
+                (format!("enrolled {}{how}", host.name), json!({"host": host.name, "invitation": invitation}))
+            }
+            Event::HostRevoked { host } => (format!("revoked the host {}", host.name), json!({"host": host.name})),
+            Event::HostRetired { host, until } => (
+                format!("retired {}, keeping its snapshots until {}", host.name, local_time(*until)),
+                json!({"host": host.name, "kept_until": json_time(*until)}),
+            ),
+            Event::Invited { proof, expires, name, uses, .. } => {
+                let whom = name.clone().unwrap_or_else(|| count((*uses).into(), "machine"));
+                let sentence = format!("made invitation {proof:.8} for {whom}, until {}", local_time(*expires));
+                (sentence, json!({"invitation": proof, "name": name, "uses": uses, "expires": json_time(*expires)}))
+            }
+            Event::InvitationRevoked { proof } => {
+                (format!("revoked invitation {proof:.8}"), json!({"invitation": proof}))
+            }
+            Event::QuotaSet { host, quota } => {
+                let to = quota.map(|quota| format!(" to {} a day", describe_quota(quota)));
+                self.setting("quota", *host, to, json!(quota))
+            }
+            Event::PolicySet { host, policy } => {
+                self.setting("policy", *host, policy.as_ref().map(|_| String::new()), json!(policy))
+            }
+            Event::Suspected { host, frames } => (
+                format!("quarantined {} that {} uploaded", count(frames_in(frames), "frame"), host.name),
+                json!({"host": host.name, "frames": frames_in(frames)}),
+            ),
+            Event::Judged { frames, damaged } => (
+                format!("found {} {}", count(frames_in(frames), "frame"), if *damaged { "damaged" } else { "sound" }),
+                json!({"frames": frames_in(frames), "damaged": damaged}),
+            ),
+            Event::TicketIssued { ticket, name, snapshot, expires } => {
+                let (sentence, mut json) = self.snapshots(&format!("made ticket {ticket:.8} for"), &[*snapshot]);
+                (json["ticket"], json["name"], json["expires"]) =
+                    (json!(ticket), json!(name), json_time(*expires).into());
+                (sentence, json)
+            }
+            Event::TicketUsed { ticket } => ("downloaded".to_owned(), json!({"ticket": ticket})),
+            Event::TicketRevoked { ticket } => (format!("revoked ticket {ticket:.8}"), json!({"ticket": ticket})),
+            Event::Held { snapshots, held } => {
+                let (sentence, mut json) = self.snapshots(if *held { "held" } else { "released" }, snapshots);
+                json["held"] = (*held).into();
+                (sentence, json)
+            }
+            Event::Forgotten { snapshots } => self.snapshots("forgot", snapshots),
+            other => self.snapshots(&kind(other).replace('_', " "), other.snapshots()),
+        }
+    }
+
+    /// `to` is `None` for a setting that is inherited again.
+    fn setting(&self, what: &str, host: Option<HostId>, to: Option<String>, value: Value) -> (String, Value) {
+        let host = host.map(|host| self.host(host));
+        let (verb, whose) = (if to.is_some() { "set" } else { "reset" }, host.as_deref().unwrap_or("the vault"));
+        (format!("{verb} the {what} of {whose}{}", to.unwrap_or_default()), json!({"host": host, what: value}))
+    }
+
+    fn snapshots(&self, verb: &str, snapshots: &[SnapshotRef]) -> (String, Value) {
+        let told = snapshots.iter().map(|at| format!(" {:.8} of {}", at.id, self.host(at.host)));
+        let listed = snapshots.iter().map(|at| json!({"id": at.id, "host": self.host(at.host)}));
+        let json = if snapshots.is_empty() { json!({}) } else { json!({"snapshots": Value::from_iter(listed)}) };
+        (format!("{verb}{}", Vec::from_iter(told).join(",")), json)
+    }
+}

@@ -1,0 +1,141 @@
+//! Who is let in: tokens, hosts and invitations. Each change is a log entry, so recovery comes to the same state.
+//!
+//! A rolled-back catalog may meet old entries after new ones, so a host's state follows from their times alone.
+
+use holdfast_protocol::api::{ApiError, ErrorCode, Host, HostInfo, HostState, Role};
+use holdfast_protocol::log::Event;
+use holdfast_protocol::{Digest, HostId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{HostNameRow, HostRow, InvitationRow, QuotaRow, ReplayRow, TokenRow, Tx};
+use crate::error::{Result, unauthorized};
+use crate::store::Vault;
+
+/// A host's revocation or retirement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ending {
+    pub at: Timestamp,
+    /// For a retirement: how long the snapshots stay.
+    pub until: Option<Timestamp>,
+}
+
+impl HostRow {
+    pub fn new(name: String, enrolled: Timestamp) -> Self {
+        Self { name, enrolled, admitted: enrolled, ended: None }
+    }
+
+    pub fn state(&self) -> HostState {
+        match self.ended.filter(|ended| ended.at >= self.admitted) {
+            None => HostState::Active,
+            Some(Ending { at, until: None }) => HostState::Revoked { at },
+            Some(Ending { at, until: Some(until) }) => HostState::Retired { at, until },
+        }
+    }
+
+    pub fn info(&self, id: HostId) -> HostInfo {
+        HostInfo { id, name: self.name.clone(), enrolled: self.enrolled, state: self.state() }
+    }
+
+    /// Whether a token or an invitation from `made` still counts. One from before an ending never does again.
+    pub fn honours(&self, made: Timestamp) -> bool {
+        self.ended.is_none_or(|ended| ended.at < made)
+    }
+}
+
+impl TokenRow {
+    pub fn new(name: &str, role: Role, created: Timestamp, by: &str) -> Self {
+        let (name, by) = (name.to_owned(), by.to_owned());
+        Self { name, role, host: None, created, by, invitation: None, revoked: None }
+    }
+}
+
+impl Tx<'_> {
+    /// Logs a change to who is let in, and makes it.
+    pub fn enact(&mut self, actor: &str, event: Event) -> Result<()> {
+        let time = self.log(actor, event.clone())?;
+        self.change_members(time, actor, event)
+    }
+
+    /// Makes the change of an entry, if it is about tokens, hosts, invitations or quotas.
+    pub fn change_members(&mut self, time: Timestamp, actor: &str, event: Event) -> Result<()> {
+        match event {
+            Event::TokenAdded { name, role, token } => self.put(&token, &TokenRow::new(&name, role, time, actor)),
+            Event::TokensRevoked { tokens, .. } => {
+                self.load::<TokenRow>(&tokens)?;
+                for token in &tokens {
+                    self.edit(token, |row: &mut TokenRow| row.revoked = row.revoked.or(Some(time)))?;
+                }
+            }
+            Event::HostAdded { host, token, invitation } => {
+                self.put_host(&host, time)?;
+                let row = TokenRow::new(&host.name, Role::Backup, time, actor);
+                self.put(&token, &TokenRow { host: Some(host), invitation, ..row });
+                if let Some(proof) = invitation {
+                    self.edit(&proof, |row: &mut InvitationRow| row.used = row.used.saturating_add(1))?;
+                }
+            }
+            Event::HostRevoked { host } => self.end_host(&host, Ending { at: time, until: None })?,
+            Event::HostRetired { host, until } => self.end_host(&host, Ending { at: time, until: Some(until) })?,
+            Event::Invited { proof, parcel, expires, name, uses } => {
+                let (created, by) = (time, actor.to_owned());
+                self.put(&proof, &InvitationRow { parcel, created, by, expires, name, uses, used: 0, revoked: false });
+            }
+            Event::InvitationRevoked { proof } => {
+                self.edit(&proof, |row: &mut InvitationRow| row.revoked = true)?;
+            }
+            Event::QuotaSet { host, quota } => {
+                let key = host.unwrap_or_default();
+                if self.get::<QuotaRow>(&key)?.is_none_or(|row| row.changed < time) {
+                    self.put(&key, &QuotaRow { quota, changed: time });
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Notes that a host, new or not, was let in at `time`.
+    pub fn put_host(&mut self, host: &Host, time: Timestamp) -> Result<()> {
+        let row = self.get::<HostRow>(&host.id)?.unwrap_or_else(|| HostRow::new(host.name.clone(), time));
+        self.put(&host.id, &HostRow { enrolled: row.enrolled.min(time), admitted: row.admitted.max(time), ..row });
+        self.put(&host.name, &HostNameRow { host: host.id });
+        Ok(())
+    }
+
+    fn end_host(&mut self, host: &Host, ending: Ending) -> Result<()> {
+        // The entry that added the host may have been lost.
+        if self.get::<HostRow>(&host.id)?.is_none() {
+            self.put_host(host, ending.at)?;
+        }
+        self.edit(&host.id, |row: &mut HostRow| row.ended = row.ended.max(Some(ending))).map(drop)
+    }
+}
+
+impl Vault<'_> {
+    /// Whose token it is, if it still works.
+    pub fn bearer(&self, token: Digest) -> Result<TokenRow> {
+        let who = self.get::<TokenRow>(&token)?;
+        self.check_replayed()?;
+        let who = who.ok_or_else(|| unauthorized("this vault does not know the token"))?;
+        if who.revoked.is_some() {
+            return Err(unauthorized("the token has been revoked; ask an administrator for a new one"));
+        }
+        let host = who.host.as_ref().map(|host| self.get::<HostRow>(&host.id)).transpose()?.flatten();
+        host.map_or(Ok(()), |host| check_honoured(&host, who.created)).map(|()| who)
+    }
+
+    /// Half a log may have a token and lack its revocation, so nobody but the owner gets in until it is whole.
+    pub fn check_replayed(&self) -> Result<()> {
+        if self.row.recovering && self.get::<ReplayRow>(&())?.is_some() {
+            let message = "a recovery is reading the vault's log; if it has stopped, run it again as the owner";
+            return Err(ApiError::new(ErrorCode::Unavailable, message));
+        }
+        Ok(())
+    }
+}
+
+pub fn check_honoured(host: &HostRow, made: Timestamp) -> Result<()> {
+    let Some(ended) = host.ended.filter(|_| !host.honours(made)) else { return Ok(()) };
+    let (name, how) = (&host.name, if ended.until.is_some() { "retired" } else { "revoked" });
+    Err(unauthorized(&format!("the host {name} has been {how}; ask an administrator for a new invitation")))
+}

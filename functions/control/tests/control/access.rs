@@ -1,0 +1,201 @@
+use holdfast_control::Caller::{Bearer, Owner};
+use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, OverQuota, Unauthorized, Unavailable};
+use holdfast_protocol::api::*;
+use holdfast_protocol::*;
+
+use crate::harness::*;
+
+fn digest(token: &str) -> Digest {
+    Digest::of(token.as_bytes())
+}
+
+fn invitation(code: &str, name: Option<&str>, uses: u32) -> Invite {
+    let name = name.map(str::to_owned);
+    Invite { proof: digest(code), parcel: Bytes(vec![1]), lifetime: Seconds::days(1), name, uses }
+}
+
+fn enroll(rig: &Rig, code: &str, token: &str) -> Result<Host, ErrorCode> {
+    let call = Enroll { name: "new".to_owned(), token: digest(token) };
+    rig.call(Bearer(code), call).map(|enrolled| enrolled.host).map_err(|error| error.code)
+}
+
+fn works(rig: &Rig, token: &str) -> bool {
+    rig.call(Bearer(token), GetVault {}).inspect_err(|error| assert_eq!(error.code, Unauthorized)).is_ok()
+}
+
+fn lose_catalog(rig: &Rig) {
+    rig.memory.table.replace(Default::default());
+    rig.run(RECOVER);
+}
+
+fn quarantine(rig: &Rig, host: HostId, since: Timestamp) -> u64 {
+    let (mut frames, mut after) = (0, None);
+    loop {
+        let part = rig.admin(QuarantineUploads { host, since, after });
+        (frames, after) = (frames + part.frames, part.next);
+        if after.is_none() {
+            return frames;
+        }
+    }
+}
+
+fn is_listed(rig: &Rig, saved: &Saved) -> bool {
+    rig.listed(saved).is_some_and(|listed| listed.trashed.is_none())
+}
+
+#[test]
+fn an_invitation_counts_its_uses_through_a_recovery() {
+    let rig = Rig::new();
+    for (name, uses) in [(None, 0), (None, MAX_INVITATION_USES + 1), (Some("a"), 2)] {
+        assert_eq!(rig.refusal(Owner, invitation("bad", name, uses)), BadRequest);
+    }
+    rig.admin(invitation("code", None, 2));
+    rig.admin(invitation("leaked", None, 9));
+    rig.admin(RevokeInvitation { proof: digest("leaked") });
+    let first = enroll(&rig, "code", "c").unwrap();
+    lose_catalog(&rig);
+    assert_eq!(enroll(&rig, "code", "c"), Ok(first));
+    assert_eq!(enroll(&rig, "code", "d").unwrap().name, "new-2");
+    assert_eq!([enroll(&rig, "code", "e"), enroll(&rig, "leaked", "e")], [Err(Unauthorized), Err(Unauthorized)]);
+}
+
+#[test]
+fn revoking_a_host_ends_its_lease_and_every_way_back() {
+    let rig = Rig::new();
+    let mut backup = rig.begin("a", None);
+    backup.add(0..2);
+    let (host, lease) = (backup.lease.host.id, backup.lease.id);
+    rig.admin(invitation("earlier", Some("a"), 1));
+    let revoked = rig.admin(RevokeHost { host });
+    assert_eq!(rig.admin(RevokeHost { host }), revoked);
+    assert_eq!(backup.checkpoint(None).unwrap_err().code, Unauthorized);
+    assert_eq!(enroll(&rig, "earlier", "c"), Err(Unauthorized));
+    assert_eq!(rig.refusal(Owner, AddHost { name: "a".to_owned(), token: digest("a") }), Unauthorized);
+
+    rig.admin(invitation("later", Some("a"), 1));
+    assert_eq!(enroll(&rig, "later", "c").unwrap().id, host);
+    assert_eq!(rig.refusal(Bearer("c"), Lookup { lease, chunks: Vec::new() }), ErrorCode::LeaseEnded);
+    lose_catalog(&rig);
+    assert_eq!(["a", "b", "c"].map(|token| works(&rig, token)), [false, true, true]);
+}
+
+#[test]
+fn revocations_survive_a_rollback_and_hold_while_the_log_is_read() {
+    let rig = Rig::new();
+    let (host, before) = (rig.backup("a", None, 0..1).at.host, rig.memory.table.contents());
+    rig.admin(AddToken { name: "leaver".to_owned(), role: Role::Admin, token: digest("t") });
+    // The revocation must lie beyond the first page of the listing.
+    for limit in 0..1000 {
+        rig.admin(SetQuota { host: None, quota: Some(Quota { upload_bytes: Some(limit), snapshots: None }) });
+    }
+    rig.admin(RevokeTokens { name: "leaver".to_owned() });
+    rig.admin(RevokeHost { host });
+    rig.memory.table.replace(before);
+
+    let (mut recovery, mut held_off) = (rig.schedule("recover"), false);
+    for mut state in recovery.plan().unwrap() {
+        while let mut output = rig.control.step("recover.work", state).unwrap()
+            && output["more"] == true
+        {
+            let refusal = rig.control.call(VAULT, GetVault::NAME, Bearer("t"), b"{}").unwrap_err();
+            (held_off, state) = (held_off || refusal.code == Unavailable, output["state"].take());
+        }
+    }
+    assert!(held_off && recovery.finish()["Failed"] == 0.0);
+    assert_eq!(["a", "b", "t"].map(|token| works(&rig, token)), [false, true, false]);
+    let again = AddToken { name: "leaver".to_owned(), role: Role::Admin, token: digest("t") };
+    assert_eq!(rig.refusal(Owner, again), Conflict);
+}
+
+#[test]
+fn a_revoked_host_keeps_everything_and_a_retired_one_until_its_day() {
+    let rig = Rig::new();
+    let saved = [0, 1, 2].map(|file| rig.backup("a", None, [file]));
+    let host = saved[0].at.host;
+    rig.admin(RevokeHost { host });
+    lose_catalog(&rig);
+    rig.wait(3);
+    assert_eq!(rig.run(MAINTAIN).totals.snapshots_expired, 0);
+
+    rig.admin(Hold { snapshots: vec![saved[1].at], held: true });
+    rig.admin(RetireHost { host, until: rig.now() + Seconds::days(3) });
+    lose_catalog(&rig);
+    rig.live(2);
+    assert!(saved.iter().all(|saved| is_listed(&rig, saved) && rig.restores(saved)));
+    rig.live(2);
+    assert_eq!(saved.each_ref().map(|saved| is_listed(&rig, saved)), [false, true, false]);
+}
+
+#[test]
+fn a_revoked_hosts_recent_frames_are_withheld_but_are_not_damage() {
+    for recovered_first in [false, true] {
+        let rig = Rig::new();
+        rig.backup("a", None, 0..2);
+        rig.wait(1);
+        let since = rig.now();
+        let (recent, inheriting) = (rig.backup("a", None, 2..8), rig.backup("b", None, 7..10));
+        if recovered_first {
+            lose_catalog(&rig);
+        }
+        rig.admin(RevokeHost { host: recent.at.host });
+        assert_eq!(quarantine(&rig, recent.at.host, since), 6);
+        lose_catalog(&rig);
+
+        let backup = rig.begin("b", Some(&inheriting));
+        assert_eq!([0, 2, 7, 8].map(|file| backup.lookup(file).is_some()), [true, false, false, true]);
+        assert!(backup.lease.quarantined.contains(inheriting.files[&7].frame_ref()));
+        assert!(!rig.run(VERIFY).found_damage() && rig.restores(&recent));
+        rig.admin(ClearDamage { frames: recent.files.values().map(|place| place.frame_ref()).collect() });
+        assert!(rig.begin("b", None).lease.quarantined.is_empty());
+        lose_catalog(&rig);
+        assert_eq!(rig.begin("b", None).lookup(2), Some(recent.files[&2]));
+    }
+}
+
+#[test]
+fn the_upload_quota_is_for_each_host_and_each_day() {
+    let rig = Rig::new();
+    rig.admin(SetQuota { host: None, quota: Some(Quota { upload_bytes: Some(100), snapshots: None }) });
+    lose_catalog(&rig);
+    let (mut a, mut b) = (rig.begin("a", None), rig.begin("b", None));
+    let (first, second, other) = (a.mint(PackKind::Data), a.mint(PackKind::Data), b.mint(PackKind::Data));
+    // A pack that is signed again is not counted again.
+    (0..2).for_each(|_| drop(a.sign(first, &[0; 60]).unwrap()));
+    assert_eq!(a.sign(second, &[0; 41]).unwrap_err().code, OverQuota);
+    b.sign(other, &[0; 100]).unwrap();
+    assert_eq!(rig.admin(GetQuota { host: Some(a.lease.host.id) }).used_upload_bytes, 60);
+    rig.wait(1);
+    a.sign(second, &[0; 100]).unwrap();
+
+    rig.admin(SetQuota { host: Some(b.lease.host.id), quota: Some(Quota::default()) });
+    b.add(0..4);
+    let packs = b.packs.clone();
+    b.checkpoint(None).unwrap();
+    rig.admin(SetQuota { host: Some(b.lease.host.id), quota: None });
+    b.packs = packs;
+    assert_eq!(b.checkpoint(None).unwrap_err().code, OverQuota, "each checkpoint would store another manifest");
+}
+
+#[test]
+fn the_snapshot_quota_binds_leases_that_were_open_already() {
+    let rig = Rig::new();
+    rig.admin(SetQuota { host: None, quota: Some(Quota { upload_bytes: None, snapshots: Some(1) }) });
+    let mut late = rig.begin("a", None);
+    late.add(0..1);
+    rig.backup("a", None, 1..2);
+    assert_eq!(late.commit().err().unwrap().code, OverQuota);
+    assert_eq!(rig.refusal(Bearer("a"), OpenLease { parent: None }), OverQuota);
+    assert_eq!(rig.stored(paths::SNAPSHOTS).len(), 1);
+    rig.wait(1);
+    rig.backup("a", None, 1..2);
+}
+
+#[test]
+fn a_catalog_that_is_behind_does_not_replace_a_keyring() {
+    let rig = Rig::new();
+    let before = rig.memory.table.contents();
+    rig.admin(SetKeyring { keyring: keyring(1) });
+    rig.admin(SetKeyring { keyring: keyring(1) });
+    rig.memory.table.replace(before);
+    assert_eq!(rig.refusal(Owner, SetKeyring { keyring: keyring(1) }), Conflict);
+}
