@@ -3,10 +3,12 @@ import type { Storage } from "./storage";
 
 export const WORKFLOWS = ["ingest", "renew", "maintain", "verify", "recover"] as const;
 export type WorkflowName = (typeof WORKFLOWS)[number];
-export type FunctionName = "api" | WorkflowName;
+export type FunctionName = "api" | "watch" | WorkflowName;
 
 /** What a function may do in the vaults' bucket besides listing and reading. Paths are under `vaults/<id>/`. */
 interface Access {
+  /** It may not even list or read, there or in the scratch bucket. */
+  tableOnly?: true;
   create?: string[];
   extendLocks?: true;
   deleteVersions?: true;
@@ -16,11 +18,13 @@ const ACCESS: Record<FunctionName, Access> = {
   // A presigned URL acts with the role that signed it, so the API's rights are also the most that a host can get.
   // It extends locks for `undelete`.
   api: { create: ["config", "keys/*", "log/*", "packs/*"], extendLocks: true },
-  ingest: { create: ["packs/*", "snapshots/*"], extendLocks: true },
+  // It logs the hold of a rewrite alert before it writes the snapshot's record.
+  ingest: { create: ["log/*", "packs/*", "snapshots/*"], extendLocks: true },
   renew: { extendLocks: true },
   maintain: { create: ["log/*", "packs/*"], extendLocks: true, deleteVersions: true },
   verify: {},
   recover: { extendLocks: true },
+  watch: { tableOnly: true },
 };
 
 export function allow(actions: string[], resources: string[], conditions?: Record<string, unknown>): PolicyStatement {
@@ -29,17 +33,19 @@ export function allow(actions: string[], resources: string[], conditions?: Recor
 
 /** A function's rights to the storage, written out because the CDK's grants give too much. */
 export function storageAccess(name: FunctionName, { bucket, scratch, table }: Storage): PolicyStatement[] {
-  const { create, extendLocks, deleteVersions } = ACCESS[name];
+  const { tableOnly, create, extendLocks, deleteVersions } = ACCESS[name];
   const vaults = [bucket.arnForObjects("vaults/*")];
   const created = create?.map((path) => bucket.arnForObjects(`vaults/*/${path}`));
   // A PUT with lock headers needs the same right as an extension.
   const locked = extendLocks ? vaults : created;
   const items = ["GetItem", "BatchGetItem", "Query", "PutItem", "DeleteItem", "ConditionCheckItem"];
+  const rows = allow(
+    items.map((action) => `dynamodb:${action}`),
+    [table.tableArn],
+  );
+  if (tableOnly) return [rows];
   return [
-    allow(
-      items.map((action) => `dynamodb:${action}`),
-      [table.tableArn],
-    ),
+    rows,
     // Without ListBucket a missing key is a 403, and without GetObjectRetention a HEAD hides the lock.
     allow(["s3:ListBucket"], [bucket.bucketArn, scratch.bucketArn]),
     allow(["s3:GetObject", "s3:GetObjectVersion", "s3:GetObjectRetention"], vaults),

@@ -7,6 +7,7 @@ import { EmailSubscription } from "aws-cdk-lib/aws-sns-subscriptions";
 import { Construct } from "constructs";
 import type { WorkflowName } from "./access";
 import type { Settings } from "./settings";
+import { wholeChecks } from "./watch";
 import { METRIC_NAMESPACE, type Workflow } from "./workflow";
 
 const MINUTE = Duration.minutes(1);
@@ -14,6 +15,7 @@ const MINUTE = Duration.minutes(1);
 /** The alarms and the topic they go to. Each links to its entry in docs/runbook.md. */
 export class Alarms extends Construct {
   readonly topic: Topic;
+  readonly all: Alarm[] = [];
 
   constructor(
     scope: Construct,
@@ -38,9 +40,15 @@ export class Alarms extends Construct {
       comparisonOperator: ComparisonOperator.LESS_THAN_THRESHOLD,
       treatMissingData: TreatMissingData.IGNORE,
     });
+    this.alarm("alerts-not-sent", "alerts-are-not-being-sent", "Three checks for alerts failed or did not run.", {
+      metric: wholeChecks(settings),
+      comparisonOperator: ComparisonOperator.LESS_THAN_THRESHOLD,
+      evaluationPeriods: 3,
+      treatMissingData: TreatMissingData.BREACHING,
+    });
   }
 
-  /** It is not encrypted: CloudWatch cannot use the AWS-managed key, and an alarm holds nothing secret. */
+  /** It is not encrypted: CloudWatch cannot use the AWS-managed key, and alarms and alerts hold nothing secret. */
   private alarmTopic(): Topic {
     const topic = new Topic(this, "Topic", { topicName: `${this.settings.stackName}-alarms`, enforceSSL: true });
     // A topic with a policy loses the default one, which is what lets alarms publish.
@@ -70,20 +78,27 @@ export class Alarms extends Construct {
     });
   }
 
-  private metric(workflow: WorkflowName, metricName: string, statistic: string, period = MINUTE): Metric {
+  metric(workflow: WorkflowName, metricName: string, statistic: string, period = MINUTE): Metric {
     const dimensionsMap = { Stack: this.settings.stackName, Workflow: workflow };
     return new Metric({ namespace: METRIC_NAMESPACE, metricName, dimensionsMap, statistic, period });
   }
 
   /** Unless `props` says otherwise, the alarm goes off when its metric reaches 1. */
-  private alarm(id: string, entry: string, meaning: string, props: Partial<AlarmProps> & { metric: Metric }): void {
-    new Alarm(this, id, {
+  private alarm(
+    id: string,
+    entry: string,
+    meaning: string,
+    props: Partial<AlarmProps> & Pick<AlarmProps, "metric">,
+  ): void {
+    const alarm = new Alarm(this, id, {
       alarmName: `${this.settings.stackName}-${id}`,
       alarmDescription: `${meaning} See ${this.settings.runbookUrl}#${entry}`,
       threshold: 1,
       evaluationPeriods: 1,
       treatMissingData: TreatMissingData.NOT_BREACHING,
       ...props,
-    }).addAlarmAction(new SnsAction(this.topic));
+    });
+    alarm.addAlarmAction(new SnsAction(this.topic));
+    this.all.push(alarm);
   }
 }

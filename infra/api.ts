@@ -36,9 +36,9 @@ export class Api extends Construct {
         allow(["states:StartExecution"], Object.values(machines)),
       ],
     });
-    api.root
-      .resourceForPath("v1/vaults/{vault}/{call}")
-      .addMethod("POST", new LambdaIntegration(handler, { allowTestInvoke: false }));
+    const integration = new LambdaIntegration(handler, { allowTestInvoke: false });
+    api.root.resourceForPath("v1/vaults/{vault}/{call}").addMethod("POST", integration);
+    api.root.resourceForPath("v1/vaults/{vault}/metrics").addMethod("GET", integration);
   }
 
   private restApi(settings: Settings): RestApi {

@@ -35,6 +35,9 @@ export const schema = z.object({
   renewEvery: intervalMinutes.prefault("6h"),
   maintainEvery: intervalMinutes.prefault("1d"),
   verifyEvery: intervalMinutes.prefault("1d"),
+  watchEvery: intervalMinutes.refine((minutes) => minutes <= 480, "must be an interval from 1m to 8h").prefault("15m"),
+  webhookSecret: text(/^[\w/+=.@-]{1,200}$/, "must be the name of a secret in Secrets Manager").optional(),
+  dashboard: z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], "must be true or false").default(true),
   shardConcurrency: whole(1, 1000).default(2),
   apiRate: whole(1, 10000).default(200),
   apiBurst: whole(1, 5000).default(1000),
@@ -68,7 +71,9 @@ export function readSettings(context: Record<string, unknown>): Settings {
   const parsed = schema.safeParse(given);
   for (const { path, message } of parsed.error?.issues ?? []) {
     const name = String(path[0]);
-    problems.push(`${PREFIX}${name} is ${JSON.stringify(given[name])}, but ${message}`);
+    // What is wrongly given for the webhook's secret is most likely the URL itself.
+    const value = name === "webhookSecret" ? "not shown here" : JSON.stringify(given[name]);
+    problems.push(`${PREFIX}${name} is ${value}, but ${message}`);
   }
   if (parsed.success && problems.length === 0) return parsed.data;
   throw new UsageError(`Mend these settings in cdk.json or -c (see docs/deploy.md):\n  ${problems.join("\n  ")}`);

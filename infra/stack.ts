@@ -4,8 +4,10 @@ import { WORKFLOWS } from "./access";
 import { Alarms } from "./alarms";
 import { Api } from "./api";
 import { binaries } from "./binaries";
+import { dashboard } from "./dashboard";
 import type { Settings } from "./settings";
 import { Storage } from "./storage";
+import { Watch } from "./watch";
 import { Workflow } from "./workflow";
 
 export class HoldfastStack extends Stack {
@@ -16,6 +18,8 @@ export class HoldfastStack extends Stack {
     const workflows = WORKFLOWS.map((name) => new Workflow(this, name, { settings, storage, code: code.worker }));
     const api = new Api(this, { settings, storage, code: code.api }, workflows);
     const alarms = new Alarms(this, settings, workflows);
+    new Watch(this, { settings, storage, code: code.worker }, alarms.topic);
+    if (settings.dashboard) dashboard(this, { settings, storage }, workflows, alarms);
     const outputs = {
       ApiUrl: api.url,
       Bucket: storage.bucket.bucketName,

@@ -1,7 +1,7 @@
 // The emulator enforces no policy, so these tests are the only check of them.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { all, named, resource, standard, text } from "./synth";
+import { all, named, resource, standard, text, tuned } from "./synth";
 
 const FUNCTIONS = ["api", "ingest", "renew", "maintain", "verify", "recover"];
 
@@ -32,7 +32,7 @@ test("every right is written in a role of its own", () => {
   standard.resourceCountIs("AWS::IAM::ManagedPolicy", 0);
   for (const role of all("IAM::Role")) assert.equal(role.Properties.ManagedPolicyArns, undefined);
   const roles = all("Lambda::Function").map(({ Properties }) => text(Properties.Role));
-  assert.equal(new Set(roles).size, FUNCTIONS.length);
+  assert.equal(new Set(roles).size, [...FUNCTIONS, "watch"].length);
 });
 
 test("no role has an action outside this list, so none can bypass a lock, add a marker or change a bucket", () => {
@@ -44,6 +44,7 @@ test("no role has an action outside this list, so none can bypass a lock, add a 
     logs: "CreateLogStream PutLogEvents",
     s3: "DeleteObjectVersion GetObject GetObjectRetention GetObjectVersion ListBucket ListBucketVersions PutObject PutObjectRetention",
     secretsmanager: "GetSecretValue",
+    sns: "Publish",
     states: "DescribeExecution StartExecution StopExecution",
   };
   const listed = Object.entries(expected).flatMap(([service, names]) => names.split(" ").map((n) => `${service}:${n}`));
@@ -65,7 +66,7 @@ test("each kind of object has its writers, who may also lock it", () => {
   const writers = {
     "vaults/v/config": ["api"],
     "vaults/v/keys/k": ["api"],
-    "vaults/v/log/l": ["api", "maintain"],
+    "vaults/v/log/l": ["api", "ingest", "maintain"],
     "vaults/v/packs/p": ["api", "ingest", "maintain"],
     "vaults/v/snapshots/s": ["ingest"],
     elsewhere: [],
@@ -102,6 +103,16 @@ test("only the API reads the admin secret and starts workflows", () => {
     assert.deepEqual(targets(ofFunction(name), "secretsmanager:GetSecretValue"), isApi ? ["<ApiAdmin>"] : []);
     assert.equal(targets(ofFunction(name), "states:StartExecution").length, isApi ? 5 : 0);
   }
+});
+
+test("the check for alerts has the table, the topic and the webhook's secret, and no bucket", () => {
+  const beyondTable = (template) =>
+    grants(resource("WatchFunctionRole", template))
+      .filter(({ action }) => !/^(dynamodb|logs):/.test(action))
+      .map(({ action, on }) => `${action} ${on.split(":").at(-1)}`);
+  assert.deepEqual(beyondTable(standard), ["sns:Publish <AlarmsTopic>"]);
+  assert.deepEqual(beyondTable(tuned).slice(1), ["secretsmanager:GetSecretValue Lab/webhook-??????"]);
+  for (const name of FUNCTIONS) assert.deepEqual(targets(ofFunction(name), "sns:Publish"), []);
 });
 
 test("a machine invokes only its own function, and a sharded one can run its children", () => {

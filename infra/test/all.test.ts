@@ -4,3 +4,4 @@ import "./alarms";
 import "./deployment";
 import "./machines";
 import "./resources";
+import "./watch";

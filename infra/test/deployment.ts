@@ -23,6 +23,9 @@ test("a bad setting is refused by name", () => {
     stackName: ["my stack", "a".repeat(41)],
     apiUrl: ["http://example.com", "http://127.0.0.1.example.com", 'https://a/"', "https://{region}.example.com"],
     alarmEmail: ["ops", "a@example.com,b@example.com", 5],
+    watchEvery: ["9h"],
+    webhookSecret: ["https://hooks.example.com/a"],
+    dashboard: ["maybe", 1],
     logDays: [2],
     architecture: ["amd64"],
   };
@@ -31,6 +34,14 @@ test("a bad setting is refused by name", () => {
       assert.throws(() => readSettings({ [`holdfast:${name}`]: value }), new RegExp(`:${name} is .*, but must be`));
     }
   }
+});
+
+test("a webhook's URL that is given in place of its secret's name is not repeated", () => {
+  const given = { "holdfast:webhookSecret": "https://hooks.example.com/s3cret" };
+  assert.throws(
+    () => readSettings(given),
+    ({ message }) => !message.includes("s3cret"),
+  );
 });
 
 test("a misspelt setting is refused, not ignored", () => {

@@ -67,7 +67,7 @@ test("the shards are bounded, and their results discarded", () => {
   for (const { Shards } of SHARDED.map(states)) assert.deepEqual([Shards.MaxConcurrency, Shards.ResultPath], [7, null]);
 });
 
-test("the schedules start renew, maintain and verify for all vaults", () => {
+test("the schedules start renew, maintain and verify for all vaults, and the check for alerts", () => {
   const rules = all("Events::Rule", tuned).map(({ Properties: { ScheduleExpression, Targets } }) => [
     ScheduleExpression,
     text(Targets[0].Arn),
@@ -77,5 +77,6 @@ test("the schedules start renew, maintain and verify for all vaults", () => {
     ["rate(5 minutes)", "<renewMachine>", "{}"],
     ["rate(90 minutes)", "<maintainMachine>", "{}"],
     ["rate(3 days)", "<verifyMachine>", "{}"],
+    ["rate(15 minutes)", "<WatchFunction>", '{"step":"watch"}'],
   ]);
 });

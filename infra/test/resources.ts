@@ -67,12 +67,12 @@ test("the functions fit a new account's quotas, and their logs expire", () => {
   }
 });
 
-test("the API is throttled and takes only POST", () => {
+test("the API is throttled and takes only POST, and GET for the metrics", () => {
   const [{ ThrottlingRateLimit, ThrottlingBurstLimit }] = all("ApiGateway::Stage", tuned)[0].Properties.MethodSettings;
   assert.deepEqual([ThrottlingRateLimit, ThrottlingBurstLimit], [11, 12]);
   assert.deepEqual(
-    all("ApiGateway::Method").map(({ Properties }) => Properties.HttpMethod),
-    ["POST"],
+    all("ApiGateway::Method").map(({ Properties }) => `${Properties.HttpMethod} ${text(Properties.ResourceId)}`),
+    ["POST <ApiRestv1vaultsvaultcall>", "GET <ApiRestv1vaultsvaultmetrics>"],
   );
   standard.resourceCountIs("AWS::ApiGateway::Account", 0);
 });

@@ -22,6 +22,8 @@ export const tuned = Template.fromStack(
     renewEvery: "5m",
     maintainEvery: "90m",
     verifyEvery: "3d",
+    webhookSecret: "Lab/webhook",
+    dashboard: "False",
     shardConcurrency: 7,
     apiRate: 11,
     apiBurst: 12,

@@ -5,6 +5,7 @@
 pub mod api;
 mod bytes;
 pub mod envelope;
+pub mod fleet;
 mod frames;
 mod ids;
 pub mod list;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Host, Quota, Role, SnapshotRef};
+use crate::api::{AlertRules, DrillKind, Host, Quota, Rewrite, Role, SnapshotRef};
 use crate::envelope::Record;
 use crate::policy::Policy;
 use crate::{Bytes, Digest, FrameSet, HostId, TicketId, Timestamp};
@@ -114,6 +114,23 @@ pub enum Event {
     /// They are gone for good: their time in the trash is over, or their commits never finished.
     Expunged {
         snapshots: Vec<SnapshotRef>,
+    },
+    /// The host's earlier snapshots are held, until it is `Released`.
+    Rewrote {
+        host: Host,
+        rewrite: Rewrite,
+    },
+    Released {
+        host: HostId,
+    },
+    AlertRulesSet {
+        host: Option<HostId>,
+        rules: Option<AlertRules>,
+    },
+    /// Logged at most once an hour.
+    Drilled {
+        kind: DrillKind,
+        snapshots: u64,
     },
     TicketIssued {
         ticket: TicketId,

@@ -76,6 +76,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// A data frame is closed once its chunks come to this much.
+    pub fn frame_bytes(&self) -> usize {
+        (self.pack_bytes as usize / 4).min(4 << 20)
+    }
+
     pub fn check(&self) -> Result<(), String> {
         let rules = [
             (

@@ -5,6 +5,7 @@
 //! cargo test --workspace --test stack --test whole_stack
 //! ```
 
+mod alerts;
 mod bucket;
 mod care;
 mod deployed;

@@ -6,7 +6,7 @@ use holdfast_local::OpenError;
 use holdfast_protocol::api::ErrorCode;
 
 pub const HELP: &str = "Exit codes: 0 done; 1 failed; 2 wrong usage; 3 finished but incomplete; 4 damage found; \
-                        10 no such vault; 12 wrong passphrase or token; 130 interrupted.";
+                        5 needs attention; 10 no such vault; 12 wrong passphrase or token; 130 interrupted.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -15,6 +15,7 @@ pub enum Exit {
     Usage = 2,
     Incomplete = 3,
     Damaged = 4,
+    Attention = 5,
     NoVault = 10,
     Denied = 12,
     Interrupted = 130,

@@ -78,6 +78,11 @@ impl Terminal {
         Ok(printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
     }
 
+    /// Prints text that is in another program's format, and escaped by its rules.
+    pub fn verbatim(&self, text: &str) -> Result<()> {
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+
     /// Like [`Self::result`], for what `--quiet` leaves out.
     pub fn summary(&self, json: Value, lines: Vec<String>) -> Result<()> {
         self.result(json, lines.into_iter().filter(|_| !self.quiet))

@@ -9,7 +9,7 @@ use holdfast_engine::keys::{Keyring, Token};
 use holdfast_engine::{Client, Http, Reader};
 use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::VaultId;
-use holdfast_protocol::api::{self, AddHost, GetKeyNotice};
+use holdfast_protocol::api::{self, AddHost, DrillKind, GetKeyNotice, RecordDrill};
 use holdfast_protocol::records::check_name;
 
 use crate::context::Context;
@@ -203,6 +203,17 @@ impl<'a> Vault<'a> {
             bail!("{}", stand_in.reason);
         }
         self.admin()
+    }
+
+    /// Tells the vault of a restore drill that has succeeded, unless the vault can only be read.
+    pub fn record_drill(&self, reader: &Reader, kind: DrillKind, snapshots: u64) {
+        let read_only = matches!(self.stand_in.get(), Some(Some(_))) || self.folder.iter().any(Folder::is_read_only);
+        if !read_only
+            && snapshots > 0
+            && let Err(error) = reader.client.call(&RecordDrill { kind, snapshots })
+        {
+            self.context.report.warn(format!("this could not be recorded as a restore drill: {error}"));
+        }
     }
 
     /// The passphrase is stretched only the first time.

@@ -15,5 +15,5 @@ pub use error::FindError;
 pub use sdk::Aws;
 pub use secret::{Stack, find_stack};
 #[cfg(feature = "stack")]
-pub use stack::Resources;
+pub use stack::{Resources, Topic};
 pub use stranded::Stranded;

@@ -28,8 +28,8 @@ pub fn find_stack(name: &str) -> Result<Stack, FindError> {
 }
 
 impl Aws {
-    /// Reads a secret by name or ARN, if it exists.
-    pub fn admin_secret(&self, id: &str) -> Result<Option<Stack>, FindError> {
+    /// Reads a secret's text by name or ARN, if it exists.
+    pub fn secret(&self, id: &str) -> Result<Option<String>, FindError> {
         let config =
             aws_sdk_secretsmanager::config::Builder::from(&*self.config).timeout_config(timeouts(ATTEMPT_TIMEOUT));
         let request = aws_sdk_secretsmanager::Client::from_conf(config.build()).get_secret_value().secret_id(id);
@@ -37,8 +37,13 @@ impl Aws {
             Err(error) if matches!(error.as_service_error(), Some(ResourceNotFoundException(_))) => return Ok(None),
             answer => answer.map_err(|error| failure(&format!("read the secret {id:?}"), &error))?,
         };
+        Ok(Some(secret.secret_string.unwrap_or_default()))
+    }
+
+    pub fn admin_secret(&self, id: &str) -> Result<Option<Stack>, FindError> {
+        let Some(secret) = self.secret(id)? else { return Ok(None) };
         // The parser's own message could quote the token.
-        match serde_json::from_str::<Stack>(secret.secret_string().unwrap_or_default()) {
+        match serde_json::from_str::<Stack>(&secret) {
             Ok(stack) if !stack.token.is_empty() => Ok(Some(stack)),
             _ => Err(FindError::Failed(format!("the secret {id:?} must be a JSON object with an `api` and a `token`"))),
         }

@@ -24,16 +24,18 @@ mod snapshots;
 mod steps;
 mod store;
 mod tickets;
+mod watch;
 
 use std::sync::Arc;
 
 use holdfast_protocol::VaultId;
 
-pub use crate::calls::{Caller, openapi};
+pub use crate::calls::{Caller, METRICS, content_type, metrics, openapi};
 pub use crate::error::StepError;
 pub use crate::options::Options;
 use crate::ports::Ports;
 use crate::store::Store;
+pub use crate::watch::{Channel, Notice, Watched, alert_json};
 
 #[derive(Clone)]
 pub struct Control {

@@ -120,9 +120,11 @@ impl Vault<'_> {
     pub fn judge(&self, host: HostId, policy: &Policy) -> Result<Judgement> {
         let (zone, lock, now) = (zone(&policy.zone)?, self.settings().lock, self.now());
         let (mut listed, mut due) = (Vec::new(), Vec::new());
-        self.scan::<SnapshotRow>(&[], &host.0, |key, row| match row.trash_ends(lock) {
-            Some(ends) => due.extend((ends <= now).then_some(key.id)),
+        let watch = self.watch_row(host)?;
+        self.scan::<SnapshotRow>(&[], &host.0, |key, mut row| match row.trash_ends(lock) {
+            Some(ends) => due.extend((ends <= now && !watch.holds(&row)).then_some(key.id)),
             None => {
+                row.fate.held |= watch.holds(&row);
                 let contents = &row.snapshot.contents;
                 let tag = policy.tags.iter().position(|tag| contents.tags.contains(tag));
                 let (source, complete) = (contents.source, contents.stats.missed == 0);

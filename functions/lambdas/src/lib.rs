@@ -1,5 +1,7 @@
 //! The control plane on the Lambda runtime: what both functions read from their environment.
 
+pub mod watch;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};

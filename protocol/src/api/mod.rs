@@ -3,18 +3,24 @@
 //! Any call may be repeated after a lost reply. Clients therefore choose the tokens and send only their hashes.
 
 mod access;
+mod alerts;
 mod backup;
 mod error;
 mod hosts;
 mod keep;
 mod read;
 mod runs;
+mod status;
 mod tickets;
 
 pub use access::{
     AddHost, AddToken, CreateVault, Enroll, Enrolled, GetKeyNotice, Host, InvitationInfo, InvitationPage,
     InvitationState, Invite, Invited, ListInvitations, ListKeyrings, ListTokens, LogPage, MAX_INVITATION_USES,
     MAX_LISTED_KEYRINGS, ReadLog, RevokeInvitation, RevokeTokens, Role, SetKeyring, TokenInfo, TokenPage,
+};
+pub use alerts::{
+    Alert, AlertPage, AlertRules, AlertRulesInForce, Cause, GetAlertRules, ListAlerts, ReleaseAlert, Rewrite,
+    SetAlertRules,
 };
 pub use backup::{
     Abandon, Checkpoint, Confirm, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS, MAX_LOOKUP_CHUNKS,
@@ -40,6 +46,10 @@ pub use runs::{
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use status::{
+    Backup, Backups, Census, Drill, DrillKind, GetGrowth, GetStatus, HostStatus, LastRun, Recent, RecordDrill,
+    StatusPage, VaultStatus,
+};
 pub use tickets::{
     BeginTicket, Grant, GrantPacks, Granted, IssueTicket, ListTickets, LocateGranted, MAX_GRANTS, MAX_TICKET_LIFETIME,
     OpenTicket, RevokeTicket, SignTicketUpload, TicketInfo, TicketPage, TicketState,

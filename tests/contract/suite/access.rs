@@ -13,7 +13,7 @@ use holdfast_protocol::api::{
     StartRun, Task, Undelete,
 };
 use holdfast_protocol::records::{SealedKeyring, Settings};
-use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds, TicketId, Timestamp};
+use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds, TicketId, Timestamp, api};
 
 use super::client::{Client, Pack, digest, new_token, new_vault};
 use super::{Backend, unique};
@@ -68,6 +68,13 @@ fn care_routes(snapshot: SnapshotRef) -> Vec<Route> {
         route(StartRun { id, task: Task::Renew }, &[Admin]),
         route(GetRun { id }, WATCHERS),
         route(ListRuns { after: None }, WATCHERS),
+        route(api::GetStatus::default(), WATCHERS),
+        route(api::GetGrowth {}, WATCHERS),
+        route(api::RecordDrill { kind: api::DrillKind::Restore, snapshots: 1 }, READERS),
+        route(api::ListAlerts::default(), WATCHERS),
+        route(api::ReleaseAlert { host: snapshot.host }, &[Admin]),
+        route(api::GetAlertRules::default(), WATCHERS),
+        route(api::SetAlertRules { host: None, rules: None }, &[Admin]),
     ]
 }
 

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use holdfast_engine::Client;
-use holdfast_protocol::api::{ReadLog, SnapshotRef};
+use holdfast_protocol::api::{Cause, ReadLog, SnapshotRef};
 use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::{FrameSet, HostId, Timestamp};
 use serde_json::{Value, json};
@@ -132,6 +132,20 @@ impl Names {
                 json["held"] = (*held).into();
                 (sentence, json)
             }
+            Event::Rewrote { host, rewrite } => (
+                format!("held the earlier snapshots of {}, which {}", host.name, Cause::Rewrite(*rewrite)),
+                json!({"host": host.name, "snapshot": rewrite.snapshot, "baseline": rewrite.baseline}),
+            ),
+            Event::Released { host } => {
+                (format!("released the rewrite alert of {}", self.host(*host)), json!({"host": self.host(*host)}))
+            }
+            Event::AlertRulesSet { host, rules } => {
+                self.setting("thresholds", *host, rules.map(|_| String::new()), json!(rules))
+            }
+            Event::Drilled { kind, snapshots } => (
+                format!("read back {} in a restore drill", count(*snapshots, "snapshot")),
+                json!({"kind": kind, "snapshots_read": snapshots}),
+            ),
             Event::Forgotten { snapshots } => self.snapshots("forgot", snapshots),
             other => self.snapshots(&kind(other).replace('_', " "), other.snapshots()),
         }

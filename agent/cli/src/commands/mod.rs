@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod alerts;
 mod backup;
 mod cat;
 mod completions;
@@ -25,6 +26,7 @@ mod restore;
 mod serve;
 mod share;
 mod snapshots;
+mod status;
 mod ticket;
 mod token;
 mod verify;
@@ -50,6 +52,8 @@ pub enum Command {
     Download(download::Download),
     #[command(subcommand)]
     Ticket(ticket::Ticket),
+    Status(status::Status),
+    Alerts(alerts::Alerts),
     Policy(policy::Policy),
     Forget(keep::Forget),
     Undelete(keep::Undelete),
@@ -92,6 +96,8 @@ impl Command {
             Self::Share(command) => command.run(context),
             Self::Download(command) => command.run(context),
             Self::Ticket(command) => command.run(context),
+            Self::Status(command) => command.run(context),
+            Self::Alerts(command) => command.run(context),
             Self::Policy(command) => command.run(context),
             Self::Forget(command) => command.run(context),
             Self::Undelete(command) => command.run(context),

@@ -8,6 +8,7 @@ use holdfast_engine::pattern::Patterns;
 use holdfast_engine::restore::{self, Change, Options, Overwrite};
 use holdfast_engine::tree::{Kind, Root, TreePath};
 use holdfast_engine::{Error, Reader, Tally};
+use holdfast_protocol::api::DrillKind;
 use serde_json::json;
 
 use crate::context::Context;
@@ -77,9 +78,10 @@ impl Restore {
             return self.preview(context, &reader, &root, &options);
         }
 
+        let whole = options.from.is_root() && options.include.is_empty() && options.exclude.is_empty();
         let (started, progress) = (Instant::now(), context.terminal.progress(&context.report));
         if let Some(set_total) = progress.as_ref().map(|progress| progress.total_setter()) {
-            if options.from.is_root() && options.include.is_empty() && options.exclude.is_empty() {
+            if whole {
                 set_total(stats.bytes);
             } else {
                 let (reader, root, options) = (Arc::clone(&reader), root.clone(), options.clone());
@@ -91,6 +93,11 @@ impl Restore {
         drop(progress);
         restored.context("the restore did not finish")?;
         warn_of_metadata(context);
+        // A file that was in the target already proves nothing about the vault.
+        let tally = &context.report.tally;
+        if whole && self.verify && tally.stats().missed + tally.unchanged.get() + tally.kept.get() == 0 {
+            vault.record_drill(&reader, DrillKind::Restore, 1);
+        }
         summarise(context, ("snapshot", snapshot.id.to_string()), self.verify, started.elapsed().as_secs_f64())
     }
 

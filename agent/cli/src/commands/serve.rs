@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use holdfast_protocol::{Seconds, api};
+use holdfast_webhook::Webhook;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::serve::{self, Periods, Site, State, Tls};
-use crate::{parse, vault, web};
+use crate::{parse, text, vault, web};
 
 /// Serve a folder or a bucket to hosts, and look after it, as the stack does on AWS
 #[derive(clap::Args)]
@@ -40,6 +41,12 @@ pub struct Serve {
     /// How often it checks that all is there, and reads a share of it
     #[arg(long, value_name = "PERIOD", default_value = "1d", value_parser = interval)]
     verify_every: Seconds,
+    /// How often it raises and sends alerts
+    #[arg(long, value_name = "PERIOD", default_value = "5m", value_parser = interval)]
+    watch_every: Seconds,
+    /// Read a URL to post alerts to from this file, instead of HOLDFAST_WEBHOOK
+    #[arg(long, value_name = "FILE")]
+    webhook_file: Option<PathBuf>,
 }
 
 fn interval(text: &str) -> Result<Seconds, String> {
@@ -50,14 +57,24 @@ fn interval(text: &str) -> Result<Seconds, String> {
 impl Serve {
     pub fn run(self, context: &Context) -> Result<Exit> {
         context.stop_gently()?;
+        let webhook = self.webhook()?;
         let server = web::Server::bind(self.listen)?;
         let state = State::open(&self.state.clone().unwrap_or_else(|| context.home.server_state()))?;
         let (url, tls) = self.secure(&state, server.address())?;
         let site = Arc::new(Site::open(&self.store, &state, &context.terminal)?);
         announce(context, &url, &site, &state)?;
         serve::schedule(&site, Periods { maintain: self.maintain_every, verify: self.verify_every });
+        serve::watch(&site, self.watch_every, webhook);
         server.run(tls, || context.report.check_interrupt().is_err(), move |request| serve::answer(&site, request))?;
         Ok(Exit::Done)
+    }
+
+    fn webhook(&self) -> Result<Option<Webhook>> {
+        let url = match &self.webhook_file {
+            Some(path) => Some(text::read_secret(path)?),
+            None => text::variable("HOLDFAST_WEBHOOK")?,
+        };
+        url.map(|url| Webhook::new(&url).map_err(|rule| Exit::Usage.with(rule))).transpose()
     }
 
     /// The server's URL, and its TLS if it has any.

@@ -5,7 +5,7 @@ use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_engine::verify::{self, Fault, Hurt, Options, Outcome};
 use holdfast_engine::{Client, Error, Reader};
 use holdfast_protocol::api::{
-    ClearDamage, ErrorCode, ListDamage, MAX_REPORTED_PACKS, Report, ReportDamage, RunStatus, Task,
+    ClearDamage, DrillKind, ErrorCode, ListDamage, MAX_REPORTED_PACKS, Report, ReportDamage, RunStatus, Task,
 };
 use holdfast_protocol::{FrameRef, FrameSet, SnapshotId};
 use serde_json::{Value, json};
@@ -86,6 +86,9 @@ impl Verify {
             None => {}
         }
         if json["damaged"] == false {
+            if let Some(reader) = reader.as_ref().filter(|_| self.sample.is_none_or(|share| share >= 1.0)) {
+                vault.record_drill(reader, DrillKind::DeepVerify, json["deep"]["snapshots"].as_u64().unwrap_or(0));
+            }
             lines.push("Found no damage".to_owned());
             return context.terminal.summary(json, lines).map(|()| Exit::Done);
         }

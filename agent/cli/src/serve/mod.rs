@@ -2,6 +2,7 @@
 //!
 //! It holds no key that decrypts, and nothing that matters only in memory, so it may be killed at any moment.
 
+mod alerts;
 mod permit;
 mod plane;
 mod relay;
@@ -12,6 +13,7 @@ mod state;
 mod tls;
 mod transfers;
 
+pub use alerts::watch;
 pub use routes::answer;
 pub use runs::{Periods, schedule};
 pub use site::Site;

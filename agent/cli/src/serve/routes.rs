@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use holdfast_control::Caller;
+use holdfast_control::{Caller, METRICS, content_type, metrics};
 use holdfast_protocol::api::{self, ApiError, ErrorCode, MAX_BODY_BYTES};
 use hyper::Method;
 use hyper::header::{ALLOW, AUTHORIZATION, HeaderValue, WWW_AUTHENTICATE};
@@ -30,16 +30,18 @@ pub fn answer(site: &Site, mut request: Request) -> Response {
         let message = format!("calls are at /v1/vaults/<vault id>/<name>, and {DOCUMENT} describes them");
         return refusal(&ApiError::new(ErrorCode::NotFound, message));
     };
-    if request.method() != Method::POST {
-        return only("POST");
+    let (method, shown) = if name == METRICS { (Method::GET, "GET") } else { (Method::POST, "POST") };
+    if request.method() != method {
+        return only(shown);
     }
     let body = request.body_mut().read_all(MAX_BODY_BYTES).map_err(|cause| match cause.kind() {
         ErrorKind::FileTooLarge => ApiError::new(ErrorCode::TooLarge, cause.to_string()),
         _ => ApiError::new(ErrorCode::BadRequest, "the request's body did not all arrive"),
     });
     let caller = Caller::of(request.headers().get(AUTHORIZATION).and_then(|header| header.to_str().ok()));
-    match body.and_then(|body| site.call(vault, name, caller, &body)) {
-        Ok(reply) => json(200, reply),
+    let call = |name: &str, body: &[u8]| site.call(vault, name, caller, body);
+    match body.and_then(|body| if name == METRICS { metrics(call) } else { call(name, &body) }) {
+        Ok(reply) => web::reply(200, content_type(shown, 200), Content::Whole(reply)),
         Err(error) => {
             // A message about a caller's mistake may quote the request, so only the server's own troubles are logged.
             if matches!(error.code, ErrorCode::Failed | ErrorCode::Unavailable | ErrorCode::Damaged) {

@@ -16,8 +16,7 @@ use crate::frame::Chunks;
 use crate::keys::PackKey;
 use crate::{Error, Result, Task};
 
-const DATA_FRAME_BYTES: usize = 4 << 20;
-/// Smaller, since finding one path fetches a frame for each level of the tree.
+/// Smaller than a data frame, since finding one path fetches a frame for each level of the tree.
 const TREE_FRAME_BYTES: usize = 1 << 20;
 /// Keeps a pack's catalog row small.
 const PACK_FRAMES: usize = 256;
@@ -54,8 +53,8 @@ pub(super) fn pack_id(run: &Run, kind: PackKind, number: u32) -> Result<PackId> 
 
 impl Packer {
     pub fn new(run: &Arc<Run>, kind: PackKind) -> Self {
-        let frame_bytes = if kind == PackKind::Data { DATA_FRAME_BYTES } else { TREE_FRAME_BYTES };
-        let frame_bytes = frame_bytes.min(run.lease.settings.pack_bytes as usize / 4);
+        let frame_bytes = run.lease.settings.frame_bytes();
+        let frame_bytes = if kind == PackKind::Data { frame_bytes } else { frame_bytes.min(TREE_FRAME_BYTES) };
         let (run, frame) = (Arc::clone(run), Chunks::default());
         Self { run, kind, frame_bytes, packs: 0, pack: None, frame, frame_ids: Vec::new(), ratio: 1.0 }
     }

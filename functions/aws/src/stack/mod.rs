@@ -5,6 +5,7 @@ mod index;
 mod machines;
 mod scratch;
 mod table;
+mod topic;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use holdfast_control::ports::{Ports, SystemClock, Workflow};
 use self::machines::Machines;
 use self::scratch::ScratchBucket;
 use self::table::Table;
+pub use self::topic::Topic;
 use crate::{Aws, Bucket};
 
 const CONCURRENCY: usize = 16;

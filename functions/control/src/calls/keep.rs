@@ -8,9 +8,10 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::log::Event;
 use holdfast_protocol::policy::Policy;
+use holdfast_protocol::records::Snapshot;
 use holdfast_protocol::{HostId, paths};
 
-use crate::catalog::{HostRow, PolicyRow, SnapshotRow, TokenRow};
+use crate::catalog::{HostRow, PolicyRow, SnapshotRow, TokenRow, Tx, WatchRow};
 use crate::cover::Covered;
 use crate::error::{Result, at_most, bad_request, conflict, not_found};
 use crate::retention::zone;
@@ -25,6 +26,10 @@ fn check(vault: &Vault, host: Option<HostId>, policy: Option<&Policy>) -> Result
         policy.check().map_err(bad_request)?;
         zone(&policy.zone)?;
     }
+    check_host(vault, host)
+}
+
+pub fn check_host(vault: &Vault, host: Option<HostId>) -> Result<()> {
     match host {
         Some(host) if vault.get::<HostRow>(&host)?.is_none() => Err(not_found(format_args!("host {host}"))),
         _ => Ok(()),
@@ -79,14 +84,38 @@ fn named(
     Ok(snapshots)
 }
 
+fn alerted(row: &SnapshotRow) -> ApiError {
+    let Snapshot { id, host_name, .. } = &row.snapshot;
+    conflict(format!("snapshot {id} is held by an alert on {host_name}; see `holdfast alerts`"))
+}
+
+fn hosts_of(snapshots: &[SnapshotRef]) -> Vec<HostId> {
+    Vec::from_iter(BTreeSet::from_iter(snapshots.iter().map(|snapshot| snapshot.host)))
+}
+
+/// Refuses listed snapshots that an alert holds, as of now.
+fn alert_check(vault: &Vault, snapshots: &[SnapshotRef]) -> Result<impl Fn(&SnapshotRow) -> Result<()> + use<>> {
+    at_most(MAX_NAMED_SNAPSHOTS, snapshots.len(), "snapshots in a call")?;
+    let rows = vault.get_many::<WatchRow>(hosts_of(snapshots))?;
+    Ok(move |row: &SnapshotRow| match rows.get(&row.snapshot.host) {
+        Some(watch) if row.is_listed() && watch.holds(row) => Err(alerted(row)),
+        _ => Ok(()),
+    })
+}
+
 pub fn forget(vault: &Vault, who: &TokenRow, Forget { snapshots }: Forget) -> Result<Done> {
     let qualifies = |row: &SnapshotRow| match row.fate.held {
         true => Err(conflict(format!("snapshot {} is held; release it first", row.snapshot.id))),
         false => Ok(row.is_listed()),
     };
-    let snapshots = named(vault, snapshots, qualifies)?;
-    vault.befall_each(&who.name, &snapshots, |_, row| qualifies(row), |snapshots| Event::Forgotten { snapshots })?;
-    Ok(Done {})
+    let unalerted = alert_check(vault, &snapshots)?;
+    let snapshots = named(vault, snapshots, |row| unalerted(row).and(qualifies(row)))?;
+    let still = |tx: &mut Tx, row: &SnapshotRow| match row.is_listed() && tx.is_held(row)? {
+        true => Err(alerted(row)),
+        false => qualifies(row),
+    };
+    vault.befall_each(&who.name, &snapshots, still, |snapshots| Event::Forgotten { snapshots })?;
+    vault.sum_up(&hosts_of(&snapshots)).map(|_| Done {})
 }
 
 pub fn hold(vault: &Vault, who: &TokenRow, Hold { snapshots, held }: Hold) -> Result<Done> {
@@ -94,7 +123,10 @@ pub fn hold(vault: &Vault, who: &TokenRow, Hold { snapshots, held }: Hold) -> Re
         true => Err(conflict(format!("snapshot {} is in the trash; undelete it first", row.snapshot.id))),
         false => Ok(row.fate.held != held),
     };
-    let snapshots = named(vault, snapshots, qualifies)?;
+    // An alert's hold is not this call's to end, and it must not seem to have ended.
+    let unalerted = alert_check(vault, &snapshots)?;
+    let snapshots =
+        named(vault, snapshots, |row| if held { qualifies(row) } else { unalerted(row).and(qualifies(row)) })?;
     vault.befall_each(&who.name, &snapshots, |_, row| qualifies(row), |snapshots| Event::Held { snapshots, held })?;
     Ok(Done {})
 }
@@ -106,6 +138,7 @@ fn gone(snapshot: SnapshotRef) -> ApiError {
 pub fn undelete(vault: &Vault, who: &TokenRow, Undelete { snapshot }: Undelete) -> Result<Undeleted> {
     match relist(vault, who, snapshot) {
         Err(error) if error.code == ErrorCode::Damaged && vault.is_expunged(&snapshot)? => Err(gone(snapshot)),
+        Ok(undeleted) if undeleted.done => vault.sum_up(&[snapshot.host]).map(|_| undeleted),
         other => other,
     }
 }

@@ -11,11 +11,13 @@ mod openapi;
 mod read;
 mod runs;
 mod share;
+mod status;
 
 use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
 use holdfast_protocol::{Bytes, Digest, Timestamp, VaultId};
 
 pub use self::openapi::openapi;
+pub use self::status::{METRICS, metrics};
 use crate::Control;
 use crate::catalog::{Rows, Table, TokenRow};
 use crate::error::{Result, at_most, bad_request, failed, unauthorized};
@@ -121,6 +123,13 @@ trait Router {
             .or_else(|| self.serve(Roles(ADMIN, keep::forget)))
             .or_else(|| self.serve(Roles(ADMIN, keep::undelete)))
             .or_else(|| self.serve(Roles(ADMIN, keep::hold)))
+            .or_else(|| self.serve(Roles(WATCHERS, status::status)))
+            .or_else(|| self.serve(Roles(WATCHERS, status::growth)))
+            .or_else(|| self.serve(Roles(READERS, status::record_drill)))
+            .or_else(|| self.serve(Roles(WATCHERS, status::alerts)))
+            .or_else(|| self.serve(Roles(ADMIN, status::release)))
+            .or_else(|| self.serve(Roles(WATCHERS, status::rules)))
+            .or_else(|| self.serve(Roles(ADMIN, status::set_rules)))
             .or_else(|| self.serve(Rescue(ADMIN, runs::start)))
             .or_else(|| self.serve(Rescue(WATCHERS, runs::get)))
             .or_else(|| self.serve(Roles(WATCHERS, runs::list)))
@@ -208,6 +217,11 @@ fn page<T: Table>(store: &Store, prefix: &[u8], after: Option<Bytes>) -> Result<
     store.page(&[], prefix, after.as_deref(), store.rows_per_step().min(1000))
 }
 
+/// The type of a reply from [`Control::http`]. The only GET that can succeed is that of the metrics.
+pub fn content_type(method: &str, status: u16) -> &'static str {
+    if (method, status) == ("GET", 200) { "text/plain; version=0.0.4; charset=utf-8" } else { "application/json" }
+}
+
 impl Control {
     /// Makes the call `name`, with JSON in and out.
     pub fn call(&self, vault: VaultId, name: &str, caller: Caller, body: &[u8]) -> Result<Vec<u8>> {
@@ -220,11 +234,12 @@ impl Control {
         Request { store: self.store(vault), name, caller, body }.route().unwrap_or_else(|| Err(unknown()))
     }
 
-    /// Answers an HTTP request with a status and a JSON body.
+    /// Answers an HTTP request with a status and a body, which has the [`content_type`].
     pub fn http(&self, method: &str, path: &str, authorization: Option<&str>, body: &[u8]) -> (u16, Vec<u8>) {
         let caller = Caller::of(authorization);
         let reply = match api::split_url(path) {
             Some((_, vault, name)) if method == "POST" => self.call(vault, name, caller, body),
+            Some((_, vault, METRICS)) if method == "GET" => metrics(|name, body| self.call(vault, name, caller, body)),
             Some(_) => Err(bad_request("every call is a POST")),
             None => Err(ApiError::new(ErrorCode::NotFound, "calls are at /v1/vaults/<vault id>/<name>")),
         };

@@ -3,7 +3,7 @@
 use holdfast_protocol::api::{
     ApiError, ErrorCode, GetKeyNotice, GetKeyring, GetVault, Host, HostPage, ListHosts, ListKeyrings, ListSnapshots,
     Locate, Location, LogPage, MAX_LISTED_KEYRINGS, MAX_SIGNED_PACKS, PackFooter, ReadFooter, ReadLog, ReadSegment,
-    SnapshotPage, VaultInfo,
+    SnapshotPage, SnapshotRef, VaultInfo,
 };
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Entry;
@@ -11,7 +11,7 @@ use holdfast_protocol::records::{KeyNotice, SealedKeyring};
 use holdfast_protocol::{Bytes, FrameSet, PackId, PackKind, paths};
 
 use super::page;
-use crate::catalog::{CopyRow, HostRow, PackRow, SnapshotRow, TokenRow};
+use crate::catalog::{CopyRow, HostRow, PackRow, SnapshotRow, TokenRow, WatchRow};
 use crate::error::{About, Result, at_most, bad_request, damaged};
 use crate::store::{SIGNED_FOR, Vault};
 
@@ -50,7 +50,12 @@ pub fn snapshots(vault: &Vault, who: &TokenRow, ListSnapshots { host, after }: L
     }
     let prefix = own.or(host).map_or(Vec::new(), |host| host.0.to_vec());
     let page = page::<SnapshotRow>(vault, &prefix, after)?;
-    let snapshots = page.items.into_iter().map(|(_, row)| row.into_listed(vault.settings().lock)).collect();
+    let watched = vault.get_many::<WatchRow>(page.items.iter().map(|(key, _)| key.host))?;
+    let listed = |(key, mut row): (SnapshotRef, SnapshotRow)| {
+        row.fate.held |= watched.get(&key.host).is_some_and(|watch| watch.holds(&row));
+        row.into_listed(vault.settings().lock)
+    };
+    let snapshots = page.items.into_iter().map(listed).collect();
     Ok(SnapshotPage { snapshots, next: page.next.map(Bytes) })
 }
 

@@ -5,6 +5,7 @@ mod pack;
 mod rows;
 mod ticket;
 mod transaction;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +19,7 @@ pub use self::pack::{FrameRow, HintRow, Life, PackRow, UploadRow};
 pub use self::rows::*;
 pub use self::ticket::{GrantKey, GrantRow, TicketRow};
 pub use self::transaction::Tx;
+pub use self::watch::{CareRow, GrowthRow, Raised, WatchRow};
 use crate::error::{About, Result, failed};
 use crate::ports::{self, Batch, MAX_BATCH_KEYS, Page, Row, RowKey};
 use crate::store::Store;

@@ -25,6 +25,7 @@ impl Vault<'_> {
         match self.cover(&contents.segments, lease.parent.as_ref(), *cover, self.rows_per_step())? {
             Covered::Partly(next) => *cover = next,
             Covered::Until(until) => {
+                self.watch_commit(&lease.host, key.lease.snapshot(), contents)?;
                 let (snapshot, record) = self.write_record(key.lease, &lease, contents)?;
                 let until = if self.locks() { until.min(record.locked_until) } else { snapshot.time };
                 self.list_snapshot(key, snapshot, record, until)?;
@@ -88,7 +89,7 @@ impl Vault<'_> {
             if tx.get::<SnapshotRow>(&reference)?.is_none() {
                 tx.put(&reference, &row);
             }
-            Ok(())
+            tx.sum_up(reference.host, Some(&row)).map(drop)
         })
     }
 }

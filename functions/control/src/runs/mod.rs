@@ -4,6 +4,7 @@
 //! shard. Everything of any size is in scratch objects, and the state only names them.
 
 mod audit;
+mod census;
 mod collect;
 mod compact;
 mod delete;
@@ -151,12 +152,15 @@ impl Store<'_> {
 
     fn end_run(&self, id: RunId, report: &Report) -> Result<()> {
         let status = if report.failures.is_empty() { RunStatus::Completed } else { RunStatus::Failed };
-        let end = |RunRow { run }: &mut RunRow| {
-            if run.status == RunStatus::Running {
-                (run.status, run.ended, run.report) = (status, Some(self.now()), report.clone());
+        self.update(|tx| match tx.get::<RunRow>(&id)? {
+            Some(RunRow { run }) if run.status == RunStatus::Running => {
+                let run = Run { status, ended: Some(self.now()), report: report.clone(), ..run };
+                tx.note_run(&run)?;
+                tx.put(&id, &RunRow { run });
+                Ok(())
             }
-        };
-        self.update(|tx| tx.edit(&id, end)).map(drop)
+            _ => Ok(()),
+        })
     }
 
     /// Starts the workflow for this vault, and runs it here if nothing else will.

@@ -58,10 +58,11 @@ fn go_on<T>(result: Result<T>, out: &mut Outcome) -> Result<Option<T>> {
     Ok(None)
 }
 
-/// Entries that `maintain` writes every day would make renewal grow without end, and they keep nothing safe.
+/// Entries that may come every day would make renewal grow without end, and they keep nothing safe.
 fn is_routine(copy: &CopyRow) -> bool {
-    Entry::from_bytes(&copy.bytes.0)
-        .is_ok_and(|entry| matches!(entry.event, Event::Expired { .. } | Event::Expunged { .. }))
+    Entry::from_bytes(&copy.bytes.0).is_ok_and(|entry| {
+        matches!(entry.event, Event::Expired { .. } | Event::Expunged { .. } | Event::Drilled { .. })
+    })
 }
 
 impl Pass<'_> {

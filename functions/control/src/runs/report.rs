@@ -80,7 +80,7 @@ pub fn metrics(task: Task, all_vaults: bool, now: Timestamp, reports: &[(&Report
         ("Completed", Some(1.0), false),
         ("Failed", Some(failed), failed > 0.0),
         ("DamagedFrames", verifies.then_some(damaged), damaged > 0.0),
-        ("ShortestLockRatio", ratio.filter(|_| verifies || task == Task::Renew), ratio < Some(1.0)),
+        ("ShortestLockRatio", ratio.filter(|_| task == Task::Renew), ratio < Some(1.0)),
     ];
     let told =
         metrics.into_iter().filter(|(_, _, bad)| (all_vaults || *bad) && task != Task::Maintain { dry_run: true });

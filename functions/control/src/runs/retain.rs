@@ -35,12 +35,14 @@ impl Pass<'_> {
                 if tx.guard::<HostRow>(&host)?.is_some_and(|found| states.get(&host) != Some(&found.state())) {
                     return Ok(false);
                 }
-                self.fence(tx).map(|_| row.is_listed() && !row.fate.held && row.fate.undeleted < Some(judged))
+                self.fence(tx)?;
+                Ok(row.is_listed() && !row.fate.held && !tx.is_held(row)? && row.fate.undeleted < Some(judged))
             };
             expired = self.befall_each(ACTOR, &expired, unchanged, |snapshots| Event::Expired { snapshots })?;
             let is_over =
                 |row: &SnapshotRow| row.trash_ends(self.settings().lock).is_some_and(|ends| ends <= self.now());
-            let may_go = |tx: &mut Tx, row: &SnapshotRow| Ok(self.expunge_first(tx)? && is_over(row));
+            let may_go =
+                |tx: &mut Tx, row: &SnapshotRow| Ok(self.expunge_first(tx)? && is_over(row) && !tx.is_held(row)?);
             due = self.befall_each(ACTOR, &due, may_go, |snapshots| Event::Expunged { snapshots })?;
         }
         out.report.totals.snapshots_expired += expired.len() as u64;

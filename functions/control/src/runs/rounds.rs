@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use holdfast_protocol::api::{Report, Task};
-use holdfast_protocol::{Digest, RunId, Seconds, Timestamp, VaultId, paths};
+use holdfast_protocol::api::{Census, Report, Task};
+use holdfast_protocol::{Digest, HostId, RunId, Seconds, Timestamp, VaultId, paths};
 use serde::{Deserialize, Serialize};
 
 use super::report::Notes;
@@ -36,18 +36,21 @@ pub enum Round {
     ReadSnapshots,
     /// Rows that recovery found no object for, and its own notes.
     Prune,
+    /// The figures that `status` shows.
+    Count,
     End,
 }
 
 pub fn rounds_of(task: Task) -> &'static [Round] {
     use Round::*;
     match task {
-        Task::Renew | Task::Verify { .. } => &[Begin, Mark, Packs, Snapshots, End],
-        Task::Maintain { dry_run: false } => &[Begin, Audit, Retain, Mark, Packs, Strays, Delete, End],
+        Task::Renew => &[Begin, Mark, Packs, Snapshots, Count, End],
+        Task::Verify { .. } => &[Begin, Mark, Packs, Snapshots, End],
+        Task::Maintain { dry_run: false } => &[Begin, Audit, Retain, Mark, Packs, Strays, Delete, Count, End],
         Task::Maintain { dry_run: true } => &[Begin, Audit, Retain, Mark, Packs, Delete, End],
-        Task::Recover { read_only: true } => &[Begin, ReadLog, ReadManifests, ReadPacks, ReadSnapshots, End],
+        Task::Recover { read_only: true } => &[Begin, ReadLog, ReadManifests, ReadPacks, ReadSnapshots, Count, End],
         Task::Recover { read_only: false } => {
-            &[Begin, ReadLog, ReadManifests, ReadPacks, ReadSnapshots, Prune, Mark, Packs, Snapshots, End]
+            &[Begin, ReadLog, ReadManifests, ReadPacks, ReadSnapshots, Prune, Mark, Packs, Snapshots, Count, End]
         }
     }
 }
@@ -67,6 +70,12 @@ pub struct VaultRun {
     doubt: bool,
     /// The scratch objects of frames whose locks could not be extended.
     unlocked: Vec<Digest>,
+    census: Census,
+}
+
+fn cut_hosts(pass: &Pass, work: fn(Vec<HostId>) -> Work) -> Result<Vec<Work>> {
+    let hosts: Vec<_> = pass.all::<HostRow>(&[])?.into_iter().map(|(id, _)| id).collect();
+    Ok(hosts.chunks(pass.options.hosts_per_shard.max(1)).map(|hosts| work(hosts.to_vec())).collect())
 }
 
 impl VaultRun {
@@ -81,6 +90,7 @@ impl VaultRun {
             marks: BTreeMap::new(),
             doubt: false,
             unlocked: Vec::new(),
+            census: Census::default(),
         }
     }
 
@@ -144,6 +154,7 @@ impl VaultRun {
             outcome.marks.into_iter().for_each(|(shard, name)| self.marks.entry(shard).or_default().push(name));
             self.roots.expiring.extend(outcome.expiring);
             self.unlocked.extend(outcome.unlocked);
+            self.census.add(outcome.census);
         }
         Ok(())
     }
@@ -153,12 +164,7 @@ impl VaultRun {
         match round {
             Round::Begin => {}
             Round::Audit => works.extend([Work::AuditLog, Work::AuditSnapshots]),
-            Round::Retain => {
-                let hosts: Vec<_> = pass.all::<HostRow>(&[])?.into_iter().map(|(id, _)| id).collect();
-                works.extend(
-                    hosts.chunks(pass.options.hosts_per_shard.max(1)).map(|hosts| Work::Retain(hosts.to_vec())),
-                );
-            }
+            Round::Retain => works.extend(cut_hosts(pass, Work::Retain)?),
             Round::Mark => return self.cut_marking(pass, works),
             Round::Packs => self.cut_packs(pass, works)?,
             Round::Snapshots => {
@@ -178,6 +184,11 @@ impl VaultRun {
                 works.extend(self.context.prefixes(paths::SNAPSHOTS).into_iter().map(Work::ReadSnapshots))
             }
             Round::Prune => works.extend([Work::PruneSnapshots, Work::PrunePacks]),
+            Round::Count => {
+                works.extend(cut_hosts(pass, Work::CountHosts)?);
+                let shards = if self.takes_census() { self.context.pack_shards } else { 0 };
+                works.extend((0..shards).map(|shard| Work::CountPacks(partitions_of(shard, shards))));
+            }
             Round::End => self.end(pass)?,
         }
         Ok(false)
@@ -221,8 +232,15 @@ impl VaultRun {
         Ok(())
     }
 
+    fn takes_census(&self) -> bool {
+        matches!(self.context.task, Task::Maintain { dry_run: false } | Task::Recover { .. })
+    }
+
     fn end(&mut self, pass: &Pass) -> Result<()> {
         let started = self.context.started;
+        if self.takes_census() {
+            pass.update(|tx| tx.note_census(Census { time: started, ..self.census }))?;
+        }
         match self.context.task {
             Task::Recover { read_only: false } => pass.end_recovery(),
             Task::Verify { .. } => {

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use holdfast_protocol::api::{Report, Task};
+use holdfast_protocol::api::{Census, Report, Task};
 use holdfast_protocol::envelope::{from_cbor, to_cbor};
 use holdfast_protocol::{Bytes, Digest, HostId, RunId, Timestamp, VaultId, paths};
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,8 @@ pub enum Work {
     ReadSnapshots(String),
     PruneSnapshots,
     PrunePacks,
+    CountHosts(Vec<HostId>),
+    CountPacks(Vec<u8>),
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -86,6 +88,7 @@ pub struct Outcome {
     pub marks: Vec<(usize, Digest)>,
     pub expiring: Vec<Digest>,
     pub unlocked: Vec<Digest>,
+    pub census: Census,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -272,6 +275,8 @@ impl<'a> Pass<'a> {
             Work::ReadSnapshots(prefix) => self.read_snapshots(prefix, at, out),
             Work::PruneSnapshots => self.prune_snapshots(at),
             Work::PrunePacks => self.prune_packs(at),
+            Work::CountHosts(hosts) => self.count_hosts(hosts, at, out),
+            Work::CountPacks(partitions) => self.count_packs(partitions, at, out),
         }
     }
 }

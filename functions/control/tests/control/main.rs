@@ -9,3 +9,4 @@ mod locks;
 mod recovery;
 mod retention;
 mod verification;
+mod watching;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, anyhow};
 use holdfast_aws::Aws;
 use holdfast_control::ports::{Ports, Workflow};
-use holdfast_control::{Control, Options};
+use holdfast_control::{Control, Options, content_type};
 use holdfast_lambdas::variable;
 use holdfast_protocol::Digest;
 use holdfast_protocol::api::{ApiError, ErrorCode, split_url};
@@ -72,7 +72,8 @@ impl Api {
         if status != 200 {
             log_failure(path, status, &body);
         }
-        let response = Response::builder().status(status).header(CONTENT_TYPE, "application/json");
+        let response =
+            Response::builder().status(status).header(CONTENT_TYPE, content_type(request.method().as_str(), status));
         Ok(response.header(CACHE_CONTROL, "no-store").body(String::from_utf8(body)?)?)
     }
 }

@@ -1,4 +1,4 @@
-//! Runs one step of a workflow for Step Functions.
+//! Runs one step of a workflow for Step Functions, or the scheduled check for alerts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,14 +12,18 @@ use serde_json::Value;
 fn main() -> Result<()> {
     let aws = Aws::load()?;
     let control = Arc::new(Control::new(holdfast_lambdas::ports(&aws, BTreeMap::new())?, holdfast_lambdas::options()?));
-    let handler = service_fn(|event: LambdaEvent<Value>| handle(control.clone(), event.payload));
+    let handler = service_fn(|event: LambdaEvent<Value>| handle(aws.clone(), control.clone(), event.payload));
     aws.block_on(lambda_runtime::run(handler)).map_err(|error| anyhow!(error))
 }
 
-async fn handle(control: Arc<Control>, mut event: Value) -> Result<Value, Diagnostic> {
+async fn handle(aws: Aws, control: Arc<Control>, mut event: Value) -> Result<Value, Diagnostic> {
     let step = event["step"].as_str().unwrap_or_default().to_owned();
     let (name, state) = (step.clone(), event.get_mut("state").map(Value::take).unwrap_or_default());
-    let outcome = tokio::task::spawn_blocking(move || control.step(&name, state)).await;
+    let run = move || match name.as_str() {
+        "watch" => holdfast_lambdas::watch::run(&aws, &control).map_err(|error| StepError::Failed(error.to_string())),
+        _ => control.step(&name, state),
+    };
+    let outcome = tokio::task::spawn_blocking(run).await;
     // The state machines' `Retry` and `Catch` match these names.
     let (error_type, error_message) = match outcome {
         Ok(Ok(next)) => return Ok(next),

@@ -86,7 +86,7 @@ impl Rules {
 }
 
 /// In the largest unit that is exact.
-fn period(Seconds(seconds): Seconds) -> String {
+pub fn period(Seconds(seconds): Seconds) -> String {
     let units = [(365 * 86_400, "year"), (7 * 86_400, "week"), (86_400, "day"), (3600, "hour"), (60, "minute")];
     let (length, unit) = units.into_iter().find(|&(length, _)| seconds.is_multiple_of(length)).unwrap_or((1, "second"));
     count(seconds / length, unit)

@@ -59,6 +59,9 @@ impl Tx<'_> {
             Event::Judged { frames, damaged } => drop(self.judge(&frames, damaged)?),
             // No ticket outlives a recovery. This only keeps the list right.
             Event::TicketRevoked { ticket } => drop(self.edit(&ticket, |row: &mut TicketRow| row.revoked = true)?),
+            Event::Rewrote { .. } | Event::Released { .. } | Event::AlertRulesSet { .. } | Event::Drilled { .. } => {
+                self.watch_event(*time, actor, event)?
+            }
             Event::Created
             | Event::TicketIssued { .. }
             | Event::TicketUsed { .. }

@@ -1,0 +1,111 @@
+//! The thresholds as they are typed and shown.
+
+use anyhow::Result;
+use holdfast_engine::Client;
+use holdfast_protocol::api::{AlertRules, AlertRulesInForce, GetAlertRules, SetAlertRules};
+use holdfast_protocol::{HostId, Seconds};
+use serde_json::json;
+
+use crate::commands::host;
+use crate::commands::policy::period;
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::parse;
+use crate::terminal::{count, size, table};
+use crate::vault::Vault;
+
+#[derive(clap::Args)]
+pub struct Scope {
+    /// This host's thresholds, instead of the vault's
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Thresholds {
+    /// How long a host may go without a backup, or `off`
+    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| or_off(text, parse::period))]
+    overdue: Option<Seconds>,
+    /// How many incomplete backups in a row raise an alert, or `off`
+    #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, number))]
+    incomplete: Option<u32>,
+    /// How much of a source must be replaced by bytes that do not compress, or `off`
+    #[arg(long, value_name = "PERCENT", value_parser = |text: &str| or_off(text, share))]
+    rewrite: Option<u8>,
+    /// The least that counts as a rewrite
+    #[arg(long, value_name = "SIZE", value_parser = parse::size::<u64>)]
+    rewrite_min: Option<u64>,
+    /// New bytes do not compress if they keep this much of their size. With `off`, all new bytes count
+    #[arg(long, value_name = "PERCENT", value_parser = |text: &str| or_off(text, share))]
+    incompressible: Option<u8>,
+}
+
+fn or_off<T: Default>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
+    if text.trim().eq_ignore_ascii_case("off") { Ok(T::default()) } else { parse(text.trim()) }
+}
+
+fn number(text: &str) -> Result<u32, String> {
+    text.parse().map_err(|_| "expected a number of backups, or `off`".to_owned())
+}
+
+/// 0% would seem to mean "always", and is stored as "off".
+fn share(text: &str) -> Result<u8, String> {
+    let percent = text.trim_end_matches('%').trim().parse().ok().filter(|percent| (1..=100).contains(percent));
+    percent.ok_or_else(|| "expected a whole percentage from 1% to 100%, or `off`".to_owned())
+}
+
+impl Thresholds {
+    fn applied_to(&self, old: AlertRules) -> AlertRules {
+        AlertRules {
+            overdue: self.overdue.unwrap_or(old.overdue),
+            incomplete: self.incomplete.unwrap_or(old.incomplete),
+            rewrite_percent: self.rewrite.unwrap_or(old.rewrite_percent),
+            rewrite_bytes: self.rewrite_min.unwrap_or(old.rewrite_bytes),
+            incompressible_percent: self.incompressible.unwrap_or(old.incompressible_percent),
+        }
+    }
+}
+
+impl Scope {
+    fn host(&self, client: &Client) -> Result<Option<HostId>> {
+        self.host.as_ref().map(|name| Ok(host::find(client, name)?.id)).transpose()
+    }
+
+    /// With no thresholds, it goes back to inheriting.
+    pub fn change(&self, context: &Context, vault: &Vault, thresholds: Option<Thresholds>) -> Result<()> {
+        if thresholds == Some(Thresholds::default()) {
+            return Err(Exit::Usage.with("give a threshold to change, such as --overdue 7d"));
+        }
+        let admin = vault.writer()?;
+        let host = self.host(&admin)?;
+        let old = admin.call(&GetAlertRules { host })?.rules;
+        admin.call(&SetAlertRules { host, rules: thresholds.map(|thresholds| thresholds.applied_to(old)) })?;
+        self.show(context, &admin)
+    }
+
+    pub fn show(&self, context: &Context, client: &Client) -> Result<()> {
+        let AlertRulesInForce { rules, inherited } = client.call(&GetAlertRules { host: self.host(client)? })?;
+        let heading = match (&self.host, inherited) {
+            (None, true) => "The vault has the default thresholds:".to_owned(),
+            (None, false) => "The vault's thresholds:".to_owned(),
+            (Some(host), true) => format!("{host} follows the vault:"),
+            (Some(host), false) => format!("{host} has thresholds of its own:"),
+        };
+        let json = json!({"host": self.host, "inherited": inherited, "rules": rules});
+        context.terminal.result(json, [heading].into_iter().chain(describe(rules)))
+    }
+}
+
+fn describe(rules: AlertRules) -> Vec<String> {
+    let bytes = match rules.incompressible_percent {
+        0 => "any new bytes".to_owned(),
+        percent => format!("bytes that keep {percent}% of their size when compressed"),
+    };
+    let (percent, least) = (rules.rewrite_percent, size(rules.rewrite_bytes));
+    let rows = [
+        ("overdue", rules.overdue.0 > 0, format!("no backup for {}", period(rules.overdue))),
+        ("incomplete", rules.incomplete > 0, format!("{} in a row", count(rules.incomplete.into(), "backup"))),
+        ("rewrite", percent > 0, format!("{percent}% of a source, and at least {least}, replaced by {bytes}")),
+    ];
+    table(&rows.map(|(name, on, rule)| vec![format!("  {name}"), if on { rule } else { "off".to_owned() }]))
+}

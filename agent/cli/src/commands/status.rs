@@ -1,0 +1,149 @@
+use anyhow::Result;
+use holdfast_control::alert_json;
+use holdfast_protocol::api::{Backup, DrillKind, HostStatus, LastRun};
+use holdfast_protocol::fleet::{Fleet, FleetTotals, Problem};
+use holdfast_protocol::{Seconds, Timestamp};
+use serde_json::{Value, json};
+
+use super::policy::period;
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::parse;
+use crate::terminal::{count, json_time, local_time, size, table};
+use crate::vault::Vault;
+
+/// Show how the vault and each host are doing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  holdfast status\n  holdfast status --check --drilled-within 90d\n  \
+                        holdfast status --prometheus > holdfast.prom")]
+pub struct Status {
+    /// Print only what is wrong, and exit 5 if anything is
+    #[arg(long)]
+    check: bool,
+    /// Print metrics in the Prometheus text format
+    #[arg(long, conflicts_with_all = ["check", "json", "maintained_within", "verified_within", "drilled_within"])]
+    prometheus: bool,
+    /// It is a problem if `maintain` has not run for this long
+    #[arg(long, value_name = "PERIOD", value_parser = parse::period)]
+    maintained_within: Option<Seconds>,
+    /// It is a problem if `verify` has not run for this long
+    #[arg(long, value_name = "PERIOD", value_parser = parse::period)]
+    verified_within: Option<Seconds>,
+    /// It is a problem if there has been no restore drill for this long
+    #[arg(long, value_name = "PERIOD", value_parser = parse::period)]
+    drilled_within: Option<Seconds>,
+}
+
+impl Status {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let client = Vault::open(context)?.lister()?;
+        let fleet = Fleet::gather(|call| client.call(&call))?;
+        if self.prometheus {
+            return context.terminal.verbatim(&fleet.prometheus()).map(|()| Exit::Done);
+        }
+        let (totals, mut problems) = (fleet.totals(), fleet.problems());
+        problems.extend(self.lapses(&fleet));
+        let verdict = match problems.len() as u64 {
+            0 => format!("All is well with {}", count(totals.active_hosts, "host")),
+            found => format!("Needs attention: {}", count(found, "problem")),
+        };
+        let verdict = [verdict].into_iter().chain(problems.iter().map(|problem| format!("  {}", problem.message)));
+        let json = to_json(&fleet, &totals, &problems);
+        match (self.check, problems.is_empty()) {
+            (true, true) => context.terminal.summary(json, verdict.collect()).map(|()| Exit::Done),
+            (true, false) => context.terminal.result(json, verdict).map(|()| Exit::Attention),
+            (false, _) => {
+                let lines = [host_lines(&fleet), vault_lines(&fleet, &totals), verdict.collect()].join(&String::new());
+                context.terminal.result(json, lines).map(|()| Exit::Done)
+            }
+        }
+    }
+
+    fn lapses(&self, Fleet { vault, .. }: &Fleet) -> Vec<Problem> {
+        let ended = |run: Option<LastRun>| run.map(|run| run.ended);
+        let limits = [
+            ("maintenance", self.maintained_within, ended(vault.maintained)),
+            ("verification", self.verified_within, ended(vault.verified)),
+            ("restore drill", self.drilled_within, vault.drill.as_ref().map(|drill| drill.time)),
+        ];
+        let lapse = |(what, limit, last): (&str, Option<Seconds>, Option<Timestamp>)| {
+            let limit = limit.filter(|&limit| last.is_none_or(|last| last + limit < vault.now))?;
+            Some(Problem::of_vault("lapsed", format!("There has been no {what} for {}", period(limit))))
+        };
+        limits.into_iter().filter_map(lapse).collect()
+    }
+}
+
+fn host_lines(fleet: &Fleet) -> Vec<String> {
+    let row = |HostStatus { host, active, backups, uploaded_bytes, alerts, .. }: &HostStatus| {
+        let state = match &alerts[..] {
+            [] if !active => "inactive".to_owned(),
+            [] if backups.last.is_none() => "no backup yet".to_owned(),
+            [] if backups.last != backups.last_good => "last backup incomplete".to_owned(),
+            [] => "ok".to_owned(),
+            alerts => Vec::from_iter(alerts.iter().map(|alert| alert.cause.kind())).join(", ").to_uppercase(),
+        };
+        let good = backups.last_good.map_or("never".to_owned(), |good| local_time(good.time));
+        let latest = size(backups.last_good.map_or(0, |good| good.bytes)).to_string();
+        let (logical, uploaded) = (size(backups.logical_bytes).to_string(), size(*uploaded_bytes).to_string());
+        let mut row = vec![host.name.clone(), state, good, latest, backups.snapshots.to_string(), logical, uploaded];
+        row.extend(backups.locked_until.map(local_time));
+        row
+    };
+    let heading = ["Host", "State", "Last good backup", "Size", "Snapshots", "Before dedup", "Uploaded"];
+    let heading = heading.into_iter().chain(fleet.vault.locks.then_some("Locked until")).map(str::to_owned).collect();
+    table(&Vec::from_iter([heading].into_iter().chain(fleet.hosts.iter().map(row))))
+}
+
+fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals) -> Vec<String> {
+    let (before, after) = (size(totals.logical_bytes), size(totals.stored_bytes));
+    let space = format!("{before} in {}, stored in {after}", count(totals.snapshots, "snapshot"));
+    let locks = match totals.locked_until {
+        Some(until) => {
+            format!("all is locked until {}; the period is {}", local_time(until), period(vault.config.settings.lock))
+        }
+        None if vault.locks => "there is nothing to lock yet".to_owned(),
+        None => "none: this storage has no Object Lock".to_owned(),
+    };
+    let run = |run: Option<LastRun>| match run {
+        Some(run) if run.failed => format!("{}, FAILED", local_time(run.ended)),
+        Some(run) if run.found_damage => format!("{}, found DAMAGE", local_time(run.ended)),
+        Some(run) => local_time(run.ended),
+        None => "never".to_owned(),
+    };
+    let drill = vault.drill.as_ref().map_or("never; `holdfast verify --deep` is one".to_owned(), |drill| {
+        let kind = if drill.kind == DrillKind::Restore { "restore" } else { "deep verify" };
+        format!("{}, a {kind} of {} by {}", local_time(drill.time), count(drill.snapshots, "snapshot"), drill.by)
+    });
+    let mut rows = vec![("Space", space), ("Locks", locks)];
+    rows.extend(vault.locks.then(|| ("Lock renewal", run(vault.renewed))));
+    rows.extend([("Maintenance", run(vault.maintained)), ("Verification", run(vault.verified))]);
+    rows.push(("Restore drill", drill));
+    table(&Vec::from_iter(rows.into_iter().map(|(name, value)| vec![name.to_owned(), value])))
+}
+
+fn host_json(HostStatus { host, active, overdue, backups, uploaded_bytes, alerts, .. }: &HostStatus) -> Value {
+    let backup = |Backup { id, time, files, bytes, missed }| json!({"id": id, "time": json_time(time), "files": files, "bytes": bytes, "missed": missed});
+    json!({
+        "host": host.name, "host_id": host.id, "active": active, "overdue": overdue,
+        "last": backups.last.map(backup), "last_good": backups.last_good.map(backup), "snapshots": backups.snapshots,
+        "logical_bytes": backups.logical_bytes, "uploaded_bytes": uploaded_bytes,
+        "locked_until": backups.locked_until.map(json_time), "alerts": Value::from_iter(alerts.iter().map(alert_json)),
+    })
+}
+
+fn to_json(Fleet { vault, hosts }: &Fleet, totals: &FleetTotals, problems: &[Problem]) -> Value {
+    let run = |run: Option<LastRun>| {
+        run.map(|run| json!({"time": json_time(run.ended), "failed": run.failed, "found_damage": run.found_damage}))
+    };
+    let drill = vault.drill.as_ref().map(|drill| {
+        json!({"time": json_time(drill.time), "kind": drill.kind, "snapshots": drill.snapshots, "by": drill.by})
+    });
+    json!({
+        "ok": problems.is_empty(), "problems": problems, "vault": vault.config.vault, "time": json_time(vault.now),
+        "snapshots": totals.snapshots, "logical_bytes": totals.logical_bytes, "stored_bytes": totals.stored_bytes,
+        "locks": vault.locks, "lock_seconds": vault.config.settings.lock, "locked_until": totals.locked_until.map(json_time),
+        "renewed": run(vault.renewed), "maintained": run(vault.maintained), "verified": run(vault.verified),
+        "drill": drill, "hosts": Value::from_iter(hosts.iter().map(host_json)),
+    })
+}

@@ -1,0 +1,32 @@
+//! Alerts as messages to an SNS topic.
+
+use aws_sdk_sns::Client;
+use holdfast_control::ports::PortError;
+use holdfast_control::{Channel, Notice};
+
+use crate::Aws;
+use crate::error::failure;
+
+pub struct Topic {
+    aws: Aws,
+    client: Client,
+    arn: String,
+}
+
+impl Topic {
+    pub fn new(aws: &Aws, arn: String) -> Self {
+        Self { aws: aws.clone(), client: Client::new(&aws.config), arn }
+    }
+}
+
+impl Channel for Topic {
+    fn name(&self) -> &str {
+        "topic"
+    }
+
+    fn send(&self, notice: &Notice) -> Result<(), String> {
+        let request = self.client.publish().topic_arn(&self.arn).subject(notice.subject()).message(notice.text());
+        let sent = self.aws.block_on(request.send()).map_err(|error| failure("publish", &error));
+        sent.map(drop).map_err(|error: PortError| error.to_string())
+    }
+}

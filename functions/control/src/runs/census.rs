@@ -1,0 +1,49 @@
+//! The last round of a run, which renews the hosts' summaries and counts what the vault holds.
+
+use holdfast_protocol::HostId;
+
+use super::shard::{Cursor, Outcome, Pass};
+use crate::catalog::{PackRow, UsageRow};
+use crate::error::Result;
+
+const HOSTS_AT_ONCE: usize = 16;
+
+impl Pass<'_> {
+    pub(super) fn count_hosts(&self, hosts: &[HostId], at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let (census, mut rows) = (&mut out.census, 0);
+        for batch in hosts.get(at.index..).unwrap_or_default().chunks(HOSTS_AT_ONCE) {
+            for backups in self.sum_up(batch)? {
+                census.hosts += 1;
+                census.snapshots += backups.snapshots;
+                census.logical_bytes = census.logical_bytes.saturating_add(backups.logical_bytes);
+                rows += 1 + backups.snapshots as usize;
+            }
+            for usage in self.get_many::<UsageRow>(batch.iter().copied())?.into_values() {
+                census.uploaded_bytes += usage.bytes;
+                census.uploaded_packs += usage.packs;
+            }
+            at.index += batch.len();
+            if rows >= self.rows_per_step() {
+                break;
+            }
+        }
+        Ok(at.index < hosts.len())
+    }
+
+    pub(super) fn count_packs(&self, partitions: &[u8], at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        let (census, mut rows) = (&mut out.census, 0);
+        while let Some(&partition) = partitions.get(at.index).filter(|_| rows < self.rows_per_step()) {
+            let more = self.rows::<PackRow>(&[partition], at, |page| {
+                for (_, row) in page {
+                    rows += 1;
+                    census.packs += 1;
+                    census.stored_bytes += row.length;
+                    census.chunks += row.chunks as u64;
+                }
+                Ok(())
+            })?;
+            at.index += usize::from(!more);
+        }
+        Ok(at.index < partitions.len())
+    }
+}

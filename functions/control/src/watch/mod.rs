@@ -1,0 +1,16 @@
+//! Status and alerts. `docs/monitoring.md` gives the rules.
+//!
+//! Each host has one row with a summary of its snapshots and its alerts. A commit renews the row in the transaction
+//! that lists the snapshot, and the runs renew it at their end.
+
+mod care;
+mod check;
+mod history;
+mod hold;
+mod notice;
+mod review;
+mod rewrite;
+
+pub use self::check::{Channel, Watched};
+pub use self::notice::{Notice, alert_json};
+pub use self::review::Subject;

@@ -1,0 +1,186 @@
+//! Telling, without a key, that a backup has replaced much of its source with bytes that do not compress.
+//!
+//! There are two witnesses. Frame lists and stored lengths are the control plane's own, but a frame stays listed while
+//! any one file in it is untouched. The host's counts see single files, but may be lies. Either is enough.
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::api::{AlertRules, Host, Rewrite, SnapshotRef};
+use holdfast_protocol::list::SegmentRef;
+use holdfast_protocol::log::Event;
+use holdfast_protocol::records::Contents;
+use holdfast_protocol::{FrameSet, PackId, PackKind, Seconds, SnapshotId};
+
+use super::history::{Brief, total};
+use crate::catalog::{PackRow, SnapshotRow, WatchRow};
+use crate::error::{Result, unless_damaged};
+use crate::store::Vault;
+
+const ACTOR: &str = "ingest";
+/// A rewrite that is spread over the backups of this long is seen as one.
+const WINDOW: Seconds = Seconds::days(1);
+/// Frames in more packs are weighed by an even sample.
+const SAMPLE_PACKS: usize = 1000;
+/// A host's word for its size counts up to this many times what its frames take up.
+const MAX_RATIO: u64 = 4;
+
+/// A source that has always had fewer files may be a set of archives.
+const ARCHIVE_FILES: u64 = 20;
+
+/// What some data frames take up, and the most that they held before compression.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    stored: u64,
+    capacity: u64,
+}
+
+/// A backup that is about to be listed.
+struct Suspect<'a> {
+    host: &'a Host,
+    id: SnapshotId,
+    contents: &'a Contents,
+    history: &'a [Brief],
+    rules: AlertRules,
+}
+
+fn percent(bytes: u64, percent: u8) -> u64 {
+    (u128::from(bytes) * u128::from(percent) / 100) as u64
+}
+
+impl Suspect<'_> {
+    /// A few files that did not compress before either, such as zipped dumps, are replaced as a matter of course.
+    /// This goes by earlier snapshots, which the host cannot take back.
+    fn is_archives(&self, baseline: &Brief, stored: u64) -> bool {
+        let (mut earlier, bound) = (self.history.iter(), self.rules.incompressible_percent);
+        bound > 0
+            && stored >= percent(baseline.stats.bytes, bound)
+            && earlier.all(|brief| brief.source != baseline.source || brief.stats.files < ARCHIVE_FILES)
+    }
+}
+
+impl Vault<'_> {
+    /// Raises the alert if the backup is a rewrite. It comes before the snapshot's record is written, so that neither
+    /// retention nor a recovery can find the snapshot without the hold.
+    pub fn watch_commit(&self, host: &Host, id: SnapshotId, contents: &Contents) -> Result<()> {
+        let row = self.watch_row(host.id)?;
+        if row.rewriter == Some(id) {
+            return self.flush_log();
+        }
+        let rules = row.rules.map_or_else(|| self.vault_rules(), Ok)?;
+        if rules.rewrite_percent == 0 {
+            return Ok(());
+        }
+        let history = self.history(host.id)?;
+        let suspect = Suspect { host, id, contents, history: &history, rules };
+        for baseline in self.baselines(&suspect, &row) {
+            let Some(rewrite) = self.compare(&suspect, baseline)? else { continue };
+            self.update(|tx| match tx.get::<WatchRow>(&host.id)? {
+                Some(row) if row.rewriter == Some(id) => Ok(()),
+                _ => tx.log_watched(ACTOR, Event::Rewrote { host: host.clone(), rewrite }),
+            })?;
+            return self.flush_log();
+        }
+        Ok(())
+    }
+
+    /// The source's first snapshot in the window, and its last. The host's choice of a parent plays no part.
+    fn baselines<'a>(&self, suspect: &Suspect<'a>, row: &WatchRow) -> Vec<&'a Brief> {
+        let same = |brief: &&Brief| brief.listed && brief.source == suspect.contents.source && brief.id != suspect.id;
+        let last = suspect.history.iter().rfind(same);
+        // What has raised an alert once must not raise another.
+        let start = (self.now() - WINDOW).max(row.rewrite().map(|(last, _)| last.holds_before).unwrap_or_default());
+        let first = suspect.history.iter().filter(same).find(|brief| brief.time >= start);
+        let mut baselines = Vec::from_iter(first.into_iter().chain(last));
+        baselines.dedup_by_key(|brief| brief.id);
+        baselines
+    }
+
+    fn compare(&self, suspect: &Suspect, baseline: &Brief) -> Result<Option<Rewrite>> {
+        let Suspect { host, contents, rules, .. } = suspect;
+        let Some(row) = self.get::<SnapshotRow>(&SnapshotRef { host: host.id, id: baseline.id })? else {
+            return Ok(None);
+        };
+        let before = &row.snapshot.contents.segments;
+        let (old, new) = (self.frames_of(before, &contents.segments)?, self.frames_of(&contents.segments, before)?);
+        let (added, plain) = self.weigh_uploads(suspect, baseline, &new.without(&old))?;
+        if added < rules.rewrite_bytes.max(1) || added < percent(plain, rules.incompressible_percent) {
+            return Ok(None);
+        }
+        let vanished = baseline.stats.bytes.saturating_add(plain).saturating_sub(contents.stats.bytes);
+        let dropped = self.stored_bytes(&old.without(&new))?;
+        if vanished == 0 && dropped == 0 {
+            return Ok(None);
+        }
+        let whole = self.stored_bytes(&self.frames_of(before, &[])?)?;
+        if suspect.is_archives(baseline, whole) {
+            return Ok(None);
+        }
+        let size = match whole {
+            0 => baseline.stats.bytes,
+            stored => baseline.stats.bytes.min(stored.saturating_mul(MAX_RATIO)),
+        };
+        // The dropped frames are taken to have compressed as the whole did.
+        let dropped = (dropped as f64 * (size as f64 / whole.max(1) as f64).max(1.0)) as u64;
+        let rewritten = added.min(vanished.max(dropped));
+        let rewrite = Rewrite {
+            snapshot: suspect.id,
+            baseline: baseline.id,
+            rewritten_bytes: rewritten,
+            of_bytes: size.max(rewritten),
+            holds_before: self.now(),
+        };
+        Ok((rewritten >= rules.rewrite_bytes.max(percent(size, rules.rewrite_percent)).max(1)).then_some(rewrite))
+    }
+
+    /// What the host has uploaded among `frames` since the baseline: as stored, and before compression.
+    fn weigh_uploads(&self, suspect: &Suspect, baseline: &Brief, frames: &FrameSet) -> Result<(u64, u64)> {
+        let (earlier, later): (Vec<_>, Vec<_>) = suspect.history.iter().partition(|brief| brief.time <= baseline.time);
+        let later: Vec<_> = later.into_iter().filter(|brief| brief.source == baseline.source).collect();
+        let earlier: BTreeSet<_> = earlier.iter().map(|brief| brief.id).collect();
+        let counted: BTreeSet<_> = later.iter().map(|brief| brief.id).chain([suspect.id]).collect();
+        // Old frames that come back, as after a restore, are no uploads. Those of a backup that was interrupted are,
+        // but no snapshot's counts include them.
+        let [told, untold] = self.weigh(frames, |pack, row| {
+            let own = row.host == Some(suspect.host.id) && !earlier.contains(&row.lease.snapshot());
+            own.then(|| usize::from(!counted.contains(&pack.lease().snapshot())))
+        })?;
+        let claimed = total(later, |stats| stats.new_bytes).saturating_add(suspect.contents.stats.new_bytes);
+        Ok((told.stored + untold.stored, claimed.min(told.capacity).max(told.stored) + untold.capacity))
+    }
+
+    /// The frames of those `segments` that `other` lacks. One that is damaged has none: it must not stop a backup.
+    fn frames_of(&self, segments: &[SegmentRef], other: &[SegmentRef]) -> Result<FrameSet> {
+        let shared: BTreeSet<_> = other.iter().map(|segment| segment.hash).collect();
+        let own: Vec<_> = segments.iter().filter(|segment| !shared.contains(&segment.hash)).collect();
+        let mut frames = FrameSet::default();
+        for batch in own.chunks(64) {
+            let read = self.each(batch, |segment| unless_damaged(self.read_segment(segment)))?;
+            read.iter().flatten().for_each(|segment| frames.merge(segment));
+        }
+        Ok(frames)
+    }
+
+    fn stored_bytes(&self, frames: &FrameSet) -> Result<u64> {
+        self.weigh(frames, |_, _| Some(0)).map(|[weight]| weight.stored)
+    }
+
+    /// Weighs the data frames in the scales that `scale` picks for their packs.
+    fn weigh<const N: usize>(
+        &self,
+        frames: &FrameSet,
+        scale: impl Fn(PackId, &PackRow) -> Option<usize>,
+    ) -> Result<[Weight; N]> {
+        let packs: Vec<_> = frames.packs().filter(|pack| pack.kind() == Some(PackKind::Data)).collect();
+        let step = packs.len().div_ceil(SAMPLE_PACKS).max(1);
+        let full = self.settings().frame_bytes() as u64 + u64::from(self.settings().chunk_bytes);
+        let mut weights = [Weight::default(); N];
+        for (pack, row) in self.get_many::<PackRow>(packs.into_iter().step_by(step))? {
+            let Some(weight) = scale(pack, &row).map(|at| &mut weights[at]) else { continue };
+            for length in frames.frames_in(pack).filter_map(|number| Some(u64::from(row.frame(number)?.frame.length))) {
+                weight.stored += length * step as u64;
+                weight.capacity += length.max(full) * step as u64;
+            }
+        }
+        Ok(weights)
+    }
+}

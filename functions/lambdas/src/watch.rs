@@ -1,0 +1,47 @@
+//! The scheduled check for alerts, with the stack's topic and its webhook.
+
+use anyhow::{Result, ensure};
+use holdfast_aws::{Aws, Topic};
+use holdfast_control::{Channel, Control, Notice, Watched};
+use holdfast_webhook::Webhook;
+use serde_json::{Value, json};
+
+use crate::variable;
+
+/// A webhook whose secret cannot be used is still a channel, so that alerts wait for it.
+struct Secret(Result<Webhook, String>);
+
+impl Secret {
+    fn read(aws: &Aws, name: &str) -> Self {
+        let text = aws.secret(name).map_err(|error| error.to_string());
+        Self(text.and_then(|text| Webhook::new(&text.ok_or_else(|| format!("there is no secret {name:?}"))?)))
+    }
+}
+
+impl Channel for Secret {
+    fn name(&self) -> &str {
+        holdfast_webhook::NAME
+    }
+
+    fn send(&self, notice: &Notice) -> Result<(), String> {
+        self.0.as_ref().map_err(Clone::clone)?.send(notice)
+    }
+}
+
+/// Fails unless the check did all its work, which is what the stack's alarm goes by.
+pub fn run(aws: &Aws, control: &Control) -> Result<Value> {
+    let topic = Topic::new(aws, variable("HOLDFAST_TOPIC")?);
+    let webhook = variable("HOLDFAST_WEBHOOK_SECRET").ok().map(|name| Secret::read(aws, &name));
+    let mut channels: Vec<&dyn Channel> = vec![&topic];
+    channels.extend(webhook.iter().map(|webhook| webhook as &dyn Channel));
+    let mut watched = control.watch(&channels);
+    if let Some(Secret(Err(cause))) = &webhook {
+        watched.failures.push(format!("cannot use the webhook's secret: {cause}"));
+    }
+    let Watched { hosts, overdue_hosts, open_alerts, failures } = watched;
+    // The dashboard draws this line.
+    let counts = json!({"level": "INFO", "hosts": hosts, "overdue_hosts": overdue_hosts, "open_alerts": open_alerts});
+    println!("{counts}");
+    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    Ok(counts)
+}

@@ -1,0 +1,71 @@
+//! Alerts as JSON, posted to a URL. The URL is a secret, so no error repeats any of it.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use holdfast_control::{Channel, Notice, alert_json};
+use serde_json::{Value, json};
+use ureq::http::Uri;
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Error};
+
+pub const NAME: &str = "webhook";
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+pub struct Webhook {
+    agent: Agent,
+    url: Uri,
+}
+
+fn is_allowed(url: &Uri) -> bool {
+    let is_loopback = |host: &str| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    match (url.scheme_str(), url.host()) {
+        (Some("https"), Some(host)) => !host.is_empty(),
+        (Some("http"), Some(host)) => is_loopback(host),
+        _ => false,
+    }
+}
+
+impl Webhook {
+    pub fn new(url: &str) -> Result<Self, String> {
+        let url = url.trim_start_matches('\u{feff}').trim().parse().ok().filter(is_allowed);
+        let url = url.ok_or("a webhook must be one URL that starts with https://, unless it is on this machine")?;
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .user_agent(concat!("holdfast/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_global(Some(TIMEOUT));
+        Ok(Self { agent: config.build().new_agent(), url })
+    }
+}
+
+/// Chat services show `text`. Hosts choose their own names, which must not become links or mentions there.
+fn body(notice: &Notice) -> Value {
+    let text = notice.text().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let text = text.replace('@', "@\u{200b}").replace("](", "]\u{200b}(");
+    json!({"text": text, "vault": notice.vault, "alerts": Value::from_iter(notice.alerts.iter().map(alert_json))})
+}
+
+impl Channel for Webhook {
+    fn name(&self) -> &str {
+        NAME
+    }
+
+    fn send(&self, notice: &Notice) -> Result<(), String> {
+        match self.agent.post(self.url.clone()).content_type("application/json").send(body(notice).to_string()) {
+            Ok(response) if response.status().is_success() => Ok(()),
+            Ok(response) => Err(format!("it answered HTTP {}", response.status().as_u16())),
+            Err(Error::Timeout(_)) => Err("it did not answer in time".to_owned()),
+            Err(Error::HostNotFound) => Err("its host was not found".to_owned()),
+            Err(Error::Io(cause)) => Err(format!("its name, connection or certificate failed: {}", cause.kind())),
+            Err(_) => Err("the request failed; check the URL, its certificate and any proxy".to_owned()),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { all, named, standard, text, tuned } from "./synth";
+
+const variables = (name, template) => named("Lambda::Function", "FunctionName", name, template).Environment.Variables;
+const widgets = () => JSON.parse(text(all("CloudWatch::Dashboard")[0].Properties.DashboardBody)).widgets;
+const graphed = () => widgets().flatMap(({ properties }) => properties.metrics ?? []);
+
+test("a schedule runs the check, which knows the topic, and the webhook's secret only by name", () => {
+  const { ScheduleExpression, Targets } = named("Events::Rule", "Name", "Holdfast-watch");
+  assert.deepEqual(
+    [ScheduleExpression, text(Targets[0].Arn), Targets[0].Input],
+    ["rate(15 minutes)", "<WatchFunction>", '{"step":"watch"}'],
+  );
+  assert.equal(text(variables("Holdfast-watch", standard).HOLDFAST_TOPIC), "<AlarmsTopic>");
+  assert.equal(variables("Holdfast-watch", standard).HOLDFAST_WEBHOOK_SECRET, undefined);
+  assert.equal(variables("Lab-watch", tuned).HOLDFAST_WEBHOOK_SECRET, "Lab/webhook");
+});
+
+test("three intervals without a whole check raise an alarm", () => {
+  const alarm = named("CloudWatch::Alarm", "AlarmName", "Holdfast-alerts-not-sent");
+  const [{ Expression }, ...parts] = alarm.Metrics;
+  assert.deepEqual(
+    [Expression, alarm.ComparisonOperator, alarm.Threshold, alarm.EvaluationPeriods, alarm.TreatMissingData],
+    ["checks - failures", "LessThanThreshold", 1, 3, "breaching"],
+  );
+  assert.deepEqual(
+    parts.map(({ MetricStat: { Metric, Period } }) => [Metric.MetricName, Metric.Dimensions[0].Value, Period].join()),
+    ["Invocations,Holdfast-watch,900", "Errors,Holdfast-watch,900"],
+  );
+});
+
+test("the dashboard shows every alarm, is small enough to be free, and can be left out", () => {
+  assert.equal(widgets()[0].properties.alarms.length, all("CloudWatch::Alarm").length);
+  assert.ok(graphed().length > 10 && graphed().length + all("CloudWatch::Alarm").length <= 50);
+  tuned.resourceCountIs("AWS::CloudWatch::Dashboard", 0);
+});
+
+test("the dashboard needs no metric of its own, and what is billed by the month leaves room under $5", () => {
+  const watched = all("CloudWatch::Alarm")
+    .map(({ Properties }) => Properties)
+    .filter(({ Namespace }) => Namespace === "Holdfast")
+    .map(({ MetricName, Dimensions }) =>
+      [MetricName, ...Dimensions.flatMap(({ Name, Value }) => [Name, Value])].join(),
+    );
+  for (const [, ...metric] of graphed().filter(([namespace]) => namespace === "Holdfast")) {
+    assert.ok(watched.includes(metric.filter((part) => typeof part === "string").join()), metric);
+  }
+  // The webhook's secret is the operator's own.
+  const secrets = all("SecretsManager::Secret").length + 1;
+  // An alarm is billed for each metric that it reads.
+  const read = all("CloudWatch::Alarm").flatMap(({ Properties }) => Properties.Metrics?.slice(1) ?? [Properties]);
+  const cents = 30 * new Set(watched).size + 10 * read.length + 40 * secrets;
+  assert.ok(cents <= 475, `${cents}`);
+});

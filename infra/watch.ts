@@ -1,0 +1,57 @@
+import { ArnFormat, Duration, Stack } from "aws-cdk-lib";
+import { MathExpression, Metric } from "aws-cdk-lib/aws-cloudwatch";
+import { Rule, RuleTargetInput, Schedule } from "aws-cdk-lib/aws-events";
+import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
+import type { ITopic } from "aws-cdk-lib/aws-sns";
+import { Construct } from "constructs";
+import { allow } from "./access";
+import { type Base, rustFunction } from "./function";
+import type { Settings } from "./settings";
+
+/** How many checks did all their work. It is made of Lambda's own metrics, which are free. */
+export function wholeChecks({ stackName, watchEvery }: Settings): MathExpression {
+  const dimensionsMap = { FunctionName: `${stackName}-watch` };
+  const sum = (metricName: string): Metric =>
+    new Metric({ namespace: "AWS/Lambda", metricName, dimensionsMap, statistic: "Sum" });
+  return new MathExpression({
+    expression: "checks - failures",
+    usingMetrics: { checks: sum("Invocations"), failures: sum("Errors") },
+    period: Duration.minutes(watchEvery),
+  });
+}
+
+/** The scheduled check that raises alerts and sends them. It is one step, so it needs no state machine. */
+export class Watch extends Construct {
+  constructor(scope: Construct, base: Base, topic: ITopic) {
+    super(scope, "Watch");
+    const { stackName, watchEvery, webhookSecret } = base.settings;
+    const watcher = rustFunction(this, {
+      ...base,
+      name: "watch",
+      timeout: Duration.minutes(10),
+      environment: {
+        HOLDFAST_TOPIC: topic.topicArn,
+        ...(webhookSecret && { HOLDFAST_WEBHOOK_SECRET: webhookSecret }),
+      },
+      statements: [
+        allow(["sns:Publish"], [topic.topicArn]),
+        ...(webhookSecret ? [allow(["secretsmanager:GetSecretValue"], [this.secretArn(webhookSecret)])] : []),
+      ],
+    });
+    new Rule(this, "Schedule", {
+      ruleName: `${stackName}-watch`,
+      schedule: Schedule.rate(Duration.minutes(watchEvery)),
+      targets: [new LambdaFunction(watcher, { event: RuleTargetInput.fromObject({ step: "watch" }) })],
+    });
+  }
+
+  /** Secrets Manager puts six random characters after the name. */
+  private secretArn(name: string): string {
+    return Stack.of(this).formatArn({
+      service: "secretsmanager",
+      resource: "secret",
+      resourceName: `${name}-??????`,
+      arnFormat: ArnFormat.COLON_RESOURCE_NAME,
+    });
+  }
+}

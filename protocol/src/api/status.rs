@@ -1,0 +1,163 @@
+//! How a vault and its hosts are doing.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Alert, Done, Host, call};
+use crate::records::Config;
+use crate::{Bytes, RunId, Seconds, SnapshotId, Timestamp};
+
+/// The vault's state, and one page of its hosts. [`crate::fleet::Fleet`] puts the pages together.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct GetStatus {
+    pub after: Option<Bytes>,
+}
+call!(GetStatus, "status", StatusPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct StatusPage {
+    pub vault: VaultStatus,
+    pub hosts: Vec<HostStatus>,
+    pub next: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct VaultStatus {
+    pub now: Timestamp,
+    pub config: Config,
+    /// Whether the store enforces locks. A folder does not.
+    pub locks: bool,
+    /// A recovery has begun and not finished.
+    pub recovering: bool,
+    /// Some frames are quarantined as damaged.
+    pub quarantine: bool,
+    /// The last run of each kind that ended. Dry runs do not count.
+    pub renewed: Option<LastRun>,
+    pub maintained: Option<LastRun>,
+    pub verified: Option<LastRun>,
+    pub drill: Option<Drill>,
+    /// What the last `maintain` or `recover` counted.
+    pub census: Option<Census>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LastRun {
+    pub id: RunId,
+    pub ended: Timestamp,
+    pub failed: bool,
+    pub found_damage: bool,
+}
+
+/// A key holder read whole snapshots back, and all was there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Drill {
+    pub time: Timestamp,
+    /// The name of the token.
+    pub by: String,
+    pub kind: DrillKind,
+    pub snapshots: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DrillKind {
+    Restore,
+    DeepVerify,
+}
+
+/// The control plane has no key, so it takes the caller's word.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RecordDrill {
+    pub kind: DrillKind,
+    pub snapshots: u64,
+}
+call!(RecordDrill, "record-drill", Done);
+
+/// What the vault held at one time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Census {
+    pub time: Timestamp,
+    pub hosts: u64,
+    /// Those outside the trash.
+    pub snapshots: u64,
+    /// The files of those snapshots, before dedup and compression.
+    pub logical_bytes: u64,
+    /// The packs in the catalog. Those that only wait for their locks to end are not among them.
+    pub stored_bytes: u64,
+    pub packs: u64,
+    /// The chunks that those packs were stored with, which is about the number of index rows.
+    pub chunks: u64,
+    /// The sums of [`HostStatus::uploaded_bytes`] and [`HostStatus::uploaded_packs`].
+    pub uploaded_bytes: u64,
+    pub uploaded_packs: u64,
+}
+
+impl Census {
+    /// Adds the counts of another part of the vault.
+    pub fn add(&mut self, part: Self) {
+        self.hosts += part.hosts;
+        self.snapshots += part.snapshots;
+        self.logical_bytes = self.logical_bytes.saturating_add(part.logical_bytes);
+        self.stored_bytes += part.stored_bytes;
+        self.packs += part.packs;
+        self.chunks += part.chunks;
+        self.uploaded_bytes += part.uploaded_bytes;
+        self.uploaded_packs += part.uploaded_packs;
+    }
+}
+
+/// Replies with each day's last census, oldest first, for up to 400 days on which `maintain` ran.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct GetGrowth {}
+call!(GetGrowth, "growth", Vec<Census>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HostStatus {
+    pub host: Host,
+    /// Neither revoked nor retired, so backups are expected.
+    pub active: bool,
+    /// As of now, whether or not its alert has been raised yet.
+    pub overdue: bool,
+    pub backups: Backups,
+    /// All that it has uploaded, after dedup and compression, since the catalog was made.
+    pub uploaded_bytes: u64,
+    pub uploaded_packs: u64,
+    /// Those that have not ended.
+    pub alerts: Vec<Alert>,
+}
+
+/// One host's snapshots outside the trash. Sizes are the host's own word.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Backups {
+    pub snapshots: u64,
+    /// Their files, before dedup and compression.
+    pub logical_bytes: u64,
+    pub last: Option<Backup>,
+    /// The newest that is complete.
+    pub last_good: Option<Backup>,
+    /// The longest run of incomplete backups with which one of its sources ends.
+    pub incomplete: u32,
+    /// All that they need is locked at least until then. Null without locks or snapshots.
+    pub locked_until: Option<Timestamp>,
+    pub recent: Recent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Backup {
+    pub id: SnapshotId,
+    pub time: Timestamp,
+    pub files: u64,
+    pub bytes: u64,
+    pub missed: u64,
+}
+
+/// The backups of up to 30 days, trashed ones included, less the first of each source. Divide by `period` for rates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Recent {
+    /// At least a day, unless the host has no snapshots.
+    pub period: Seconds,
+    pub backups: u64,
+    /// What the vault lacked, before compression, and what was uploaded.
+    pub new_bytes: u64,
+    pub stored_bytes: u64,
+}

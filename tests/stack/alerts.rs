@@ -1,0 +1,65 @@
+//! Alerts through the deployed functions, the topic and the metrics route.
+
+use serde_json::{Value, json};
+
+use crate::deployed::{EMULATOR, send};
+use crate::estate::{Estate, call_service, eventually};
+use crate::suite::Backend;
+use crate::support::{noise, write};
+
+fn sqs(action: &str, body: Value) -> Value {
+    let headers = [("content-type", "application/x-amz-json-1.0"), ("x-amz-target", &format!("AmazonSQS.{action}"))];
+    serde_json::from_str(&call_service("sqs", &headers, &body.to_string())).unwrap()
+}
+
+/// Subscribes a new queue to the stack's topic, and returns the queue's URL.
+fn subscribe(name: &str) -> Value {
+    let url = sqs("CreateQueue", json!({"QueueName": name}))["QueueUrl"].take();
+    let arn = |service: &str, name: &str| format!("arn:aws:{service}:us-east-1:000000000000:{name}");
+    let (topic, queue) = (arn("sns", &format!("{}-alarms", EMULATOR.name)), arn("sqs", name));
+    let query = format!("Action=Subscribe&Version=2010-03-31&Protocol=sqs&TopicArn={topic}&Endpoint={queue}");
+    call_service("sns", &[("content-type", "application/x-www-form-urlencoded")], &query);
+    url
+}
+
+/// Invokes the function with what its schedule sends.
+fn check() -> Value {
+    let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", "AWSEvents.ListTargetsByRule")];
+    let name = format!("{}-watch", EMULATOR.name);
+    let rule: Value =
+        serde_json::from_str(&call_service("events", &headers, &json!({"Rule": name}).to_string())).unwrap();
+    let url = format!("{}/2015-03-31/functions/{name}/invocations", std::env::var("AWS_ENDPOINT_URL").unwrap());
+    serde_json::from_slice(&send("POST", &url, &[], rule["Targets"][0]["Input"].as_str().unwrap().as_bytes()).1)
+        .unwrap()
+}
+
+#[test]
+fn a_rewrite_reaches_the_topic_once_and_shows_in_the_metrics() {
+    let estate = Estate::new();
+    let (vault, host) = (estate.vault.0.to_string(), &estate.admin);
+    let queue = subscribe(&vault);
+    for round in [0, 100] {
+        (0..20).for_each(|file| write(host.path(format!("source/{file}")), noise(round + file, 60_000)));
+        host.backup();
+    }
+    assert_eq!(estate.json("snapshots")[0]["held"], true);
+    for outcome in [check(), check()] {
+        assert!(outcome["open_alerts"].as_u64().is_some_and(|open| open > 0), "{outcome}");
+    }
+    let mut mine = Vec::new();
+    eventually("the alert arrived", || {
+        let got = sqs("ReceiveMessage", json!({"QueueUrl": queue, "MaxNumberOfMessages": 10, "WaitTimeSeconds": 2}));
+        let bodies =
+            Vec::from_iter(got["Messages"].as_array().into_iter().flatten().map(|got| got["Body"].to_string()));
+        let drained = bodies.is_empty();
+        mine.extend(bodies.into_iter().filter(|body| body.contains(&format!("possible ransomware in vault {vault}"))));
+        drained && !mine.is_empty()
+    });
+    assert!(mine.len() == 1 && mine[0].contains("admin rewrote 100%"), "{mine:?}");
+
+    let url = format!("{}/v1/vaults/{vault}/metrics", EMULATOR.stack.api);
+    let token = [("authorization".to_owned(), format!("Bearer {}", estate.vault.owner_token()))];
+    let text = String::from_utf8(send("GET", &url, &token, &[]).1).unwrap();
+    assert!(text.contains(r#"host="admin",kind="rewrite"} 1"#), "{text}");
+    assert_eq!(send("GET", &url, &[], &[]).0, 401);
+}
