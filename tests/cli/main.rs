@@ -20,6 +20,7 @@ mod restoring;
 mod retention;
 mod rewrites;
 mod round_trip;
+mod schedule;
 mod serving;
 mod status;
 mod streams;

@@ -35,6 +35,13 @@ impl Exit {
         if complete { Self::Done } else { Self::Incomplete }
     }
 
+    /// How another `holdfast` ended.
+    pub fn of_code(code: Option<i32>) -> Self {
+        use Exit::{Damaged, Denied, Done, Incomplete, Interrupted, NoVault, Usage};
+        let mut known = [Done, Usage, Incomplete, Damaged, NoVault, Denied, Interrupted].into_iter();
+        known.find(|&exit| Some(exit as i32) == code).unwrap_or(Self::Failed)
+    }
+
     pub fn of(error: &anyhow::Error) -> Self {
         if let Some(Refusal(exit, _)) = error.downcast_ref() {
             return *exit;

@@ -67,6 +67,10 @@ impl Home {
         self.config.join("server")
     }
 
+    pub fn schedules(&self) -> Result<PathBuf> {
+        Ok(std::path::absolute(self.config.join("schedules"))?)
+    }
+
     pub fn cache_of(&self, vault: VaultId) -> PathBuf {
         self.cache.join(vault.to_string())
     }
@@ -99,28 +103,35 @@ impl Home {
         self.save(DEFAULT, &DefaultVault { vault: location.into() })
     }
 
-    /// Writes the whole file durably or not at all, for its owner alone.
     fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let path = self.config.join(name);
-        let write = || -> io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&self.config)?;
-            file.write_all(&Zeroizing::new(serde_json::to_vec_pretty(value)?))?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            platform::sync_folder(&self.config)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
+        write_whole(&self.config.join(name), value)
     }
 }
 
+/// Writes the whole file durably or not at all, for its owner alone.
+pub fn write_whole(path: &Path, value: &impl Serialize) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let write = || -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&Zeroizing::new(serde_json::to_vec_pretty(value)?))?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        platform::sync_folder(folder)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
 fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    read_whole(path, "remove it, and enrol or log in again")
+}
+
+pub fn read_whole<T: DeserializeOwned>(path: &Path, advice: &str) -> Result<Option<T>> {
     let bytes = match fs::read(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
         read => Zeroizing::new(read.with_context(|| format!("cannot read {}", path.display()))?),
     };
     // The parser's own message could quote a secret.
-    let damaged = |error: serde_json::Error| {
-        anyhow::anyhow!("{} is damaged at line {}; remove it, and enrol or log in again", path.display(), error.line())
-    };
+    let damaged =
+        |error: serde_json::Error| anyhow::anyhow!("{} is damaged at line {}; {advice}", path.display(), error.line());
     serde_json::from_slice(&bytes).map(Some).map_err(damaged)
 }

@@ -17,6 +17,7 @@ mod parse;
 mod passphrase;
 mod platform;
 mod runs;
+mod schedule;
 mod select;
 mod serve;
 mod stand_in;

@@ -203,7 +203,7 @@ pub fn size(bytes: u64) -> impl Display {
     indicatif::BinaryBytes(bytes)
 }
 
-fn instant(time: Timestamp) -> jiff::Timestamp {
+pub fn instant(time: Timestamp) -> jiff::Timestamp {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or(jiff::Timestamp::MAX)
 }
 

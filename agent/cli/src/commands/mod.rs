@@ -23,6 +23,7 @@ mod openapi;
 mod policy;
 mod recover;
 mod restore;
+mod schedule;
 mod serve;
 mod share;
 mod snapshots;
@@ -40,6 +41,8 @@ use crate::exit::Exit;
 pub enum Command {
     Init(init::Init),
     Backup(backup::Backup),
+    #[command(subcommand)]
+    Schedule(schedule::Schedule),
     Snapshots(snapshots::Snapshots),
     Restore(restore::Restore),
     Ls(ls::Ls),
@@ -81,6 +84,7 @@ impl Command {
         match self {
             Self::Init(command) => command.run(context),
             Self::Backup(command) => command.run(context),
+            Self::Schedule(command) => command.run(context),
             Self::Snapshots(command) => command.run(context),
             Self::Restore(command) => command.run(context),
             Self::Ls(command) => command.run(context),

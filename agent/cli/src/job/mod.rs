@@ -12,7 +12,7 @@ mod values;
 use std::path::{Path, PathBuf};
 
 use holdfast_protocol::records::check_tags;
-pub use run::Run;
+pub use run::{Run, overrules_vaults};
 use serde::Deserialize;
 use values::{Expression, FileName, Level, Pattern, Period, Place, Rate, Size, Tag};
 

@@ -25,6 +25,12 @@ pub struct Run<'a> {
     stops_gently: Cell<bool>,
 }
 
+/// `--vault` overrules a job's vaults, but a `HOLDFAST_VAULT` that happens to be set does not.
+pub fn overrules_vaults(context: &Context) -> bool {
+    let given = context.globals.vault.as_ref();
+    given.is_some_and(|given| std::env::var_os("HOLDFAST_VAULT").is_none_or(|set| *given != set))
+}
+
 impl<'a> Run<'a> {
     pub fn new(context: &'a Context, job: &'a Job, host: Option<&'a str>) -> Self {
         Self { context, job, host, stops_gently: Cell::new(false) }
@@ -59,11 +65,9 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// The job's vaults. `--vault` overrules them, but a `HOLDFAST_VAULT` that happens to be set does not.
-    fn vaults(&self) -> &'a [PathBuf] {
-        let given = self.context.globals.vault.as_ref();
-        let overruled = given.is_some_and(|given| std::env::var_os("HOLDFAST_VAULT").is_none_or(|set| *given != set));
-        if overruled { &[] } else { &self.job.vaults }
+    /// The job's vaults, unless they are overruled.
+    pub fn vaults(&self) -> &'a [PathBuf] {
+        if overrules_vaults(self.context) { &[] } else { &self.job.vaults }
     }
 
     fn save_in_each(&self, locations: &[PathBuf], plan: &mut Plan, saved: &mut Vec<SnapshotId>) -> Result<Exit> {

@@ -1,0 +1,113 @@
+//! Commands that run by themselves.
+//!
+//! The system's scheduler only starts `holdfast schedule run` every few minutes, and that decides whether a run is due.
+//! So catching up, retrying and waiting for mains power are the same on every system, and outlast a reboot.
+
+mod calendar;
+mod run;
+mod scheduler;
+mod units;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+pub use calendar::{Calendar, Last};
+use holdfast_protocol::{Digest, Timestamp};
+pub use run::Tick;
+pub use scheduler::Scheduler;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+pub use units::Unit;
+
+use crate::home::{read_whole, write_whole};
+
+const SETTINGS: &str = "schedule.json";
+const LAST: &str = "last.json";
+const MAX_PLAIN_NAME: usize = 40;
+
+#[derive(Serialize, Deserialize)]
+pub struct Schedule {
+    pub name: String,
+    /// The arguments of `holdfast` that say what is done, and to which vault.
+    pub task: Vec<String>,
+    /// Those that only say how.
+    pub options: Vec<String>,
+    /// A proxy's password may be among these, which is why they are not in the units.
+    pub environment: BTreeMap<String, String>,
+    pub calendar: Calendar,
+    pub on_mains: bool,
+    pub scheduler: Scheduler,
+    /// Whether it runs while nobody is logged in.
+    pub system: bool,
+    pub units: Vec<PathBuf>,
+}
+
+/// One schedule's folder: its settings, its lock and how its last run went.
+pub struct Place(pub PathBuf);
+
+/// A name that every file system and scheduler takes, and that differs for different names.
+fn id_of(name: &str) -> String {
+    let is_plain = |letter: &char| matches!(letter, 'a'..='z' | '0'..='9' | '-');
+    let plain: String = name.to_lowercase().chars().filter(is_plain).take(MAX_PLAIN_NAME).collect();
+    if plain == name {
+        format!("holdfast-{name}")
+    } else {
+        format!("holdfast-{plain}_{:.12}", Digest::of(name.as_bytes()))
+    }
+}
+
+impl Place {
+    pub fn of(folder: &Path, name: &str) -> Self {
+        Self(folder.join(id_of(name)))
+    }
+
+    pub fn all(folder: &Path) -> Result<Vec<Self>> {
+        let entries = match fs::read_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
+        };
+        let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+        paths.sort();
+        Ok(paths.into_iter().filter(|path| path.join(SETTINGS).exists()).map(Self).collect())
+    }
+
+    /// What the system's scheduler calls it.
+    pub fn id(&self) -> String {
+        self.0.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("last.log")
+    }
+
+    pub fn schedule(&self) -> Result<Option<Schedule>> {
+        self.load(SETTINGS)
+    }
+
+    pub fn save(&self, schedule: &Schedule) -> Result<()> {
+        holdfast_engine::platform::create_private_folder(&self.0)
+            .with_context(|| format!("cannot create {}", self.0.display()))?;
+        write_whole(&self.0.join(SETTINGS), schedule)
+    }
+
+    /// A record that cannot be read counts as none, since that must not stop the backups.
+    pub fn last(&self) -> Option<Last> {
+        self.load(LAST).ok().flatten()
+    }
+
+    fn note(&self, last: &Last) -> Result<()> {
+        write_whole(&self.0.join(LAST), last)
+    }
+
+    pub fn due(&self, schedule: &Schedule, now: Timestamp) -> Timestamp {
+        let seed = format!("{} {}", gethostname::gethostname().to_string_lossy(), self.0.display());
+        schedule.calendar.due(self.last(), now, &jiff::tz::TimeZone::system(), &seed)
+    }
+
+    fn load<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        read_whole(&self.0.join(name), "remove it and install the schedule again")
+    }
+}

@@ -1,0 +1,231 @@
+//! Schedules for all three systems. The only programs on the path are stand-ins, so no real scheduler hears of them.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Machine, Ran, Running, files_in, write};
+
+/// It notes its arguments, and remembers whether it has a schedule.
+const STAND_IN: &str = r#"#!/bin/sh
+here=${0%/*}
+echo "${0##*/} $*" >>"$here/calls"
+test ! -e "$here/broken" || { echo "Failed to connect to bus" >&2; exit 1; }
+case "${0##*/} $*" in
+id*) echo 501 ;;
+pmset*) read -r source <"$here/power"; echo "Now drawing from '$source Power'" ;;
+*"enable --now"* | *" bootstrap "* | *" /Create "*) echo yes >"$here/loaded" ;;
+*"disable --now"* | *" bootout "* | *" /Delete "*) : >"$here/loaded" ;;
+*" is-active "* | *" print "* | *" /Query "*) test -s "$here/loaded" ;;
+esac
+"#;
+const ODD: &str = r#"a "b" <c> & 'd' %h ${HOME} $X ; é\"#;
+
+/// Enrolled in `vault`, with a job of this name, and with `home` as its `HOLDFAST_HOME`.
+fn machine(job: &str, home: &str, more: &str) -> Machine {
+    let mut machine = Machine::new();
+    write(machine.path("stand-in"), STAND_IN);
+    for program in ["systemctl", "launchctl", "schtasks", "pmset", "id"] {
+        // Another process writes it, or a fork in this one could keep it open for writing, and so from being run.
+        machine.sh(&format!("install -D stand-in bin/{program}")).exits(0);
+    }
+    let [bin, user, home] = ["bin", "user", home].map(|folder| machine.path(folder));
+    machine.set("PATH", bin).set("HOME", user).set("HOLDFAST_HOME", &home);
+    machine.set("USERDOMAIN", "R&D").set("USERNAME", "ann").set("HTTPS_PROXY", "http://ann:hunter2@127.0.0.1:1");
+    machine.run("init --vault vault").exits(0);
+    write(machine.path("source/file"), "text");
+    let sources = json!([machine.path("source")]);
+    write(home.join("config/jobs.toml"), format!("[jobs.{}]\nsources = {sources}\n{more}", json!(job)));
+    machine
+}
+
+fn schedule(machine: &Machine, line: &str, last: &str) -> Ran {
+    Ran::of(&mut machine.command(["schedule"].into_iter().chain(line.split_whitespace()).chain([last])))
+}
+
+fn install(machine: &Machine, options: &str, job: &str) -> Vec<PathBuf> {
+    let installed = schedule(machine, &format!("install --json --jitter 0s {options} --job"), job).exits(0).json();
+    let files: Vec<PathBuf> = serde_json::from_value(installed["files"].clone()).unwrap();
+    for text in files.iter().map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).replace('\0', "")) {
+        assert!(!text.contains("hunter2") && !text.contains("horse"), "{text}");
+    }
+    files
+}
+
+fn calls(machine: &Machine) -> String {
+    let calls = fs::read_to_string(machine.path("bin/calls")).unwrap();
+    write(machine.path("bin/calls"), "");
+    calls
+}
+
+/// As a scheduler starts it: elsewhere, and with none of the user's variables.
+fn started(machine: &Machine, words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).current_dir("/").env_clear().env("PATH", machine.path("bin"));
+    command.env("HOME", machine.path("nobody")).env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+}
+
+fn exec_start(service: &Path) -> Vec<String> {
+    let text = fs::read_to_string(service).unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap();
+    assert!(!line.replace("%%", "").replace("$$", "").contains(['%', '$']), "{line}");
+    shlex::split(&line.replace("%%", "%").replace("$$", "$")).unwrap()
+}
+
+fn python(script: &str, file: &Path) -> Value {
+    Ran::of(Command::new("python3").args(["-c", script]).arg(file)).exits(0).json()
+}
+
+fn show(machine: &Machine) -> Value {
+    machine.run("schedule show --json").exits(0).json()[0].clone()
+}
+
+#[test]
+fn systemd_accepts_the_units_and_their_command_backs_up_once_a_turn() {
+    for (job, options, scope) in [(ODD, "--on-mains", "--user"), ("home", "--system --unit-folder units", "--system")] {
+        let mut machine = machine(job, ODD, "");
+        let units = install(&machine, &format!("{options} --limit-upload 9M"), job);
+        assert!(units[0].starts_with(machine.path(if job == ODD { "user/.config/systemd/user" } else { "units" })));
+        let timer = units[1].file_name().unwrap().to_str().unwrap();
+        let expected = format!("systemctl {scope} daemon-reload\nsystemctl {scope} enable --now {timer}\n");
+        assert!(calls(&machine).starts_with(&expected));
+
+        // It reads the files, and talks to no running systemd.
+        let mut verify = Command::new("systemd-analyze");
+        let verified = Ran::of(verify.args(["verify", "--man=no"]).args(&units).env("SYSTEMD_LOG_LEVEL", "warning"));
+        assert!(!verified.exits(0).stderr.contains("holdfast"));
+        let dump = Ran::of(verify.env("SYSTEMD_LOG_LEVEL", "debug")).says(&format!("Holdfast schedule \"{job}\""));
+        assert_eq!(dump.stdout.contains("ConditionACPower: true"), job == ODD);
+
+        let line = exec_start(&units[0]);
+        machine.run("init --vault later").exits(0);
+        machine.set("HOLDFAST_VAULT", "vault");
+        Ran::of(&mut started(&machine, &line)).exits(0);
+        assert_eq!(Ran::of(&mut started(&machine, &line)).exits(0).stdout, "");
+        assert_eq!(machine.snapshot_count(), 1);
+        let shown = show(&machine);
+        assert!(shown["name"] == job && shown["enabled"] == true && shown["last"]["exit"] == 0, "{shown}");
+        install(&machine, options, job);
+        assert_eq!(show(&machine)["due"], shown["due"], "installing it again moves nothing");
+
+        let tomorrow = [["faketime", "-f", "+25h"].map(str::to_owned).to_vec(), line].concat();
+        Ran::of(started(&machine, &tomorrow).env("PATH", std::env::var_os("PATH").unwrap())).exits(0);
+        assert_eq!(machine.snapshot_count(), 2);
+
+        schedule(&machine, "remove", job).exits(0);
+        assert!(calls(&machine).contains(&format!("systemctl {scope} disable --now {timer}\n")));
+        assert!(!units[0].exists() && !units[1].exists() && show(&machine).is_null());
+    }
+}
+
+#[test]
+fn a_launchd_job_waits_for_mains_power_and_runs_when_it_is_back() {
+    let machine = machine(ODD, ODD, "");
+    let file = install(&machine, "--scheduler launchd --on-mains", ODD).remove(0);
+    assert!(file.starts_with(machine.path("user/Library/LaunchAgents")));
+    assert!(calls(&machine).contains(&format!("launchctl bootstrap gui/501 {}\n", file.display())));
+    let plist = python("import json,plistlib,sys; print(json.dumps(plistlib.load(open(sys.argv[1],'rb'))))", &file);
+    assert!(plist["Label"] == file.file_stem().unwrap().to_str().unwrap() && plist["StartInterval"] == 300);
+    let line: Vec<String> = serde_json::from_value(plist["ProgramArguments"].clone()).unwrap();
+    for (power, snapshots) in [("Battery", 0), ("AC", 1), ("AC", 1)] {
+        write(machine.path("bin/power"), format!("{power}\n"));
+        Ran::of(&mut started(&machine, &line)).exits(0);
+        assert_eq!(machine.snapshot_count(), snapshots);
+    }
+    assert!(fs::read_to_string(Path::new(line.last().unwrap()).join("last.log")).unwrap().contains("napshot"));
+    schedule(&machine, "remove", ODD).exits(0);
+    assert!(calls(&machine).contains("launchctl bootout gui/501/holdfast-") && !file.exists());
+}
+
+#[test]
+fn a_windows_task_is_well_formed_and_holds_its_names_as_text() {
+    let leaves = "import json,sys,xml.etree.ElementTree as tree
+print(json.dumps({node.tag.split('}')[1]: node.text for node in tree.parse(sys.argv[1]).iter()}))";
+    let mut machine = machine(ODD, "R&D <é> it's", "");
+    for (options, logon) in [("--on-mains", "InteractiveToken"), ("--system", "S4U")] {
+        let file = install(&machine, &format!("--scheduler task-scheduler {options}"), ODD).remove(0);
+        let task = python(leaves, &file);
+        assert!(calls(&machine).contains(&format!("/XML {}\n", file.display())));
+        assert_eq!(task["Description"], format!("Holdfast schedule \"{ODD}\""));
+        assert!(task["UserId"] == "R&D\\ann" && task["LogonType"] == logon && task["Interval"] == "PT5M");
+        assert_eq!(task["DisallowStartIfOnBatteries"], (options == "--on-mains").to_string());
+        let line = format!("{} {}", task["Command"].as_str().unwrap(), task["Arguments"].as_str().unwrap());
+        Ran::of(&mut started(&machine, &shlex::split(&line[line.find('"').unwrap()..]).unwrap())).exits(0);
+        schedule(&machine, "remove", ODD).exits(0);
+        assert!(calls(&machine).contains("schtasks /Delete /F /TN holdfast-") && !file.exists());
+    }
+    assert_eq!(machine.snapshot_count(), 2);
+    machine.set("HOLDFAST_HOME", "%TEMP%");
+    machine.run("schedule install --scheduler task-scheduler --maintain --vault vault").exits(1).says("would misread");
+}
+
+#[test]
+fn runs_never_overlap_even_when_their_starter_is_killed() {
+    let hook =
+        "before-hook = ': >../../begun; n=0; until test -e ../../go || test $((n+=1)) = 600; do /bin/sleep 0.1; done'";
+    let machine = machine("home", "home", hook);
+    let line = exec_start(&install(&machine, "", "home")[0]);
+    let first = Running::start(&mut started(&machine, &line)).until(|| machine.path("begun").exists());
+    machine.run("schedule run home --json").exits(0).says("\"running\"");
+    drop(first);
+    machine.run("schedule run home --now").exits(1).says("under way");
+    write(machine.path("go"), "");
+    assert!((0..6000).any(|_| show(&machine)["running"] == false));
+    machine.run("schedule show").exits(0).says("cut off");
+    machine.run("schedule run home --now").exits(0);
+    machine.run("schedule show home").exits(0).says("done").says("journalctl --user --unit holdfast-home");
+}
+
+#[test]
+fn a_folder_is_maintained_and_verified_and_bad_news_is_shown() {
+    let machine = machine("home", "home", "");
+    machine.backup();
+    machine.run("schedule install --maintain --jitter 0s --every hourly").exits(0).says("every 1h");
+    for time in ["21:05", "9:05PM", "21.05"] {
+        machine.run(&format!("schedule install --verify --on SUN --at {time}")).exits(0).says("on Sunday at 21:05");
+    }
+    machine.run("schedule run maintain").exits(0).says("Moved 0 snapshots");
+    machine.run("schedule run verify --json").exits(0).says("not_due");
+    fs::remove_file(&files_in(&machine.path("vault/snapshots"))[0]).unwrap();
+    machine.run("schedule run verify --now").exits(4);
+    fs::rename(machine.path("vault"), machine.path("unplugged")).unwrap();
+    machine.run("schedule run maintain --now").exits(10);
+    write(machine.path("bin/loaded"), "");
+    machine.run("schedule show").exits(0).says("found DAMAGE").says("FAILED with exit 10").says("NEVER");
+    machine.run("schedule install --maintain --vault unplugged").exits(1).says("another --name");
+    machine.run("schedule install --maintain --vault unplugged --name other").exits(0);
+    let settings = machine.path("home/config/schedules/holdfast-other/schedule.json");
+    assert_eq!(settings.metadata().unwrap().permissions().mode() & 0o077, 0);
+}
+
+#[test]
+fn what_could_not_run_is_refused_and_leaves_nothing_behind() {
+    let mut machine = machine("home", "home", "");
+    for (options, advice) in [
+        ("--job house", "it has home"),
+        ("--job home --every 1m", "15 minutes"),
+        ("--job home --every 4h --at 02:00", "whole days"),
+        ("--job home --at 25:00", "time of day"),
+        ("--job home --jitter 13h", "half"),
+        ("--job home --verify", "cannot be used with"),
+        ("--verify --vault http://127.0.0.1:1/v1/vaults/0101010101010101", "its own vaults"),
+    ] {
+        machine.run(&format!("schedule install {options}")).exits(2).says(advice);
+    }
+    schedule(&machine, "install --job home --name", "x\nExecStart=/bin/false").exits(2).says("control characters");
+    machine.run("schedule remove home").exits(2).says("no schedule");
+
+    let units = machine.path("user/.config/systemd/user");
+    write(units.join("holdfast-own.timer"), "mine");
+    machine.run("schedule install --job home --name own").exits(1).says("exists already");
+    write(machine.path("bin/broken"), "");
+    machine.run("schedule install --job home").exits(1).says("not installed").says("Failed to connect to bus");
+    assert!(files_in(&units).len() == 1 && show(&machine).is_null());
+
+    machine.set("HOLDFAST_HOME", "stranger");
+    machine.run("schedule install --job home --jobs-file home/config/jobs.toml --vault vault").exits(12);
+}
