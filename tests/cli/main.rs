@@ -14,6 +14,7 @@ mod keys;
 mod killed;
 mod mount;
 mod networks;
+mod parity;
 mod proxies;
 mod reading;
 mod restoring;

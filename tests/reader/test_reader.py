@@ -206,6 +206,14 @@ class FreshVault(Case):
         self.assert_restores(first, rows)
         self.assert_restores("latest", listing(source))
 
+    def test_parity_is_not_in_its_way(self):
+        source = self.scratch / "source"
+        write_sample(source)
+        self.holdfast.init("--parity", "5%")
+        self.holdfast.backup(source)
+        self.assertTrue((self.vault / "parity/packs").is_dir())
+        self.assert_restores("latest", listing(source))
+
     def test_it_is_restored_after_compaction(self):
         source = self.scratch / "source"
         source.mkdir()

@@ -29,6 +29,14 @@ pub fn size<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     bytes.try_into().map_err(|_| "that is too large".to_owned())
 }
 
+/// How much parity to keep: `5%`, or just `5`.
+pub fn parity(text: &str) -> Result<u8, String> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    percent
+        .filter(|percent| (1..=100).contains(percent))
+        .ok_or_else(|| "expected a whole percentage from 1% to 100%".to_owned())
+}
+
 /// A year-first date, with or without a time, in the local zone unless it has an offset; or a period ago.
 pub fn time(text: &str) -> Result<Timestamp, String> {
     let text = text.trim().replace('/', "-");

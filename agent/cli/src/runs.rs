@@ -41,6 +41,16 @@ pub fn completed(run: Run) -> Result<Report> {
     Ok(run.report)
 }
 
+/// Adds damaged objects that were found outside the run.
+pub fn add_damage(report: &mut Report, found: Vec<String>) {
+    for damage in found {
+        if !report.damaged_objects.contains(&damage) {
+            report.damaged_objects.push(damage);
+            report.totals.damaged_objects += 1;
+        }
+    }
+}
+
 /// A line for each damaged object and hurt snapshot.
 pub fn damage_lines(Report { totals, damaged_objects, damaged_snapshots, .. }: &Report) -> Vec<String> {
     let more = |all: u64, named: usize, noun: &str| {

@@ -115,6 +115,11 @@ pub trait Objects: Send + Sync {
     /// Reads a version, or a non-empty range of it. Past the object's end the result is short or empty.
     fn get(&self, key: &ObjectKey, version: &Version, range: Option<Range<u64>>) -> Result<Vec<u8>>;
 
+    /// For a store that mends what it reads: what is wrong with the object as it is stored. It may read all of it.
+    fn rot(&self, _key: &ObjectKey) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Makes a version's lock last at least until `lock.until`. A lock that is longer already is no error.
     fn extend_lock(&self, key: &ObjectKey, version: &Version, lock: Lock) -> Result<()>;
 

@@ -41,6 +41,21 @@ impl Disk {
 
     /// Returns false, and changes nothing, if the file exists. Either way it is durable afterwards.
     pub fn create(&self, relative: &str, parts: &[&[u8]], pace: Option<Pace>) -> io::Result<bool> {
+        self.write(relative, parts, pace, |staged, target| self.publish(staged, target))
+    }
+
+    /// Takes the place of the file that is there, if any. Readers see the one or the other, whole.
+    pub fn replace(&self, relative: &str, parts: &[&[u8]], pace: Option<Pace>) -> io::Result<()> {
+        self.write(relative, parts, pace, |staged, target| Ok(staged.persist(target)?))
+    }
+
+    fn write<T>(
+        &self,
+        relative: &str,
+        parts: &[&[u8]],
+        pace: Option<Pace>,
+        publish: impl FnOnce(TempPath, &Path) -> io::Result<T>,
+    ) -> io::Result<T> {
         self.check_present()?;
         let staged = self.stage(parts, pace)?;
         let mut folders = vec![self.root.clone()];
@@ -49,10 +64,10 @@ impl Disk {
             make_folder(&folder)?;
             folders.push(folder);
         }
-        let created = self.publish(staged, &self.root.join(relative))?;
+        let published = publish(staged, &self.root.join(relative))?;
         // Whoever made a folder, or the file, may have been killed before syncing it.
         folders.iter().rev().try_for_each(|folder| sync_folder(folder))?;
-        Ok(created)
+        Ok(published)
     }
 
     /// Opens a file to lock. The system drops such a lock when its process dies.

@@ -1,7 +1,7 @@
 //! Creating and opening a folder vault.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use holdfast_protocol::{FormatError, Timestamp, VaultId, paths};
 use crate::disk::{Disk, Pace, STAGING};
 use crate::objects::{Files, announce};
 use crate::platform::sync_folder;
-use crate::{Database, OpenError};
+use crate::{Database, OpenError, parity};
 
 /// The catalog's file in a vault's folder.
 pub const CATALOG: &str = "catalog.sqlite";
@@ -145,9 +145,9 @@ impl Folder {
 }
 
 pub(crate) fn read_config(root: &Path) -> Result<Config, OpenError> {
-    let (path, mut bytes) = (root.join(paths::CONFIG), Vec::new());
-    let cause = match File::open(&path).and_then(|file| file.take(MAX_CONFIG_BYTES).read_to_end(&mut bytes)) {
-        Ok(_) => match Config::from_bytes(&bytes) {
+    let path = root.join(paths::CONFIG);
+    let cause = match parity::read(root, paths::CONFIG, 0..MAX_CONFIG_BYTES) {
+        Ok(bytes) => match Config::from_bytes(&bytes) {
             Ok(config) => return Ok(config),
             Err(cause @ FormatError::Newer(_)) => return Err(OpenError::Newer { path, cause }),
             // The config is written last and whole, so beside any other part of a vault it can only be damaged.
@@ -195,7 +195,8 @@ fn leftovers(root: &Path) -> Result<Vec<PathBuf>, OpenError> {
     for entry in entries {
         let found = entry.map_err(OpenError::io(root))?.file_name();
         let name = found.to_string_lossy();
-        if begun && [CATALOG, JOURNAL, paths::KEYS, paths::LOG].iter().any(|own| own.trim_end_matches('/') == name) {
+        let own = [CATALOG, JOURNAL, paths::KEYS, paths::LOG, parity::FOLDER].map(|own| own.trim_end_matches('/'));
+        if begun && (own.contains(&&*name) || parity::parse_marker(&name).is_some()) {
             leftovers.push(root.join(found));
         } else if name != STAGING && !is_litter(&name.to_lowercase()) {
             // Another `init` may have finished since the config was looked for.

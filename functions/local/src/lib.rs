@@ -7,6 +7,7 @@ mod error;
 mod folder;
 mod index;
 mod objects;
+mod parity;
 mod platform;
 mod salvage;
 mod scratch;
@@ -17,6 +18,7 @@ pub use database::Database;
 pub use error::OpenError;
 pub use folder::{CATALOG, Folder};
 use holdfast_control::ports::{self, Objects, Ports, Started, SystemClock, Workflow, Workflows};
+pub use parity::Repaired;
 pub use salvage::Mended;
 pub use scratch::TempScratch;
 

@@ -1,7 +1,7 @@
 //! One vault's objects as files, laid out like a bucket's `vaults/<id>/`.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -11,6 +11,7 @@ use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, VaultId};
 
 use crate::disk::{Disk, Pace};
+use crate::parity;
 
 const PAGE_OBJECTS: usize = 1000;
 
@@ -33,26 +34,18 @@ pub fn announce(path: &str, length: u64, checksum: Checksum) -> Signed {
 impl Files {
     pub fn write(&self, path: &str, parts: &[&[u8]], pace: Option<Pace>) -> Result<()> {
         self.locate(path)?;
-        let created = self.disk.create(path, parts, pace).map_err(|cause| self.failed("write", path, cause))?;
+        let created =
+            parity::create(&self.disk, path, parts, pace).map_err(|cause| self.failed("write", path, cause))?;
         if created { Ok(()) } else { Err(PortError::Conflict) }
     }
 
     pub fn read(&self, path: &str, range: Range<u64>) -> Result<Vec<u8>> {
-        let read = |mut file: File| {
-            let length = range.end.min(file.metadata()?.len()).saturating_sub(range.start);
-            let mut bytes = Vec::new();
-            if length > 0 {
-                bytes.try_reserve_exact(length as usize)?;
-                file.seek(SeekFrom::Start(range.start))?;
-                file.take(length).read_to_end(&mut bytes)?;
-            }
-            Ok(bytes)
-        };
-        File::open(self.locate(path)?).and_then(read).map_err(|cause| self.missing_or_failed("read", path, cause))
+        self.locate(path)?;
+        parity::read(&self.disk.root, path, range).map_err(|cause| self.missing_or_failed("read", path, cause))
     }
 
     fn locate(&self, path: &str) -> Result<PathBuf> {
-        if !path.split('/').all(is_object_name) {
+        if !path.split('/').all(is_object_name) || path.split('/').next() == Some(parity::FOLDER) {
             return Err(PortError::Failed(format!("{path:?} is not the name of an object")));
         }
         Ok(self.disk.root.join(path))
@@ -88,7 +81,8 @@ impl Files {
         let mut paths = Vec::new();
         for entry in fs::read_dir(self.disk.root.join(folder))? {
             let entry = entry?;
-            if let Some(name) = entry.file_name().to_str().filter(|name| is_object_name(name)) {
+            let is_object = |name: &&str| is_object_name(name) && (folder, *name) != ("", parity::FOLDER);
+            if let Some(name) = entry.file_name().to_str().filter(is_object) {
                 let kind = entry.file_type()?;
                 let is_folder = kind.is_dir() || kind.is_symlink() && fs::metadata(entry.path())?.is_dir();
                 paths.push(format!("{folder}{name}{}", if is_folder { "/" } else { "" }));
@@ -142,13 +136,18 @@ impl Objects for Files {
         self.read(self.own(key)?, range.unwrap_or(0..u64::MAX))
     }
 
+    fn rot(&self, key: &ObjectKey) -> Result<Option<String>> {
+        self.locate(self.own(key)?)?;
+        parity::rot(&self.disk.root, &key.path).map_err(|cause| self.missing_or_failed("read", &key.path, cause))
+    }
+
     fn extend_lock(&self, key: &ObjectKey, version: &Version, _: Lock) -> Result<()> {
         self.head(key, Some(version)).map(drop)
     }
 
     fn delete(&self, key: &ObjectKey, _: &Version) -> Result<()> {
-        let path = self.locate(self.own(key)?)?;
-        let removed = fs::remove_file(&path).and_then(|()| path.parent().map_or(Ok(()), crate::platform::sync_folder));
+        self.locate(self.own(key)?)?;
+        let removed = parity::delete(&self.disk.root, &key.path);
         match removed.map_err(|cause| self.missing_or_failed("delete", &key.path, cause)) {
             Err(PortError::Missing) => Ok(()),
             result => result,

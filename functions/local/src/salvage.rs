@@ -12,7 +12,7 @@ use holdfast_protocol::{Digest, Timestamp, VaultId, paths};
 
 use crate::disk::Disk;
 use crate::folder::read_config;
-use crate::{CATALOG, Database, Folder, OpenError};
+use crate::{CATALOG, Database, Folder, OpenError, parity};
 
 const MAX_RECORD_BYTES: u64 = 1 << 20;
 
@@ -42,6 +42,9 @@ impl Folder {
         let mut mended = Mended::default();
         if let Err(error @ OpenError::NoVault(_)) = read_config(path) {
             return Err(error);
+        }
+        if let (Err(OpenError::Config { .. }), Some(percent)) = (read_config(path), Self::parity(path)?) {
+            parity::repair_object(&Disk::new(path), paths::CONFIG, percent).map_err(OpenError::io(path))?;
         }
         if let Ok(folder) = Self::open_by_catalog(path) {
             let (newest, mut written) = (keyrings(path).last().copied(), Ok(()));
@@ -91,7 +94,9 @@ fn keyrings(root: &Path) -> Vec<u32> {
 
 /// No stored data is bound to a vault's id or settings, so the keyring is enough to make a config.
 fn new_config(root: &Path) -> Option<Config> {
-    let open = |serial| SealedKeyring::from_bytes(&read(&root.join(paths::keyring(serial))).ok()?).ok();
+    let open = |serial| {
+        SealedKeyring::from_bytes(&parity::read(root, &paths::keyring(serial), 0..MAX_RECORD_BYTES).ok()?).ok()
+    };
     let keyring = keyrings(root).into_iter().rev().find_map(open)?.id;
     let vault = VaultId::from_slice(&keyring.0[..VaultId::LEN])?;
     Some(Config { vault, keyring, created: SystemTime::now().into(), settings: Settings::default() })
@@ -103,5 +108,5 @@ fn replace(root: &Path, object: &str, bytes: &[u8]) -> Result<(), OpenError> {
         Err(error) if error.kind() == ErrorKind::NotFound => {}
         renamed => renamed.map_err(OpenError::io(&path))?,
     }
-    Disk::new(root).create(object, &[bytes], None).map(drop).map_err(OpenError::io(&path))
+    parity::create(&Disk::new(root), object, &[bytes], None).map(drop).map_err(OpenError::io(&path))
 }

@@ -18,7 +18,7 @@ const SHORTEST_RENEWED_LOCK: Seconds = Seconds::days(2);
 /// Create a vault, and enrol this machine in it
 #[derive(Default, clap::Args)]
 #[command(
-    after_help = "Examples:\n  holdfast init --vault /mnt/usb/vault\n  holdfast init --stack Holdfast --lock 14d\n  \
+    after_help = "Examples:\n  holdfast init --vault /mnt/usb/vault --parity 5%\n  holdfast init --stack Holdfast --lock 14d\n  \
                   holdfast init --vault https://backup.example.com:8443 --token-file owner-secret"
 )]
 pub struct Init {
@@ -40,6 +40,9 @@ pub struct Init {
     /// How long an unfinished backup's uploads are kept for it to resume from [default: 7d]
     #[arg(long, value_name = "PERIOD", value_parser = parse::period)]
     lease: Option<Seconds>,
+    /// In a folder, keep this much Reed-Solomon parity against bit rot, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = parse::parity, conflicts_with = "stack")]
+    parity: Option<u8>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -60,7 +63,13 @@ impl Init {
     pub fn create<'a>(&self, context: &'a Context) -> Result<Vault<'a>> {
         let (settings, name) = (self.settings()?, vault::host_name(self.host.as_deref())?);
         context.home.prepare()?;
+        if self.parity.is_some() && context.globals.vault.as_deref().and_then(vault::as_url).is_some() {
+            return Err(
+                Exit::Usage.with("--parity needs a folder as --vault; on a server, use `holdfast repair --parity`")
+            );
+        }
         let vault = place(context, &settings)?;
+        self.parity.map(|percent| Folder::keep_parity(&vault.location, percent)).transpose()?;
         let (keyring, recovery_key) = Keyring::generate(Secret::random());
         let (passphrase, owner) = (context.passphrase.choose()?, vault.admin()?);
         owner.call(&CreateVault { settings, keyring: keyring.seal(1, passphrase)? })?;

@@ -22,6 +22,7 @@ mod mount;
 mod openapi;
 mod policy;
 mod recover;
+mod repair;
 mod restore;
 mod schedule;
 mod serve;
@@ -63,6 +64,7 @@ pub enum Command {
     Hold(keep::Hold),
     Maintain(maintain::Maintain),
     Verify(verify::Verify),
+    Repair(repair::Repair),
     Recover(recover::Recover),
     #[command(subcommand)]
     Host(host::Host),
@@ -108,6 +110,7 @@ impl Command {
             Self::Hold(command) => command.run(context),
             Self::Maintain(command) => command.run(context),
             Self::Verify(command) => command.run(context),
+            Self::Repair(command) => command.run(context),
             Self::Recover(command) => command.run(context),
             Self::Host(command) => command.run(context),
             Self::Enroll(command) => command.run(context),

@@ -60,12 +60,7 @@ impl Verify {
                 run.report
             }
         };
-        for damage in earlier {
-            if !report.damaged_objects.contains(&damage) {
-                report.damaged_objects.push(damage);
-                report.totals.damaged_objects += 1;
-            }
-        }
+        runs::add_damage(&mut report, earlier);
         let (mut json, mut lines) = (runs::summary(&report), runs::damage_lines(&report));
         json["locked_until"] = json!(report.shortest_lock.map(json_time));
         let Report { totals, shortest_lock, .. } = report;
@@ -94,7 +89,7 @@ impl Verify {
         }
         let next =
             if self.deep { "Back up the hosts that still have the hurt files" } else { "--deep names hurt paths" };
-        lines.push(format!("Found DAMAGE. {next}; see docs/verify-and-recover.md"));
+        lines.push(format!("Found DAMAGE. Try `holdfast repair`. {next}; see docs/verify-and-recover.md"));
         context.terminal.result(json, lines).map(|()| Exit::Damaged)
     }
 }

@@ -97,6 +97,10 @@ impl Objects for Relay {
         self.store.get(key, version, range)
     }
 
+    fn rot(&self, key: &ObjectKey) -> Result<Option<String>> {
+        self.store.rot(key)
+    }
+
     fn extend_lock(&self, key: &ObjectKey, version: &Version, lock: Lock) -> Result<()> {
         self.store.extend_lock(key, version, lock)
     }

@@ -11,7 +11,7 @@ use super::report::{Notes, extend};
 use super::scan::{InUse, PackShard};
 use super::shard::{Cursor, Outcome, Pass};
 use crate::catalog::{CopyRow, Object, PackRow, QuarantineRow, VerifiedRow};
-use crate::error::{Result, unless_damaged};
+use crate::error::{About, Result, unless_damaged};
 
 /// What a look at one object showed.
 #[derive(Default)]
@@ -86,10 +86,16 @@ impl Pass<'_> {
                 (!damaged.is_empty())
                     .then(|| format!("{path}: {} of its frames do not match their checksums", damaged.len())),
             ];
-            finding.flaw = finding.flaw.or(flaws.into_iter().flatten().next());
+            finding.flaw = self.rot(&path)?.or(finding.flaw).or(flaws.into_iter().flatten().next());
             finding.frames = Some(damaged);
         }
         Ok(finding)
+    }
+
+    /// Damage that reading hides. An object that is missing is reported by whoever needs it.
+    fn rot(&self, path: &str) -> Result<Option<String>> {
+        let found = unless_damaged(self.retry(|| self.ports.objects.rot(&self.key(path))).about(path))?;
+        Ok(found.unwrap_or_default().map(|what| format!("{path}: {what}")))
     }
 
     fn record(&self, id: PackId, row: &PackRow, finding: Finding, in_use: &InUse, out: &mut Outcome) -> Result<()> {
@@ -133,6 +139,9 @@ impl Pass<'_> {
     }
 
     fn examine_record(&self, path: &str, object: &Object, is_sound: impl Fn(&[u8]) -> bool) -> Result<Finding> {
+        if let flaw @ Some(_) = self.rot(path)? {
+            return Ok(Finding { flaw, ..Finding::default() });
+        }
         let flaw = match unless_damaged(self.read_record(path, &object.version))? {
             Ok(bytes) => (!is_sound(&bytes)).then(|| format!("{path}: it is not what was stored")),
             Err(error) => Some(error.message),

@@ -1,0 +1,122 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, bail};
+use holdfast_local::{Folder, Repaired};
+use holdfast_protocol::api::{Report, RunStatus, Task};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::terminal::{count, size};
+use crate::vault::{self, Vault};
+use crate::{parse, runs};
+
+/// Write again what is damaged and can be mended, and say what is left
+#[derive(clap::Args)]
+#[command(after_help = "It exits 4 if damage is left.\n\n\
+                        Examples:\n  holdfast repair\n  holdfast repair --vault /mnt/usb/vault --parity 5%")]
+pub struct Repair {
+    /// From now on keep this much parity in the vault's folder, and give it to all that is there
+    #[arg(long, value_name = "PERCENT", value_parser = parse::parity)]
+    parity: Option<u8>,
+}
+
+/// What became of a folder's files.
+#[derive(Default)]
+struct Scrubbed {
+    percent: Option<u8>,
+    objects: u64,
+    bytes: u64,
+    mended: u64,
+    parity_written: u64,
+    /// Paths, with the causes.
+    lost: BTreeMap<String, String>,
+}
+
+impl Repair {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let location = vault::location(context)?;
+        let scrubbed = match (vault::as_url(&location), self.parity) {
+            (None, percent) => scrub(context, &location, percent)?,
+            (Some(_), None) => Scrubbed::default(),
+            (Some(_), Some(_)) => return Err(Exit::Usage.with("--parity needs the vault's folder as --vault")),
+        };
+        let vault = Vault::open_at(context, &location)?;
+        let report = check(&vault, &scrubbed)?;
+        if vault.folder.is_none() && report.found_damage() {
+            context
+                .terminal
+                .note("note", "if a served folder has parity, run this on the server, with the folder as --vault");
+        }
+        conclude(context, &scrubbed, &report)
+    }
+}
+
+/// Mends a folder's files from their parity, and its records from the catalog too.
+fn scrub(context: &Context, folder: &Path, percent: Option<u8>) -> Result<Scrubbed> {
+    let (mut scrubbed, tally) = (Scrubbed::default(), &context.report.tally);
+    let tell = |kind: &str, label: &str, path: &str, cause: &str| {
+        let json = json!({"type": kind, "object": path, "cause": cause});
+        // The summary will fail in the same way, and be noticed.
+        let _ = context.terminal.result(json, [format!("{label}: {path}: {cause}")]);
+    };
+    let progress = context.terminal.progress(&context.report);
+    let percent = Folder::repair(folder, percent, &mut |path, length, repaired| {
+        (scrubbed.objects, scrubbed.bytes) = (scrubbed.objects + 1, scrubbed.bytes + length);
+        tally.files.add(1);
+        tally.bytes.add(length);
+        match repaired {
+            Repaired::Sound => {}
+            Repaired::Parity => scrubbed.parity_written += 1,
+            Repaired::Mended(cause) => {
+                scrubbed.mended += 1;
+                tell("mended", "Mended", path, &cause);
+            }
+            Repaired::Lost(cause) => drop(scrubbed.lost.insert(path.to_owned(), cause)),
+        }
+    })?;
+    drop(progress);
+    if Folder::open_by_catalog(folder).is_ok() {
+        for path in Folder::mend(folder)?.records {
+            scrubbed.lost.remove(&path);
+            scrubbed.mended += 1;
+            tell("mended", "Mended", &path, "it was written again from the catalog");
+        }
+    }
+    scrubbed.lost.iter().for_each(|(path, cause)| tell("lost", "Past its parity", path, cause));
+    Ok(Scrubbed { percent, ..scrubbed })
+}
+
+/// Finds what is still damaged, and brings the quarantine up to date. Packs that were just read are not read again.
+fn check(vault: &Vault, scrubbed: &Scrubbed) -> Result<Report> {
+    let earlier = vault.inspect()?;
+    let read_all = scrubbed.percent.is_none() || !scrubbed.lost.is_empty();
+    let run = runs::run(&vault.admin()?, Task::Verify { read_all }).context("the check did not finish")?;
+    let mut report = run.report;
+    runs::add_damage(&mut report, earlier);
+    if run.status != RunStatus::Completed && !report.found_damage() {
+        bail!("the check failed: {}", report.failures.join("; "));
+    }
+    Ok(report)
+}
+
+fn conclude(context: &Context, scrubbed: &Scrubbed, report: &Report) -> Result<Exit> {
+    let Scrubbed { percent, objects, bytes, mended, parity_written, lost } = scrubbed;
+    let (mut json, mut lines) = (runs::summary(report), runs::damage_lines(report));
+    let damaged = report.found_damage() || !lost.is_empty();
+    (json["damaged"], json["parity_percent"]) = (damaged.into(), json!(percent));
+    (json["mended_objects"], json["parity_written"]) = (json!(mended), json!(parity_written));
+    report.failures.iter().for_each(|cause| context.report.warn(format!("the check also failed: {cause}")));
+    lines.extend(percent.map(|percent| {
+        let (objects, bytes) = (count(*objects, "object"), size(*bytes));
+        format!("Checked {objects} ({bytes}) against {percent}% parity, and wrote parity for {parity_written}")
+    }));
+    lines.push(format!("Mended {}", count(*mended, "object")));
+    if damaged {
+        lines.push("DAMAGE is left. `holdfast verify --deep` names hurt paths; see docs/repair.md".to_owned());
+        return context.terminal.result(json, lines).map(|()| Exit::Damaged);
+    }
+    lines.push("No damage is left".to_owned());
+    context.terminal.summary(json, lines).map(|()| Exit::Done)
+}
