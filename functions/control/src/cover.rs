@@ -7,7 +7,7 @@ use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::{FrameRef, FrameSet, PackId, Timestamp, paths};
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{PackRow, Parent};
+use crate::catalog::{PackRow, Parent, QuarantineRow};
 use crate::error::{Result, damaged, unless_damaged};
 use crate::store::Vault;
 
@@ -98,7 +98,9 @@ impl Vault<'_> {
             (gone.into_iter().flatten().collect(), None)
         };
         let missing = BTreeSet::from_iter(missing);
-        let unknown = |at: &FrameRef| missing.contains(&at.pack) && row_of(*at).is_some_and(|row| !row.quarantined);
+        let known = self.get_many::<QuarantineRow>(missing.iter().map(|&pack| (pack,)))?;
+        let is_known = |at: &FrameRef| known.get(&(at.pack,)).is_some_and(|row| row.is_damaged(at.frame));
+        let unknown = |at: &FrameRef| missing.contains(&at.pack) && !is_known(at);
         let lost: FrameSet = frames.iter().filter(unknown).collect();
         self.quarantine_found(&lost)?;
         lost.iter().next().map_or(Ok(until), |at| Err(lacking(at)))

@@ -1,4 +1,6 @@
 use holdfast_control::Caller::{Bearer, Owner};
+use holdfast_control::ports::Objects;
+use holdfast_memory::Memory;
 use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, OverQuota, Unauthorized, Unavailable};
 use holdfast_protocol::api::*;
 use holdfast_protocol::*;
@@ -150,6 +152,17 @@ fn a_revoked_hosts_recent_frames_are_withheld_but_are_not_damage() {
         lose_catalog(&rig);
         assert_eq!(rig.begin("b", None).lookup(2), Some(recent.files[&2]));
     }
+}
+
+#[test]
+fn a_suspect_pack_that_goes_missing_is_noticed() {
+    let rig = Rig::on(Memory::without_locks(1), tiny());
+    let saved = rig.backup("a", None, 0..1);
+    rig.forget(&saved);
+    assert_eq!(quarantine(&rig, saved.at.host, Timestamp(0)), 1);
+    let pack = rig.stored(&paths::pack(saved.files[&0].pack, 0)).remove(0);
+    rig.memory.bucket.delete(&key(&pack.path), &pack.version).unwrap();
+    assert_eq!(rig.refusal(Owner, Undelete { snapshot: saved.at }), ErrorCode::Damaged);
 }
 
 #[test]
