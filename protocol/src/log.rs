@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{AlertRules, DrillKind, Host, Quota, Rewrite, Role, SnapshotRef};
 use crate::envelope::Record;
 use crate::policy::Policy;
-use crate::{Bytes, Digest, FrameSet, HostId, TicketId, Timestamp};
+use crate::{Bytes, Digest, FrameSet, HostId, PackId, TicketId, Timestamp};
 
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
 pub const MAX_ENTRY_PACKS: usize = 32;
@@ -29,6 +29,7 @@ impl Record for Entry {
     fn check(&self) -> Result<(), String> {
         let packs = match &self.event {
             Event::Judged { frames, .. } | Event::Suspected { frames, .. } => frames.packs().len(),
+            Event::Restocked { packs } => packs.len(),
             _ => 0,
         };
         if matches!(&self.event, Event::TokensRevoked { tokens, .. } if tokens.len() > MAX_ENTRY_TOKENS) {
@@ -131,6 +132,10 @@ pub enum Event {
     Drilled {
         kind: DrillKind,
         snapshots: u64,
+    },
+    /// A copy made these generations of packs, which may have frames that the other generations lack.
+    Restocked {
+        packs: Vec<(PackId, u32)>,
     },
     TicketIssued {
         ticket: TicketId,

@@ -65,7 +65,7 @@ pub struct Slots(
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Footer {
     pub pack: PackId,
-    /// 0 as uploaded, and one more for each rewrite.
+    /// 0 as a backup uploads it, and higher for each rewrite or copy.
     pub generation: u32,
     /// The pack's key, and one more for each revision of a frame.
     pub keys: Vec<Sealed>,
@@ -84,6 +84,16 @@ impl Footer {
     pub fn push(&mut self, number: u16, key: Option<u16>, stored: &[u8], chunks: Vec<ChunkId>) {
         let (offset, length) = (self.frames_end() as u32, stored.len() as u32);
         self.frames.push(Frame { number, key, offset, length, checksum: Checksum::of(stored) });
+        self.chunks.push(Slots(chunks));
+    }
+
+    /// Lists as the pack's next frame one that another footer described, with the key that it had there.
+    pub fn carry(&mut self, frame: Frame, key: Option<&Sealed>, chunks: Vec<ChunkId>) {
+        let key = key.map(|key| {
+            self.keys.extend((!self.keys.contains(key)).then(|| key.clone()));
+            self.keys.iter().position(|known| known == key).unwrap_or_default() as u16
+        });
+        self.frames.push(Frame { key, offset: self.frames_end() as u32, ..frame });
         self.chunks.push(Slots(chunks));
     }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::envelope::Record;
+use crate::envelope::{Record, to_cbor};
 use crate::list::{MAX_SEGMENTS, SegmentRef};
 use crate::{Array, Bytes, Digest, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
 
@@ -139,6 +139,26 @@ pub struct SealedKeyring {
     pub by_passphrase: Guarded,
     pub by_recovery_key: Sealed,
     pub notice: Option<KeyNotice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endorsement: Option<Endorsement>,
+}
+
+/// A key holder's word for a keyring, which a replica can check with no key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Endorsement {
+    /// The public half of the keyring's Ed25519 key.
+    pub signer: Array<32>,
+    /// A fingerprint of each of its numbered keys.
+    pub keys: Vec<Array<16>>,
+    /// Of [`SealedKeyring::to_endorse`].
+    pub signature: Array<64>,
+}
+
+impl SealedKeyring {
+    pub fn to_endorse(&self, keys: &[Array<16>]) -> Vec<u8> {
+        let Self { id, serial, by_passphrase, by_recovery_key, notice, .. } = self;
+        to_cbor(&("holdfast 1 endorsed keyring", id, serial, by_passphrase, by_recovery_key, notice, keys))
+    }
 }
 
 /// What a keyring tells hosts, under the signature of its signing key.
@@ -159,6 +179,7 @@ impl Record for SealedKeyring {
     fn check(&self) -> Result<(), String> {
         let length = self.by_passphrase.ciphertext.0.len() + self.by_recovery_key.ciphertext.0.len();
         let length = length + self.notice.as_ref().map_or(0, |notice| notice.parcel.0.len());
+        let length = length + self.endorsement.as_ref().map_or(0, |endorsed| 16 * endorsed.keys.len());
         if length > MAX_KEYRING_BYTES { Err("the keyring is too large".to_owned()) } else { Ok(()) }
     }
 }
@@ -218,6 +239,9 @@ pub struct Snapshot {
     pub host_name: String,
     /// The control plane's time at the commit.
     pub time: Timestamp,
+    /// When this vault took it in, if it was copied from another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copied: Option<Timestamp>,
     pub contents: Contents,
 }
 

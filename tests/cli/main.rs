@@ -4,6 +4,7 @@ mod access;
 mod archives;
 mod browse;
 mod choosing;
+mod copies;
 mod damage;
 mod errors;
 mod export;

@@ -16,6 +16,7 @@ mod mount;
 mod parse;
 mod passphrase;
 mod platform;
+mod replica;
 mod runs;
 mod schedule;
 mod select;

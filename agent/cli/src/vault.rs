@@ -28,6 +28,8 @@ pub struct Vault<'a> {
     /// What is read in place of the vault's own catalog, once it is known whether that can be trusted.
     stand_in: OnceCell<Option<StandIn>>,
     opened: OnceCell<Opened>,
+    /// For a command's second vault: what was given for it, in place of the global options.
+    given: Option<Option<Token>>,
 }
 
 /// The location as a URL, if it is one.
@@ -83,7 +85,15 @@ impl<'a> Vault<'a> {
         let Some(url) = as_url(location) else { return Self::open_folder(context, location) };
         let stand_in = is_bucket(url).then(|| StandIn::for_bucket(url)).transpose()?;
         let id = stand_in.as_ref().map_or_else(|| parse_url(url), |stand_in| Ok(stand_in.vault))?;
-        Ok(Self { context, id, location: url.into(), folder: None, stand_in: stand_in.into(), opened: OnceCell::new() })
+        Ok(Self {
+            context,
+            id,
+            location: url.into(),
+            folder: None,
+            stand_in: stand_in.into(),
+            opened: OnceCell::new(),
+            given: None,
+        })
     }
 
     /// A folder can do without its config or without its catalog.
@@ -112,7 +122,13 @@ impl<'a> Vault<'a> {
             folder: Some(folder),
             stand_in: OnceCell::new(),
             opened: OnceCell::new(),
+            given: None,
         })
+    }
+
+    /// Makes this a command's second vault, which never sees the token that was given for the first.
+    pub fn with_token(self, token: Option<Token>) -> Self {
+        Self { given: Some(token), ..self }
     }
 
     /// The first time, `check` says whether a folder's own catalog will do.
@@ -158,7 +174,10 @@ impl<'a> Vault<'a> {
         }
         match &self.folder {
             Some(folder) => Ok(Some(self.context.client(Direct::new(folder, None)))),
-            None => Ok(self.context.given_token()?.map(|token| self.client_with(token))),
+            None => {
+                let token = self.given.clone().map_or_else(|| self.context.given_token(), Ok)?;
+                Ok(token.map(|token| self.client_with(token)))
+            }
         }
     }
 

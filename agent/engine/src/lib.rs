@@ -8,6 +8,7 @@ mod cache;
 mod chunker;
 mod client;
 mod compress;
+pub mod copy;
 mod error;
 pub mod export;
 pub mod frame;

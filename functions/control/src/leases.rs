@@ -28,6 +28,7 @@ impl Vault<'_> {
             first: self.get::<FilledRow>(&())?.is_none(),
             ended: None,
             committed: false,
+            copy: None,
         };
         self.update(|tx| {
             if tx.get::<LeaseRow>(&id)?.is_none() {

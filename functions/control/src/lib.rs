@@ -18,6 +18,7 @@ mod packs;
 pub mod ports;
 mod quarantine;
 mod quotas;
+mod replica;
 mod retention;
 mod runs;
 mod snapshots;

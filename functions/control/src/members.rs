@@ -102,6 +102,17 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// Adds a host that only a snapshot tells of. It takes the name from no other.
+    pub fn know_host(&mut self, host: &Host, time: Timestamp) -> Result<()> {
+        if self.get::<HostRow>(&host.id)?.is_none() {
+            match self.get::<HostNameRow>(&host.name)? {
+                None => self.put_host(host, time)?,
+                Some(_) => self.put(&host.id, &HostRow::new(host.name.clone(), time)),
+            }
+        }
+        Ok(())
+    }
+
     fn end_host(&mut self, host: &Host, ending: Ending) -> Result<()> {
         // The entry that added the host may have been lost.
         if self.get::<HostRow>(&host.id)?.is_none() {

@@ -1,6 +1,6 @@
 //! Judging a host's snapshots by a policy.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use holdfast_protocol::api::{HostState, PolicyInForce, Verdict};
 use holdfast_protocol::policy::{Policy, Reason, Span};
@@ -16,6 +16,8 @@ use crate::store::Vault;
 struct Facts {
     id: SnapshotId,
     time: Timestamp,
+    /// When this vault got it.
+    arrived: Timestamp,
     source: Array<16>,
     complete: bool,
     /// Which of the policy's tags it has.
@@ -57,7 +59,8 @@ fn span_of(span: Span, time: Timestamp, zone: &TimeZone) -> (i16, i32, i32) {
 fn by_age(policy: &Policy, zone: &TimeZone, lock: Seconds, now: Timestamp, oldest_first: &[Facts]) -> Vec<Vec<Reason>> {
     let spans = [Span::Hour, Span::Day, Span::Week, Span::Month, Span::Year];
     let windows = [policy.hourly, policy.daily, policy.weekly, policy.monthly, policy.yearly];
-    let mut taken = BTreeSet::new();
+    // When the first claimant of each place arrived. A copy gives its own time, so it must not push out what was here.
+    let mut taken = BTreeMap::<_, Timestamp>::new();
     let judge = |facts: &Facts| {
         let lasts = |from: Timestamp, period: Seconds| Some(from + period).filter(|&until| period.0 > 0 && now < until);
         let mut reasons = Vec::from_iter(facts.fate.held.then_some(Reason::Held));
@@ -66,12 +69,14 @@ fn by_age(policy: &Policy, zone: &TimeZone, lock: Seconds, now: Timestamp, oldes
             // One place is for any snapshot, and one for a complete one.
             let places =
                 [false, facts.complete].map(|complete| (facts.source, of, span_of(of, facts.time, zone), complete));
-            if places.iter().any(|place| !taken.contains(place)) {
+            if places.iter().any(|place| taken.get(place).is_none_or(|&first| facts.arrived < first)) {
                 reasons.extend(lasts(facts.time, window).map(|until| Reason::First { of, until }));
             }
             // Undeleting a snapshot must not push out the one that took its place.
             if facts.fate.undeleted.is_none() {
-                taken.extend(places);
+                for place in places {
+                    taken.entry(place).and_modify(|first| *first = facts.arrived.min(*first)).or_insert(facts.arrived);
+                }
             }
         }
         reasons.extend(facts.tag.map(|at| Reason::Tagged { tag: policy.tags[at].clone() }));
@@ -128,7 +133,8 @@ impl Vault<'_> {
                 let contents = &row.snapshot.contents;
                 let tag = policy.tags.iter().position(|tag| contents.tags.contains(tag));
                 let (source, complete) = (contents.source, contents.stats.missed == 0);
-                listed.push(Facts { id: key.id, time: row.snapshot.time, source, complete, tag, fate: row.fate });
+                let (time, arrived) = (row.snapshot.time, row.snapshot.copied.unwrap_or(row.snapshot.time));
+                listed.push(Facts { id: key.id, time, arrived, source, complete, tag, fate: row.fate });
             }
         })?;
         listed.sort_by_key(|facts| (facts.time, facts.id));

@@ -25,6 +25,8 @@ pub enum Role {
     Monitor,
     /// Does what `Monitor` may, and fetches the sealed keyring, under which an administrator's machine keeps its token.
     Unlock,
+    /// Brings in another vault's snapshots, and lists snapshots.
+    Copy,
 }
 
 /// For the stack's or the folder's owner alone.

@@ -5,6 +5,7 @@
 mod access;
 mod alerts;
 mod backup;
+mod copy;
 mod error;
 mod hosts;
 mod keep;
@@ -25,6 +26,10 @@ pub use alerts::{
 pub use backup::{
     Abandon, Checkpoint, Confirm, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS, MAX_LOOKUP_CHUNKS,
     MAX_SIGNED_PACKS, OpenLease, Poll, Progress, SignUploads, Upload,
+};
+pub use copy::{
+    AbandonCopy, BeginCopy, CheckpointCopy, ClaimFrames, CopyLease, DroppedPage, KeyringOffered, ListDropped,
+    MAX_CLAIMED_PACKS, OfferKeyring, PollCopy, SignCopy, Wanted,
 };
 pub use error::{ApiError, ErrorCode};
 pub use hosts::{

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, Forbidden, NoVault, NotFound, Unauthorized};
-use holdfast_protocol::api::Role::{Admin, Backup, Monitor, Restore, Unlock};
+use holdfast_protocol::api::Role::{Admin, Backup, Copy, Monitor, Restore, Unlock};
 use holdfast_protocol::api::{
     Abandon, AddHost, AddToken, BeginTicket, Call, Checkpoint, ClearDamage, Confirm, CreateVault, Enroll, Forget,
     GetKeyNotice, GetKeyring, GetPolicy, GetQuota, GetRun, GetVault, Hold, Invite, IssueTicket, ListDamage, ListHosts,
@@ -13,12 +13,13 @@ use holdfast_protocol::api::{
     StartRun, Task, Undelete,
 };
 use holdfast_protocol::records::{SealedKeyring, Settings};
-use holdfast_protocol::{Bytes, FrameSet, LeaseId, RunId, Seconds, TicketId, Timestamp, api};
+use holdfast_protocol::{Bytes, FrameSet, HostId, LeaseId, RunId, Seconds, SnapshotId, TicketId, Timestamp, api};
 
 use super::client::{Client, Pack, digest, new_token, new_vault};
 use super::{Backend, unique};
 
-const ROLES: [Role; 5] = [Admin, Backup, Restore, Monitor, Unlock];
+const ROLES: [Role; 6] = [Admin, Backup, Restore, Monitor, Unlock, Copy];
+const COPIERS: &[Role] = &[Admin, Copy];
 const READERS: &[Role] = &[Admin, Restore];
 const UNLOCKERS: &[Role] = &[Admin, Restore, Unlock];
 const WATCHERS: &[Role] = &[Admin, Restore, Monitor, Unlock];
@@ -49,6 +50,23 @@ fn lease_routes(pack: &Pack) -> Vec<Route> {
         route(Checkpoint { lease, number: 0, packs: vec![pack.id()], commit: None }, &[Backup]),
         route(Poll { lease, number: 0 }, &[Backup]),
         route(Abandon { lease }, &[Backup]),
+    ]
+}
+
+/// The calls of a copy, in an order in which it can make them all.
+fn copy_routes(admin: &Client, host: HostId, keyring: SealedKeyring) -> Vec<Route> {
+    let (snapshot, time) = (SnapshotRef { host, id: SnapshotId(unique()) }, admin.call(&GetVault {}).unwrap().now);
+    let begin = api::BeginCopy { snapshot, host_name: "elsewhere".to_owned(), time, through: None };
+    let (lease, upload) = (admin.call(&begin).unwrap().unwrap().id, Pack::data(LeaseId(unique()), 0).upload());
+    vec![
+        route(api::OfferKeyring { keyring }, COPIERS),
+        route(api::ListDropped::default(), COPIERS),
+        route(begin, COPIERS),
+        route(api::ClaimFrames { lease, frames: FrameSet::default() }, COPIERS),
+        route(api::SignCopy { lease, upload, carries_for: None }, COPIERS),
+        route(api::CheckpointCopy(Checkpoint { lease, number: 0, packs: Vec::new(), commit: None }), COPIERS),
+        route(api::PollCopy(Poll { lease, number: 0 }), COPIERS),
+        route(api::AbandonCopy(Abandon { lease }), COPIERS),
     ]
 }
 
@@ -114,6 +132,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     let pack = Pack::data(members[1].1.lease(), 0);
     members[1].1.store(&pack);
 
+    let copying = copy_routes(&admin, snapshot.host, keyring.clone());
     let routes = [
         route(new_vault(), &[]),
         route(AddToken { name: "reader".to_owned(), role: Restore, token: digest(&new_token()) }, &[Admin]),
@@ -134,7 +153,9 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
         route(OpenLease { parent: None }, &[Backup]),
     ];
     let care = care_routes(SnapshotRef { host: snapshot.host, id: snapshot.id });
-    for (name, body, roles) in routes.into_iter().chain(lease_routes(&pack)).chain(care).chain(ending_routes(&admin)) {
+    for (name, body, roles) in
+        routes.into_iter().chain(lease_routes(&pack)).chain(care).chain(copying).chain(ending_routes(&admin))
+    {
         for token in strangers.clone() {
             assert_eq!(Client { backend, token }.post(name, &body), Err(Unauthorized), "{name}");
         }

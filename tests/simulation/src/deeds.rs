@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fastrand::Rng;
-use holdfast_engine::{Client, Result};
+use holdfast_engine::{Client, Result, copy};
 use holdfast_protocol::api::{ErrorCode, Forget, GetRun, Listed, Run, RunStatus, StartRun, Undelete};
 use holdfast_protocol::{RunId, SnapshotId};
 
@@ -11,6 +11,7 @@ use crate::cloud::Network;
 use crate::faults::INJECTED;
 use crate::plot::Deed;
 use crate::rig::{self, Line};
+use crate::upstream;
 
 /// What may befall a step that slept for days. The last is right too: its marks are stale, so it cannot tell damage
 /// from collection, and must claim neither damage nor success.
@@ -18,18 +19,23 @@ const OVERSLEPT: [&str; 3] = ["the lock ends in the past", "this vault has no ru
 
 pub enum Outcome {
     Saved(SnapshotId),
+    Copied(Vec<(SnapshotId, copy::Outcome)>),
     Ran(Box<Run>),
     Undeleted,
     Other,
 }
 
 /// `caches` has a folder for each host.
-pub fn perform(deed: Deed, owner: &Line, caches: PathBuf, mut rng: Rng) -> Result<Outcome> {
+pub fn perform(deed: Deed, owner: &Line, source: Option<Line>, caches: PathBuf, mut rng: Rng) -> Result<Outcome> {
     let client = rig::client(Network::new(owner.clone()));
     match deed {
         Deed::Backup { host, files } => {
             let (client, cache) = (rig::client(Network::new(owner.as_host(host))), caches.join(rig::host(host)));
             Ok(Outcome::Saved(rig::back_up(&client, files, &cache, rng.usize(1..4))?.snapshot))
+        }
+        Deed::Copy { .. } => {
+            let source = source.expect("only a replica's story has copies");
+            upstream::copy(&source, &client, rng.usize(1..4)).map(Outcome::Copied)
         }
         Deed::Run(task) => {
             let mut run = client.call(&StartRun { id: RunId(rng.u128(..).to_be_bytes()), task })?;
@@ -61,7 +67,7 @@ fn unless_gone(result: Result<Outcome>) -> Result<Outcome> {
 
 /// Whether the weather accounts for a failure, or another run's taking over. Any other is a broken promise.
 pub fn is_excused(message: &str, days_went_by: bool) -> bool {
-    [INJECTED, "too busy", "a later run has taken over", "the run has ended"]
+    [INJECTED, "too busy", "a later run has taken over", "the run has ended", "another copy may be running"]
         .iter()
         .any(|cause| message.contains(cause))
         || days_went_by && OVERSLEPT.iter().any(|cause| message.contains(cause))

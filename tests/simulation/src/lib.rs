@@ -12,6 +12,7 @@ mod promises;
 pub mod rig;
 pub mod scale;
 mod scheduler;
+mod upstream;
 mod world;
 
 pub use files::Files;

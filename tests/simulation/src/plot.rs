@@ -13,9 +13,19 @@ pub const HOSTS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Deed {
-    Backup { host: usize, files: Files },
+    Backup {
+        host: usize,
+        files: Files,
+    },
+    /// The host backs up to the upstream vault, whose snapshots are then copied to this one.
+    Copy {
+        host: usize,
+        files: Files,
+    },
     Run(Task),
-    Forget { all: bool },
+    Forget {
+        all: bool,
+    },
     Undelete,
 }
 
@@ -93,6 +103,36 @@ pub fn plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
         }
     }
     beats
+}
+
+/// A replica's story is another's with most backups made copies, or the return of frames that it has collected.
+pub fn replica_plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
+    let mut beats = if rng.bool() { plot(rng, scenes) } else { restocking(rng) };
+    for beat in &mut beats {
+        if let Beat::Start(Deed::Backup { host, files }, stop) = *beat
+            && rng.u8(..6) > 0
+        {
+            let twin = |stop: Stop| match stop.at {
+                "write l" => Stop::at("write Cl"),
+                "api lookup" => Stop::at("api sign-copy"),
+                "api checkpoint" => Stop::at("api checkpoint-copy"),
+                "write jls" => Stop::at("put snapshots"),
+                _ => stop,
+            };
+            *beat = Beat::Start(Deed::Copy { host, files }, stop.map(twin));
+        }
+    }
+    beats
+}
+
+fn restocking(rng: &mut Rng) -> Vec<Beat> {
+    let (host, files, few) = (rng.usize(..HOSTS), Files(rng.u8(..) | 15), Files(rng.u8(..) & rng.u8(..) | 1));
+    let by = |files, stop| Beat::Start(Deed::Backup { host, files }, stop);
+    let (copying, running) = (rng.choice(BACKUP_STOPS).copied(), rng.choice(RUN_STOPS).copied());
+    let mut race =
+        [Beat::Start(MAINTAIN, running), by(files, copying), any_beat(rng), COLLECT, OLDEST, by(files, None)];
+    rng.shuffle(&mut race[1..]);
+    [&[by(files, None), FORGET, AGE, by(few, None), COLLECT][..], &vec![COLLECT; rng.usize(..2)], &race].concat()
 }
 
 fn outline(rng: &mut Rng) -> Vec<Beat> {

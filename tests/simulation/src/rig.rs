@@ -35,6 +35,7 @@ pub fn sealed_keyring(serial: u32) -> SealedKeyring {
         by_passphrase: Guarded { stretch, ciphertext: Bytes(vec![0; 32]) },
         by_recovery_key: sealed(),
         notice: None,
+        endorsement: None,
     }
 }
 
@@ -50,6 +51,7 @@ pub fn host(number: usize) -> String {
 
 #[derive(Clone)]
 pub struct Line {
+    pub vault: VaultId,
     pub memory: Memory,
     pub control: Control,
     /// The owner needs none.
@@ -58,7 +60,7 @@ pub struct Line {
 
 impl Line {
     pub fn owner(memory: &Memory, options: Options) -> Self {
-        Self { memory: memory.clone(), control: Control::new(memory.ports(), options), token: None }
+        Self { vault: VAULT, memory: memory.clone(), control: Control::new(memory.ports(), options), token: None }
     }
 
     pub fn as_host(&self, number: usize) -> Self {
@@ -79,7 +81,7 @@ impl Line {
 
 impl Transport for Line {
     fn call(&self, name: &str, body: &[u8]) -> Result<Vec<u8>, ApiError> {
-        self.control.call(VAULT, name, self.token.as_deref().map_or(Caller::Owner, Caller::Bearer), body)
+        self.control.call(self.vault, name, self.token.as_deref().map_or(Caller::Owner, Caller::Bearer), body)
     }
 
     fn put(&self, to: &Signed, parts: &[&[u8]]) -> Result<(), ApiError> {

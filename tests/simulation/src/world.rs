@@ -11,21 +11,23 @@ use std::sync::Arc;
 use fastrand::Rng;
 use holdfast_control::ports::Ports;
 use holdfast_control::{Control, Options};
+use holdfast_engine::copy;
 use holdfast_memory::Memory;
-use holdfast_protocol::Seconds;
 use holdfast_protocol::api::{Run, RunStatus, SetPolicy, Task};
 use holdfast_protocol::policy::Policy;
 use holdfast_protocol::records::Settings;
+use holdfast_protocol::{Seconds, SnapshotId};
 use tempfile::TempDir;
 
 use crate::actors::Fate;
 use crate::cloud::Machines;
 use crate::deeds::{Outcome, is_excused, perform};
-use crate::plot::{Beat, Deed, HOSTS, plot};
+use crate::plot::{Beat, Deed, HOSTS, plot, replica_plot};
 use crate::promises::Promises;
 use crate::rig::{self, Line};
 use crate::scheduler::{Scheduler, Stop, Weather};
-use crate::{Verdict, faults, garbage};
+use crate::upstream::{self, Upstream};
+use crate::{Files, Verdict, faults, garbage};
 
 const LOCK: Seconds = Seconds::days(8);
 /// A renewal leaves a quarter of the lock period to spare, and retries take a little of it.
@@ -64,6 +66,8 @@ struct World {
     rng: Rng,
     /// The owner's, over the faulty ports.
     line: Line,
+    /// For every fourth seed, the vault is a replica of this one.
+    upstream: Option<Upstream>,
     promises: Promises,
     caches: TempDir,
     outcomes: Rc<RefCell<Vec<Ended>>>,
@@ -131,6 +135,7 @@ impl World {
         let world = Self {
             scheduler: Scheduler::new(rng.fork(), weather),
             line: Line { control: Control::new(ports, options.clone()), ..sound.clone() },
+            upstream: (seed % 4 == 3).then(|| Upstream::new(rng.fork())),
             promises: Promises::new(sound, LOCK, setting == Punctual),
             caches: TempDir::new().expect("a temporary folder"),
             outcomes: Rc::default(),
@@ -157,6 +162,7 @@ impl World {
 
     fn play(&mut self) -> Verdict {
         let scenes = if self.promises.punctual { 1 } else { pick(&mut self.rng, [1, 1, 2]) };
+        let plot = if self.upstream.is_some() { replica_plot } else { plot };
         for beat in plot(&mut self.rng, scenes) {
             self.tell(format_args!("== {beat:?}"));
             match beat {
@@ -181,8 +187,12 @@ impl World {
     fn start(&mut self, deed: Deed, stop: Option<Stop>) {
         let (line, caches, rng) = (self.line.clone(), self.caches.path().to_owned(), self.rng.fork());
         let (outcomes, began) = (self.outcomes.clone(), (deed, self.scheduler.steps));
+        if let (Deed::Copy { host, files }, Some(upstream)) = (deed, &mut self.upstream) {
+            upstream.back_up(host, files).expect("nothing goes wrong upstream");
+        }
+        let source = self.upstream.as_ref().map(|upstream| upstream.line.clone());
         let job = move || {
-            let outcome = perform(deed, &line, caches, rng);
+            let outcome = perform(deed, &line, source, caches, rng);
             outcomes.borrow_mut().push((began, outcome));
         };
         self.scheduler.start(Box::new(job), stop);
@@ -214,6 +224,7 @@ impl World {
                 turn.task, turn.actor, call.label, call.detail, turn.fate
             ));
             self.count_fate(turn.fate);
+            self.count("packs restocked", u64::from(call.label == "write abdgop"));
             self.promises.after(call, step)?;
             self.outcomes.take().into_iter().try_for_each(|(began, outcome)| self.judge(began, outcome))?;
             if step > MAX_STEPS {
@@ -241,6 +252,7 @@ impl World {
         match outcome {
             Ok(Outcome::Saved(id)) if self.promises.ever_listed.contains(&id) => self.count("backups", 1),
             Ok(Outcome::Saved(id)) => return Err(format!("snapshot {id} was reported as saved, and never listed")),
+            Ok(Outcome::Copied(all)) => all.into_iter().try_for_each(|(id, outcome)| self.judge_copy(id, outcome))?,
             Ok(Outcome::Ran(run)) => self.judge_run(&run, began, days_went_by)?,
             Ok(Outcome::Undeleted) => self.count("undeletes", 1),
             Ok(Outcome::Other) => {}
@@ -248,6 +260,29 @@ impl World {
             Err(error) => return Err(format!("{deed:?} was refused: {error}")),
         }
         Ok(())
+    }
+
+    fn judge_copy(&mut self, id: SnapshotId, outcome: copy::Outcome) -> Verdict {
+        match outcome {
+            copy::Outcome::Copied if self.promises.ever_listed.contains(&id) => self.count("snapshots copied", 1),
+            copy::Outcome::Present if self.promises.ever_listed.contains(&id) => {}
+            copy::Outcome::Dropped => self.count("snapshots not copied again", 1),
+            copy::Outcome::Gone => {}
+            other => return Err(format!("the copy of snapshot {id} ended as {other:?}, and it was never listed")),
+        }
+        Ok(())
+    }
+
+    /// With nobody in its way, a copy of every file must succeed, whatever the story has left of their packs.
+    fn finish_copying(&mut self) -> Verdict {
+        upstream::check_recovery(&self.line, &self.promises)?;
+        let (listed, failed) = (self.promises.ever_listed.len(), self.seen.get("deeds failed").copied());
+        self.start(Deed::Copy { host: 0, files: Files(u8::MAX) }, None);
+        self.run(MAX_STEPS)?;
+        if self.promises.ever_listed.len() == listed || self.seen.get("deeds failed").copied() != failed {
+            return Err("a copy failed though all was quiet".to_owned());
+        }
+        upstream::check_recovery(&self.line, &self.promises)
     }
 
     fn judge_run(&mut self, run: &Run, began: u64, days_went_by: bool) -> Verdict {
@@ -280,6 +315,9 @@ impl World {
         self.tell(format_args!("== Quiet"));
         self.scheduler.calm();
         self.run(MAX_STEPS)?;
+        if self.upstream.is_some() {
+            self.finish_copying()?;
+        }
         self.promises.punctual = false;
         for runs in 0.. {
             let garbage = garbage::find(&self.line.memory, &self.promises);

@@ -46,9 +46,18 @@ pub struct Init {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Mode {
+pub enum Mode {
     Compliance,
     Governance,
+}
+
+impl From<Mode> for LockMode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Compliance => Self::Compliance,
+            Mode::Governance => Self::Governance,
+        }
+    }
 }
 
 impl Init {
@@ -99,10 +108,7 @@ impl Init {
         let default = Settings::default();
         let settings = Settings {
             lock: self.lock.unwrap_or(default.lock),
-            lock_mode: match self.lock_mode {
-                Some(Mode::Governance) => LockMode::Governance,
-                Some(Mode::Compliance) | None => LockMode::Compliance,
-            },
+            lock_mode: self.lock_mode.map_or(default.lock_mode, Into::into),
             lease: self.lease.unwrap_or(default.lease),
             chunk_bytes: self.chunk_size.unwrap_or(default.chunk_bytes),
             pack_bytes: self.pack_size.unwrap_or(default.pack_bytes),
@@ -112,23 +118,28 @@ impl Init {
     }
 }
 
+/// What a new vault on a stack commits the account to.
+pub fn warn_of_locks(context: &Context, settings: &Settings) {
+    if settings.lock_mode == LockMode::Compliance {
+        let days = settings.lock.0 as f64 * 1.5 / Seconds::days(1).0 as f64;
+        let notice = format!(
+            "under a compliance lock nobody, not even the account's root user, can delete what is backed up until \
+             up to {days:.1} days after it was last needed, and the account pays for it until then"
+        );
+        context.terminal.note("note", notice);
+    }
+    if settings.lock < SHORTEST_RENEWED_LOCK {
+        let advice =
+            "a lock under 2 days can lapse between renewals; deploy with holdfast:renewEvery at an eighth of it";
+        context.terminal.note("warning", advice);
+    }
+}
+
 /// Where the new vault goes: in the stack if one is named, and otherwise on the server or in the folder.
 fn place<'a>(context: &'a Context, settings: &Settings) -> Result<Vault<'a>> {
     let id = VaultId(SystemClock.random().to_be_bytes());
     if let Some(stack) = context.stack()? {
-        if settings.lock_mode == LockMode::Compliance {
-            let days = settings.lock.0 as f64 * 1.5 / Seconds::days(1).0 as f64;
-            let notice = format!(
-                "under a compliance lock nobody, not even the account's root user, can delete what is backed up until \
-                 up to {days:.1} days after it was last needed, and the account pays for it until then"
-            );
-            context.terminal.note("note", notice);
-        }
-        if settings.lock < SHORTEST_RENEWED_LOCK {
-            let advice =
-                "a lock under 2 days can lapse between renewals; deploy with holdfast:renewEvery at an eighth of it";
-            context.terminal.note("warning", advice);
-        }
+        warn_of_locks(context, settings);
         return Vault::open_at(context, api::vault_url(&stack.api, id).as_ref());
     }
     let is_server = |url: &&str| !vault::is_bucket(url) && api::split_url(url).is_none();

@@ -24,7 +24,7 @@ struct Named {
     filter: Filter,
 }
 
-fn whole_snapshot(text: std::ffi::OsString) -> Result<Snap, String> {
+pub fn whole_snapshot(text: std::ffi::OsString) -> Result<Snap, String> {
     let snap = Snap::parse(text)?;
     if snap.path.is_root() { Ok(snap) } else { Err("this acts on whole snapshots: leave out the path".to_owned()) }
 }

@@ -125,6 +125,9 @@ impl Names {
                     (json!(ticket), json!(name), json_time(*expires).into());
                 (sentence, json)
             }
+            Event::Restocked { packs } => {
+                (format!("stored {} again", count(packs.len() as u64, "pack")), json!({"packs": packs.len()}))
+            }
             Event::TicketUsed { ticket } => ("downloaded".to_owned(), json!({"ticket": ticket})),
             Event::TicketRevoked { ticket } => (format!("revoked ticket {ticket:.8}"), json!({"ticket": ticket})),
             Event::Held { snapshots, held } => {

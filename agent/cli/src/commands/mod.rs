@@ -4,13 +4,14 @@ mod alerts;
 mod backup;
 mod cat;
 mod completions;
+mod copy;
 mod diff;
 mod download;
 mod enroll;
 mod export;
 mod find;
 mod host;
-mod init;
+pub mod init;
 mod keep;
 mod key;
 mod log;
@@ -58,6 +59,7 @@ pub enum Command {
     Ticket(ticket::Ticket),
     Status(status::Status),
     Alerts(alerts::Alerts),
+    Copy(copy::CopyTo),
     Policy(policy::Policy),
     Forget(keep::Forget),
     Undelete(keep::Undelete),
@@ -104,6 +106,7 @@ impl Command {
             Self::Ticket(command) => command.run(context),
             Self::Status(command) => command.run(context),
             Self::Alerts(command) => command.run(context),
+            Self::Copy(command) => command.run(context),
             Self::Policy(command) => command.run(context),
             Self::Forget(command) => command.run(context),
             Self::Undelete(command) => command.run(context),

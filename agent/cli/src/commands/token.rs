@@ -42,6 +42,8 @@ pub enum Role {
     Restore,
     /// List snapshots and read the vault's state
     Monitor,
+    /// Copy snapshots into this vault, as a replica
+    Copy,
 }
 
 impl Token {
@@ -69,6 +71,7 @@ fn create(context: &Context, admin: &Client, role: Role, name: &str) -> Result<(
         Role::Admin => api::Role::Admin,
         Role::Restore => api::Role::Restore,
         Role::Monitor => api::Role::Monitor,
+        Role::Copy => api::Role::Copy,
     };
     ensure!(!is_live(admin, name)?, "there is a token called {name} already; choose another name, or revoke it first");
     let token = add(admin, name, role)?;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use holdfast_protocol::api::{ApiError, Call, Checkpoint, ErrorCode, MAX_CHECKPOINT_PACKS, Poll, Progress};
+use holdfast_protocol::api::{Call, Checkpoint, ErrorCode, MAX_CHECKPOINT_PACKS, Poll, Progress};
 use holdfast_protocol::records::Contents;
 use holdfast_protocol::{PackId, Timestamp};
 
@@ -20,10 +20,6 @@ const QUICK_ROUND_TRIPS: u32 = 8;
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(120);
 /// Indexing this many at a time keeps the last checkpoint short, and the index ahead of what a backup forgets.
 const CHECKPOINT_CHUNKS: usize = 16_384;
-const FIRST_POLL: Duration = Duration::from_millis(100);
-const LONGEST_POLL: Duration = Duration::from_secs(2);
-/// A commit may have to extend the lock of every pack that the snapshot needs.
-const INGEST_DEADLINE: Duration = Duration::from_secs(2 * 3600);
 
 pub(super) struct Uploader {
     run: Arc<Run>,
@@ -121,7 +117,8 @@ impl Uploader {
         let (run, packs) = (Arc::clone(&self.run), std::mem::take(&mut self.uploaded));
         let call = Checkpoint { lease: run.lease.id, number: self.checkpoints, packs, commit };
         (self.checkpoints, self.uploaded_chunks, self.last_checkpoint) = (self.checkpoints + 1, 0, Instant::now());
-        Ok(self.run.workers.io.spawn(move || ingest(&run, &call)))
+        let poll = Poll { lease: call.lease, number: call.number };
+        Ok(self.run.workers.io.spawn(move || run.client.ingest(&call, &poll, call.commit.is_some())))
     }
 
     /// Keeps what has been uploaded for the next backup.
@@ -144,24 +141,5 @@ impl Uploader {
             Progress::Committed { time } => Ok(time),
             other => Err(bad_reply(Checkpoint::NAME, format!("a commit ended as {other:?}"))),
         }
-    }
-}
-
-fn ingest(run: &Run, call: &Checkpoint) -> Result<Progress> {
-    let mut progress = run.client.call(call)?;
-    let (mut delay, mut waited) = (FIRST_POLL, Duration::ZERO);
-    loop {
-        match progress {
-            Progress::Failed(error) => return Err(error.into()),
-            Progress::Committed { .. } => return Ok(progress),
-            Progress::Accepted if call.commit.is_none() => return Ok(progress),
-            _ if waited >= INGEST_DEADLINE => {
-                let message = "the vault has not taken in the upload after 2 hours; see the ingest workflow's logs";
-                return Err(ApiError::new(ErrorCode::Failed, message).into());
-            }
-            Progress::Running | Progress::Accepted => run.client.pause(delay)?,
-        }
-        (waited, delay) = (waited + delay, delay.mul_f32(1.5).min(LONGEST_POLL));
-        progress = run.client.call(&Poll { lease: call.lease, number: call.number })?;
     }
 }

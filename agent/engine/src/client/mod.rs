@@ -1,6 +1,7 @@
 //! Talking to a vault: typed calls and signed transfers, retried with backoff.
 
 mod http;
+mod ingest;
 mod link;
 mod pin;
 

@@ -3,7 +3,7 @@
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use data_encoding::BASE32_NOPAD;
 use holdfast_protocol::envelope::{from_cbor, to_cbor};
-use holdfast_protocol::records::{Sealed, SealedKeyring};
+use holdfast_protocol::records::{Endorsement, Sealed, SealedKeyring};
 use holdfast_protocol::{Array, KeyringId, PackId, SnapshotId};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -67,8 +67,22 @@ impl Keyring {
             by_passphrase: guard(passphrase, &info, &plain)?,
             by_recovery_key: cipher::seal(0, &self.recovery, None, &info, &plain)?,
             notice: None,
+            endorsement: None,
         };
-        Ok(SealedKeyring { notice: Some(self.host_keys().notice(&self.signing_key(), &sealed)), ..sealed })
+        Ok(self
+            .endorse(SealedKeyring { notice: Some(self.host_keys().notice(&self.signing_key(), &sealed)), ..sealed }))
+    }
+
+    fn endorse(&self, sealed: SealedKeyring) -> SealedKeyring {
+        let fingerprint = |key: &Generation| {
+            let hash = key.seed.derive("holdfast 1 key fingerprint");
+            Array(std::array::from_fn(|i| hash.0[i]))
+        };
+        let keys: Vec<_> = self.keys.iter().map(fingerprint).collect();
+        let signature = self.signing_key().sign(&sealed.to_endorse(&keys));
+        let (signer, signature) =
+            (self.host_keys().verifying_key, Array(std::array::from_fn(|i| signature.as_ref()[i])));
+        SealedKeyring { endorsement: Some(Endorsement { signer, keys, signature }), ..sealed }
     }
 
     /// With one more key, which nothing in this keyring yields.

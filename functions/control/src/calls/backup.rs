@@ -62,7 +62,7 @@ fn adopt<'r>(
     Ok(())
 }
 
-/// Until copying between vaults needs more, a host names only packs that its lease has minted.
+/// A host names only packs that its lease has minted.
 fn check_packs(lease: LeaseId, packs: impl Iterator<Item = PackId>) -> Result<()> {
     let mut seen = BTreeSet::new();
     for pack in packs {
@@ -103,20 +103,23 @@ fn record_upload(tx: &mut Tx, host: &Host, quota: Quota, lease: LeaseId, upload:
     match tx.get::<PackRow>(&pack)?.map(|row| (row.length, row.checksum)).or(signed) {
         Some(before) if before == (length, Some(checksum)) => return Ok(()),
         Some(_) => return Err(conflict(format!("pack {pack} was signed before with other contents"))),
-        None => tx.put(&(pack,), &UploadRow { lease, host: host.id, length, checksum }),
+        None => tx.put(&(pack,), &UploadRow { lease, host: host.id, length, checksum, cargo: None }),
     }
     tx.charge_pack(host, quota, length)
 }
 
 pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progress> {
+    check_packs(call.lease, call.packs.iter().copied())?;
+    start_checkpoint(vault, host, vault.quota(Some(host.id))?.0, call)
+}
+
+pub fn start_checkpoint(vault: &Vault, host: &Host, quota: Quota, call: Checkpoint) -> Result<Progress> {
     let request = Digest::of(&to_cbor(&call));
     let Checkpoint { lease, number, packs, commit } = call;
     at_most(MAX_CHECKPOINT_PACKS, packs.len(), "packs in a checkpoint")?;
     at_most(PackId::MAX_NUMBER as usize, number as usize, "checkpoints in a lease")?;
-    check_packs(lease, packs.iter().copied())?;
     commit.iter().try_for_each(|contents| contents.check()).map_err(bad_request)?;
     vault.own_lease(host.id, lease)?;
-    let (quota, _) = vault.quota(Some(host.id))?;
     // Each checkpoint stores its packs' footers anew, so a pack that was taken in before counts again.
     let again = vault.get_many::<PackRow>(packs.iter().copied().filter(|_| quota.upload_bytes.is_some()))?;
     let (key, job) = (JobKey { lease, number }, JobRow { request, packs, commit, progress: Progress::Running });
@@ -124,10 +127,10 @@ pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progre
         Some(found) if found.request == request => Ok(found.progress),
         Some(_) => Err(conflict(format!("this lease has had another checkpoint {number}"))),
         None => {
-            vault.while_open(tx, lease)?;
+            let is_backup = vault.while_open(tx, lease)?.copy.is_none();
             tx.put(&key, &job);
             again.values().try_for_each(|row| tx.charge_pack(host, quota, row.length))?;
-            if job.commit.is_some() {
+            if job.commit.is_some() && is_backup {
                 tx.charge_snapshot(host, quota)?;
                 tx.put(&lease.snapshot(), &ClaimRow { retired: None, deleted: false });
             }

@@ -2,9 +2,11 @@
 
 mod access;
 mod backup;
+mod copy;
 mod create;
 mod damage;
 mod download;
+mod follow;
 mod hosts;
 mod keep;
 mod openapi;
@@ -59,7 +61,8 @@ const ADMIN: &[Role] = &[Role::Admin];
 const READERS: &[Role] = &[Role::Admin, Role::Restore];
 const UNLOCKERS: &[Role] = &[Role::Admin, Role::Restore, Role::Unlock];
 const WATCHERS: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Unlock];
-const ANY_ROLE: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Unlock, Role::Backup];
+const ANY_ROLE: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Unlock, Role::Backup, Role::Copy];
+const COPIERS: &[Role] = &[Role::Admin, Role::Copy];
 
 struct Request<'a> {
     store: Store<'a>,
@@ -107,6 +110,14 @@ trait Router {
             .or_else(|| self.serve(Host(backup::checkpoint)))
             .or_else(|| self.serve(Host(backup::poll)))
             .or_else(|| self.serve(Host(backup::abandon)))
+            .or_else(|| self.serve(Roles(COPIERS, follow::offer)))
+            .or_else(|| self.serve(Roles(COPIERS, copy::dropped)))
+            .or_else(|| self.serve(Roles(COPIERS, copy::begin)))
+            .or_else(|| self.serve(Roles(COPIERS, copy::claim)))
+            .or_else(|| self.serve(Roles(COPIERS, copy::sign)))
+            .or_else(|| self.serve(Roles(COPIERS, copy::checkpoint)))
+            .or_else(|| self.serve(Roles(COPIERS, copy::poll)))
+            .or_else(|| self.serve(Roles(COPIERS, copy::abandon)))
             .or_else(|| self.serve(Roles(ANY_ROLE, read::vault)))
             .or_else(|| self.serve(Roles(ANY_ROLE, read::snapshots)))
             .or_else(|| self.serve(Roles(WATCHERS, read::hosts)))

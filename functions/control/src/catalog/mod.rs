@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::keys::{JobKey, Key, PACK_PARTITIONS, partition_of};
-pub use self::pack::{FrameRow, HintRow, Life, PackRow, UploadRow};
+pub use self::pack::{FloorRow, FrameRow, GenerationRow, HintRow, Life, PackRow, UploadRow};
 pub use self::rows::*;
 pub use self::ticket::{GrantKey, GrantRow, TicketRow};
 pub use self::transaction::Tx;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rows::tables;
 use super::{Object, Table};
+use crate::replica::Cargo;
 
 tables! {
     UploadRow[b'a', (PackId,)] {
@@ -14,6 +15,19 @@ tables! {
         pub host: HostId,
         pub length: u64,
         pub checksum: Checksum,
+        /// `None` for a backup's.
+        #[serde(default)]
+        pub cargo: Option<Cargo>,
+    }
+
+    /// The generation that the last copy's lease was given.
+    GenerationRow[b'C', ()] {
+        pub last: u32,
+    }
+
+    /// The generation that the log says a pack has reached. It lasts only until the recovery ends.
+    FloorRow[b'N', PackId] {
+        pub generation: u32,
     }
 
     PackRow[b'p', PackId] {
@@ -32,7 +46,7 @@ tables! {
         pub keys: Vec<Sealed>,
         /// Those in this generation, in order.
         pub frames: Vec<FrameRow>,
-        /// Where the footer of generation 0 is copied.
+        /// Where the footer that it was uploaded with is copied.
         pub manifest: Option<FrameRef>,
         /// For a manifest, the packs whose footers it holds.
         pub describes: Vec<PackId>,
@@ -80,6 +94,12 @@ impl From<Packed> for FrameRow {
 impl From<FrameRow> for Packed {
     fn from(FrameRow { frame, life, quarantined }: FrameRow) -> Self {
         (frame.number, frame.key, frame.offset, frame.length, frame.checksum, life, quarantined)
+    }
+}
+
+impl UploadRow {
+    pub fn generation(&self) -> u32 {
+        if let Some(Cargo::Pack { generation }) = self.cargo { generation } else { 0 }
     }
 }
 

@@ -13,6 +13,7 @@ use super::{JobKey, Table};
 use crate::cover::Cover;
 use crate::members::Ending;
 use crate::ports::Version;
+use crate::replica::Arrival;
 use crate::snapshots::Fate;
 
 macro_rules! tables {
@@ -138,6 +139,15 @@ tables! {
         /// When it was committed, abandoned or expired. That is final.
         pub ended: Option<Timestamp>,
         pub committed: bool,
+        /// `None` for a backup's.
+        #[serde(default)]
+        pub copy: Option<Arrival>,
+    }
+
+    /// A copied snapshot that has a [`ClaimRow`] and is not yet listed, with the last lease that set out to list it.
+    ArrivalRow[b'A', SnapshotId] {
+        pub lease: LeaseId,
+        pub host: HostId,
     }
 
     JobRow[b'j', JobKey] {

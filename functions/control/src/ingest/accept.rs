@@ -6,7 +6,7 @@ use holdfast_protocol::pack::{self, Checksum, Footer};
 use holdfast_protocol::{FrameRef, PackId, PackKind, paths};
 
 use crate::catalog::{FilledRow, JobKey, JobRow, PackRow, UploadRow};
-use crate::error::{Result, bad_request, damaged};
+use crate::error::{Result, bad_request, conflict, damaged};
 use crate::store::Vault;
 
 impl Vault<'_> {
@@ -14,42 +14,44 @@ impl Vault<'_> {
         if job.packs.is_empty() && job.commit.is_some() {
             return Ok(());
         }
-        self.update(|tx| self.while_open(tx, key.lease))?;
+        let is_copy = self.update(|tx| self.while_open(tx, key.lease))?.copy.is_some();
+        let packs = if is_copy { self.unload_carriers(key.lease, &job.packs)? } else { job.packs.clone() };
         // An accepted pack's upload row gives way to its pack row, so reading in this order misses neither.
-        let uploads = self.get_many::<UploadRow>(job.packs.iter().map(|&id| (id,)))?;
-        let accepted =
-            self.get_many::<PackRow>(job.packs.iter().copied().filter(|&id| !uploads.contains_key(&(id,))))?;
-        let checked = self.each(&job.packs, |id| match (uploads.get(&(*id,)), accepted.get(id)) {
+        let uploads = self.get_many::<UploadRow>(packs.iter().map(|&id| (id,)))?;
+        let accepted = self.get_many::<PackRow>(packs.iter().copied().filter(|&id| !uploads.contains_key(&(id,))))?;
+        let checked = self.each(&packs, |id| match (uploads.get(&(*id,)), accepted.get(id)) {
             (Some(upload), _) if upload.lease == key.lease => self.check_upload(*id, upload),
-            (_, Some(row)) => Ok((row.clone(), self.footer_of(*id, row)?.to_bytes())),
+            (_, Some(row)) if !is_copy || row.lease == key.lease => Ok((row.clone(), self.footer_of(*id, row)?)),
+            _ if is_copy => Err(conflict(format!("pack {id} was not signed for this lease, or another copy has it"))),
             _ => Err(bad_request(format!("pack {id} was not signed for this lease"))),
         })?;
-        let (rows, footers): (Vec<_>, Vec<_>) = checked.into_iter().unzip();
-        let mut rows: Vec<_> = job.packs.iter().copied().zip(rows).collect();
+        let (rows, footers): (Vec<_>, Vec<_>) =
+            checked.into_iter().map(|(row, footer)| (row, footer.to_bytes())).unzip();
+        let mut rows: Vec<_> = packs.iter().copied().zip(rows).collect();
+        if is_copy {
+            self.make_way(key.lease, &mut rows)?;
+        }
         if !rows.is_empty() {
-            let (manifest, row) = self.write_manifest(key, &job.packs, &footers)?;
+            let (manifest, row) = self.write_manifest(key, &packs, &footers)?;
             (0..).zip(&mut rows).for_each(|(frame, (_, row))| row.manifest = Some(FrameRef { pack: manifest, frame }));
             rows.push((manifest, row));
         }
         self.make_live(key, &rows)
     }
 
-    /// Returns the pack's row, and its footer as a record.
-    fn check_upload(&self, id: PackId, upload: &UploadRow) -> Result<(PackRow, Vec<u8>)> {
-        let path = paths::pack(id, 0);
+    /// Returns the pack's row and its footer.
+    pub fn check_upload(&self, id: PackId, upload: &UploadRow) -> Result<(PackRow, Footer)> {
+        let path = paths::pack(id, upload.generation());
         let head = self.head(&path, None)?.ok_or_else(|| damaged(&path, "it was not uploaded"))?;
         if head.length != upload.length || head.checksum.is_some_and(|checksum| checksum != upload.checksum) {
             return Err(damaged(path, "it is not what was signed for"));
         }
-        let footer = self.read_footer(id, 0, &head.version, head.length)?;
-        if footer.keys.len() > 1 {
+        let footer = self.read_footer(id, upload.generation(), &head.version, head.length)?;
+        if footer.keys.len() > 1 && upload.cargo.is_none() {
             return Err(damaged(path, "a new pack has more than one key"));
         }
         let row = PackRow::new(&footer, head.into(), upload.length, self.row.incarnation);
-        Ok((
-            PackRow { lease: upload.lease, host: Some(upload.host), checksum: Some(upload.checksum), ..row },
-            footer.to_bytes(),
-        ))
+        Ok((PackRow { lease: upload.lease, host: Some(upload.host), checksum: Some(upload.checksum), ..row }, footer))
     }
 
     fn write_manifest(&self, key: JobKey, packs: &[PackId], footers: &[Vec<u8>]) -> Result<(PackId, PackRow)> {

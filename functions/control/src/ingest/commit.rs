@@ -25,6 +25,9 @@ impl Vault<'_> {
         match self.cover(&contents.segments, lease.parent.as_ref(), *cover, self.rows_per_step())? {
             Covered::Partly(next) => *cover = next,
             Covered::Until(until) => {
+                if let Some(arrival) = &lease.copy {
+                    return self.list_copy(key, arrival, contents, until).map(|()| false);
+                }
                 self.watch_commit(&lease.host, key.lease.snapshot(), contents)?;
                 let (snapshot, record) = self.write_record(key.lease, &lease, contents)?;
                 let until = if self.locks() { until.min(record.locked_until) } else { snapshot.time };
@@ -63,6 +66,7 @@ impl Vault<'_> {
             host: lease.host.id,
             host_name: lease.host.name.clone(),
             time: self.now(),
+            copied: None,
             contents: contents.clone(),
         };
         let path = paths::snapshot(snapshot.id);

@@ -2,14 +2,13 @@
 //!
 //! A record's row is always written first. So a sound record with no row means that the catalog was rolled back.
 
-use holdfast_protocol::envelope::Record;
-use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::{SnapshotId, paths};
 
 use super::report::Notes;
 use super::shard::{Cursor, Outcome, Pass};
 use crate::catalog::{ClaimRow, CopyRow};
 use crate::error::Result;
+use crate::replica::dropped_by;
 
 fn behind(out: &mut Outcome, path: &str) {
     out.report.fail(format_args!("the catalog does not know {path}, so nothing was collected; run `holdfast recover`"));
@@ -49,11 +48,7 @@ impl Pass<'_> {
     /// discarded. The catalog's log still knows of that. Returns whether it does.
     fn retire_again(&self, id: SnapshotId) -> Result<bool> {
         let mut expunged = false;
-        self.scan::<CopyRow>(&[], paths::LOG.as_bytes(), |_, copy| {
-            if let Ok(Entry { event: Event::Expunged { snapshots }, .. }) = Entry::from_bytes(&copy.bytes.0) {
-                expunged |= snapshots.iter().any(|snapshot| snapshot.id == id);
-            }
-        })?;
+        self.scan::<CopyRow>(&[], paths::LOG.as_bytes(), |_, entry| expunged |= dropped_by(&entry).contains(&id))?;
         if expunged && !self.is_dry() {
             self.fenced(|tx| {
                 tx.put(&id, &ClaimRow { retired: Some(self.now()), deleted: false });

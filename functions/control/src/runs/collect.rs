@@ -8,7 +8,7 @@ use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind};
 use super::report::Notes;
 use super::scan::{InUse, PackShard};
 use super::shard::{Cursor, Outcome, Pass};
-use crate::catalog::{Life, PackRow, QuarantineRow, partition_of};
+use crate::catalog::{FrameRow, Life, PackRow, QuarantineRow, partition_of};
 use crate::error::{Result, is_transient};
 use crate::locks::PACKS_PER_WRITE;
 
@@ -126,7 +126,9 @@ impl Pass<'_> {
                     if row.frames.iter().any(|frame| frame.quarantined) {
                         tx.quarantine(*id, |row| row.release(swept))?;
                     }
-                    for frame in row.frames.iter_mut().filter(|frame| swept.contains(&frame.frame.number)) {
+                    // A copy may have brought a frame back since, in a later generation.
+                    let done = |frame: &&mut FrameRow| frame.is_swept() && swept.contains(&frame.frame.number);
+                    for frame in row.frames.iter_mut().filter(done) {
                         (frame.life, frame.quarantined) = (Life::Unindexed, false);
                     }
                     if row.frames.iter().all(|frame| frame.life == Life::Unindexed) {

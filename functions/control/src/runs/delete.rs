@@ -19,7 +19,7 @@ pub fn retired_key(path: &str, version: &Version) -> Digest {
 }
 
 impl Tx<'_> {
-    pub(super) fn retire(&mut self, path: &str, version: &Version, length: u64, not_before: Timestamp) {
+    pub fn retire(&mut self, path: &str, version: &Version, length: u64, not_before: Timestamp) {
         self.put(
             &retired_key(path, version),
             &RetiredRow { path: path.to_owned(), version: version.clone(), length, not_before },

@@ -30,6 +30,7 @@ use holdfast_protocol::{Digest, RunId, VaultId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::delete::retired_key;
 use self::plan::Plan;
 use self::report::Notes;
 use crate::Control;

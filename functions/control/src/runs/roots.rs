@@ -12,6 +12,7 @@ use super::retain::ACTOR;
 use super::shard::{Cursor, Pass, Work};
 use crate::catalog::{ClaimRow, JobRow, LeaseRow, SnapshotRow};
 use crate::error::Result;
+use crate::replica::Arrival;
 
 /// How long a host can still ask how its backup ended.
 const LEASE_KEPT: Seconds = Seconds::days(1);
@@ -150,6 +151,9 @@ impl Pass<'_> {
     /// whether it has just expired.
     fn see_to_lease(&self, id: LeaseId, lease: &LeaseRow) -> Result<(bool, bool)> {
         let open = self.is_open(lease) && self.now() < id.opened() + self.settings().lease;
+        // A copy that was killed need not hold up sweeping once another has brought its snapshot.
+        let overtaken = |copy: &Arrival| self.update(|tx| tx.is_taken(copy.snapshot));
+        let open = open && !lease.copy.as_ref().map_or(Ok(false), overtaken)?;
         let expired = !open && lease.ended.is_none();
         if open || self.is_dry() {
             return Ok((open, expired));
@@ -158,7 +162,7 @@ impl Pass<'_> {
             self.fenced(|tx| tx.end_lease(id))?;
         }
         if !lease.committed {
-            self.discard_commit(id, lease.host.id)?;
+            self.discard_commit(id, lease)?;
         }
         if lease.ended.is_some_and(|ended| ended + LEASE_KEPT <= self.now()) {
             let mut jobs = Vec::new();
@@ -170,10 +174,12 @@ impl Pass<'_> {
     }
 
     /// An ended lease's commit may have written a record that will never be listed.
-    fn discard_commit(&self, lease: LeaseId, host: HostId) -> Result<()> {
-        let snapshot = SnapshotRef { host, id: lease.snapshot() };
+    fn discard_commit(&self, id: LeaseId, lease: &LeaseRow) -> Result<()> {
+        let own = SnapshotRef { host: lease.host.id, id: id.snapshot() };
+        let snapshot = lease.copy.as_ref().map_or(own, |copy| copy.snapshot);
         self.update(|tx| {
-            if tx.get::<ClaimRow>(&snapshot.id)?.is_some_and(|claim| claim.retired.is_none())
+            if (lease.copy.is_none() || tx.end_arrival(snapshot.id, id)?)
+                && tx.get::<ClaimRow>(&snapshot.id)?.is_some_and(|claim| claim.retired.is_none())
                 && tx.get::<SnapshotRow>(&snapshot)?.is_none()
             {
                 self.fence(tx)?;

@@ -24,11 +24,27 @@ impl Pass<'_> {
             let leases = self.get_many::<LeaseRow>(page.iter().map(|(_, upload)| upload.lease))?;
             page.retain(|(_, upload)| leases.get(&upload.lease).is_none_or(|lease| lease.ended.is_some()));
             if !self.is_dry() {
-                return self.remove::<UploadRow>(page.into_iter().map(|(key, _)| key));
+                return page.chunks(90).try_for_each(|batch| self.drop_unchanged(batch));
             }
-            for head in self.each(&page, |((pack,), _)| self.head(&paths::pack(*pack, 0), None))?.into_iter().flatten()
+            for head in self
+                .each(&page, |((pack,), row)| self.head(&paths::pack(*pack, row.generation()), None))?
+                .into_iter()
+                .flatten()
             {
                 self.would_free(head.length, head.locked_until.unwrap_or_default(), out);
+            }
+            Ok(())
+        })
+    }
+
+    /// A copy may have signed the same pack since these rows were read.
+    fn drop_unchanged(&self, uploads: &[((PackId,), UploadRow)]) -> Result<()> {
+        self.fenced(|tx| {
+            tx.load::<UploadRow>(uploads.iter().map(|(key, _)| key))?;
+            for (key, read) in uploads {
+                if tx.get::<UploadRow>(key)?.as_ref() == Some(read) {
+                    tx.delete::<UploadRow>(key);
+                }
             }
             Ok(())
         })

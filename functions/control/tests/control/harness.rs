@@ -42,14 +42,21 @@ pub fn key(path: &str) -> ObjectKey {
     ObjectKey { vault: VAULT, path: path.to_owned() }
 }
 
-fn sealed() -> Sealed {
+pub fn sealed() -> Sealed {
     Sealed { key: 0, enc: Array([0; 32]), ciphertext: Bytes(vec![0; 48]) }
 }
 
 pub fn keyring(serial: u32) -> SealedKeyring {
     let stretch = Stretch { memory_kib: 8, passes: 1, lanes: 1, salt: Array([0; 16]) };
     let by_passphrase = Guarded { stretch, ciphertext: Bytes(vec![1; 64]) };
-    SealedKeyring { id: KeyringId([1; 16]), serial, by_passphrase, by_recovery_key: sealed(), notice: None }
+    SealedKeyring {
+        id: KeyringId([1; 16]),
+        serial,
+        by_passphrase,
+        by_recovery_key: sealed(),
+        notice: None,
+        endorsement: None,
+    }
 }
 
 pub fn creation() -> CreateVault {

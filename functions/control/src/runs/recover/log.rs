@@ -4,7 +4,7 @@ use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::paths;
 
 use super::note_ignored;
-use crate::catalog::{FateRow, LogHeadRow, PolicyRow, ReplayRow, TicketRow, Tx};
+use crate::catalog::{FateRow, FloorRow, LogHeadRow, PolicyRow, ReplayRow, TicketRow, Tx};
 use crate::error::Result;
 use crate::runs::shard::{Cursor, Outcome, Pass};
 
@@ -19,6 +19,7 @@ impl Pass<'_> {
                         if tx.keep_copy(&versions.name, &found)? {
                             tx.replay(&found.record)?;
                         }
+                        tx.note_floors(&found.record.event);
                         tx.note_fates(&found.record)
                     })?;
                 }
@@ -63,6 +64,7 @@ impl Tx<'_> {
                 self.watch_event(*time, actor, event)?
             }
             Event::Created
+            | Event::Restocked { .. }
             | Event::TicketIssued { .. }
             | Event::TicketUsed { .. }
             | Event::KeyringSet { .. }
@@ -73,6 +75,13 @@ impl Tx<'_> {
             | Event::Expunged { .. } => {}
         }
         Ok(())
+    }
+
+    /// Packs come in a later round. Entries are read in order, so the last one about a pack stands.
+    fn note_floors(&mut self, event: &Event) {
+        if let Event::Restocked { packs } = event {
+            packs.iter().for_each(|&(pack, generation)| self.put(&pack, &FloorRow { generation }));
+        }
     }
 
     /// Snapshots come in a later round, and find here what became of them.

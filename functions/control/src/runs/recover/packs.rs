@@ -1,5 +1,6 @@
 //! Finding the packs again. Manifests come first, so that the packs themselves need not be read.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use holdfast_protocol::api::{MAX_CHECKPOINT_PACKS, Task};
@@ -8,7 +9,7 @@ use holdfast_protocol::pack::{Footer, MAX_FOOTER_BYTES};
 use holdfast_protocol::{FrameRef, PackId, PackKind, Timestamp, paths};
 
 use super::note_ignored;
-use crate::catalog::{FilledRow, HintRow, LeaseRow, Life, Object, PACK_PARTITIONS, PackRow, QuarantineRow};
+use crate::catalog::{FilledRow, FloorRow, HintRow, LeaseRow, Life, Object, PACK_PARTITIONS, PackRow, QuarantineRow};
 use crate::error::{Result, unless_damaged};
 use crate::locks::PACKS_PER_WRITE;
 use crate::ports::{Stored, Version};
@@ -21,6 +22,16 @@ type Candidate<'a> = (&'a Stored, u32, u64);
 
 fn candidates(versions: &Versions) -> impl Iterator<Item = Candidate<'_>> {
     versions.stored.iter().filter_map(|stored| Some((stored, paths::parse_pack(&stored.path)?.1, stored.length?)))
+}
+
+/// Whether a manifest's copy of a footer has all the frames of another generation.
+fn describes(hint: &PackRow, footer: &Footer) -> bool {
+    footer.frames.iter().all(|frame| hint.frame(frame.number).is_some_and(|row| row.frame.checksum == frame.checksum))
+}
+
+/// A pack that was copied twice has two manifests, and the later generation counts. Otherwise the older manifest does.
+fn rank(hint: &HintRow) -> (u32, Reverse<Timestamp>) {
+    (hint.row.generation, Reverse(hint.written))
 }
 
 fn unlocked(version: &Version) -> Object {
@@ -46,8 +57,10 @@ impl Pass<'_> {
         for batch in packs.chunks(PACKS_PER_WRITE) {
             let old = self.get_many::<PackRow>(batch.iter().map(|(id, _)| *id))?;
             let hints = self.get_many::<HintRow>(batch.iter().map(|(id, _)| *id))?;
+            let floors = self.get_many::<FloorRow>(batch.iter().map(|(id, _)| *id))?;
             let found = self.each(batch, |(id, versions)| {
-                self.find(*id, versions, old.get(id), hints.get(id).map(|hint| &hint.row))
+                let floor = floors.get(id).map(|floor| floor.generation);
+                self.find(*id, versions, old.get(id), hints.get(id).map(|hint| &hint.row), floor)
             })?;
             let mut rows = BTreeMap::new();
             for ((id, versions), row) in batch.iter().zip(found) {
@@ -65,19 +78,23 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// The version that the catalog names, if it is still there, or else the oldest that checks out.
+    /// The version that the catalog names, if it is still there, or else the oldest that checks out. Those below
+    /// the generation that the log names, `floor`, may lack frames, and come last.
     fn find(
         &self,
         id: PackId,
         versions: &Versions,
         old: Option<&PackRow>,
         hint: Option<&PackRow>,
+        floor: Option<u32>,
     ) -> Result<Option<(PackRow, Timestamp)>> {
         let is_old = |old: &PackRow, (stored, generation, _): &Candidate| {
             old.generation == *generation && old.object.version == stored.version
         };
         let mut ordered: Vec<_> = candidates(versions).collect();
-        ordered.sort_by_key(|candidate| !old.is_some_and(|old| is_old(old, candidate)));
+        ordered.sort_by_key(|candidate @ &(_, generation, _)| {
+            (Some(generation) < floor, !old.is_some_and(|old| is_old(old, candidate)), Some(generation) != floor)
+        });
         let contested = ordered.iter().any(|(_, generation, _)| *generation > 0) && ordered.len() > 1;
         let claimed = ordered
             .iter()
@@ -88,10 +105,10 @@ impl Pass<'_> {
         for candidate @ &(stored, generation, length) in &ordered {
             let row = match (old, hint) {
                 (Some(old), _) if is_old(old, candidate) => old.clone(),
-                (_, Some(hint)) if generation == 0 && hint.length == length => hint.clone(),
+                (_, Some(hint)) if (hint.generation, hint.length) == (generation, length) => hint.clone(),
                 _ => match unless_damaged(self.read_footer(id, generation, &stored.version, length))? {
                     Ok(footer) => PackRow {
-                        manifest: hint.and_then(|hint| hint.manifest),
+                        manifest: hint.filter(|hint| describes(hint, &footer)).and_then(|hint| hint.manifest),
                         ..PackRow::new(&footer, unlocked(&stored.version), length, 0)
                     },
                     Err(_) => continue,
@@ -102,7 +119,9 @@ impl Pass<'_> {
             }
         }
         // A pack that was cut short still has the frames before the cut, and the manifest says where they are.
-        let Some((hint, (stored, ..))) = hint.zip(ordered.iter().find(|(_, generation, _)| *generation == 0)) else {
+        let uploaded =
+            ordered.iter().find(|(_, generation, _)| hint.is_some_and(|hint| hint.generation == *generation));
+        let Some((hint, (stored, ..))) = hint.zip(uploaded) else {
             return Ok(None);
         };
         Ok(self.hold_on_to(PackRow { claimed, ..hint.clone() }, stored, contested)?.map(|row| (row, stored.written)))
@@ -122,7 +141,7 @@ impl Pass<'_> {
         Ok(head.map(|head| PackRow { checksum: row.checksum.or(head.checksum), object: head.into(), ..row }))
     }
 
-    /// Notes each sound footer in a manifest, unless an older manifest has one. Returns the packs.
+    /// Notes each sound footer in a manifest, unless a better one is known. Returns the packs.
     fn leave_hints(&self, id: PackId, manifest: &PackRow, written: Timestamp) -> Result<Vec<PackId>> {
         if manifest.frames.len() > MAX_CHECKPOINT_PACKS
             || manifest.frames.iter().any(|row| row.frame.length as usize > MAX_FOOTER_BYTES)
@@ -132,7 +151,7 @@ impl Pass<'_> {
         let mut hints = BTreeMap::new();
         self.read_frames(id, manifest, |frame, stored| {
             let footer = stored.and_then(|stored| Footer::from_bytes(stored).ok());
-            if let Some(footer) = footer.filter(|footer| footer.generation == 0 && footer.keys.len() <= 1) {
+            if let Some(footer) = footer.filter(|footer| footer.generation > 0 || footer.keys.len() <= 1) {
                 let length = footer.frames_end() + u64::from(frame.length) + 4;
                 let row = PackRow::new(&footer, unlocked(&Version::default()), length, 0);
                 let manifest = Some(FrameRef { pack: id, frame: frame.number });
@@ -142,7 +161,7 @@ impl Pass<'_> {
         self.fenced(|tx| {
             tx.load::<HintRow>(hints.keys())?;
             for (pack, hint) in &hints {
-                if tx.get::<HintRow>(pack)?.is_none_or(|other| other.written >= written) {
+                if tx.get::<HintRow>(pack)?.is_none_or(|other| rank(&other) <= rank(hint)) {
                     tx.put(pack, hint);
                 }
             }
@@ -171,15 +190,19 @@ impl Pass<'_> {
         })
     }
 
-    /// Removes the hints, and the rows of packs that the bucket no longer has.
+    /// Removes the hints and floors, and the rows of packs that the bucket no longer has.
     pub(in crate::runs) fn prune_packs(&self, at: &mut Cursor) -> Result<bool> {
-        let (stages, mut seen) = (2 * usize::from(PACK_PARTITIONS), 0);
+        let (stages, mut seen) = (3 * usize::from(PACK_PARTITIONS), 0);
         while seen < self.rows_per_step() {
-            let part = [(at.index / 2) as u8];
-            let more = match at.index % 2 {
+            let part = [(at.index / 3) as u8];
+            let more = match at.index % 3 {
                 0 => self.rows::<HintRow>(&part, at, |page| {
                     seen += page.len();
                     self.remove::<HintRow>(page.into_iter().map(|(id, _)| id))
+                })?,
+                1 => self.rows::<FloorRow>(&part, at, |page| {
+                    seen += page.len();
+                    self.remove::<FloorRow>(page.into_iter().map(|(id, _)| id))
                 })?,
                 _ => self.rows::<PackRow>(&part, at, |page| {
                     seen += page.len();

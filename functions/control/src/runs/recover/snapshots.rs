@@ -3,7 +3,7 @@
 use holdfast_protocol::api::{Host, SnapshotRef};
 
 use super::note_ignored;
-use crate::catalog::{ClaimRow, FateRow, HostNameRow, HostRow, SnapshotRow, Tx};
+use crate::catalog::{ClaimRow, FateRow, SnapshotRow, Tx};
 use crate::error::Result;
 use crate::runs::shard::{Cursor, Outcome, Pass};
 use crate::snapshots::SNAPSHOTS_PER_WRITE;
@@ -55,13 +55,7 @@ impl Pass<'_> {
         if row.record.version != found.record.version {
             row.record = found.record.clone();
         }
-        if tx.get::<HostRow>(&key.host)?.is_none() {
-            let host = Host { id: key.host, name: row.snapshot.host_name.clone() };
-            match tx.get::<HostNameRow>(&host.name)? {
-                None => tx.put_host(&host, row.snapshot.time)?,
-                Some(_) => tx.put(&host.id, &HostRow::new(host.name, row.snapshot.time)),
-            }
-        }
+        tx.know_host(&Host { id: key.host, name: row.snapshot.host_name.clone() }, row.snapshot.time)?;
         tx.put(&key, &SnapshotRow { incarnation: self.context.incarnation, ..row });
         tx.put(&key.id, &ClaimRow { retired: None, deleted: false });
         Ok(true)

@@ -1,0 +1,112 @@
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use holdfast_engine::Client;
+use holdfast_engine::copy::{Copier, Outcome};
+use holdfast_protocol::api::GetVault;
+use holdfast_protocol::records::Snapshot;
+use serde_json::json;
+
+use super::keep::whole_snapshot;
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::replica::Replica;
+use crate::select::{Filter, Snap};
+use crate::terminal::{count, json_time, local_time, size};
+use crate::vault::Vault;
+
+/// Bring snapshots to a replica: a second vault with the same keys. It needs no passphrase
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  holdfast copy --init --to /mnt/usb/vault\n  holdfast copy --to /mnt/usb/vault\n  \
+                        holdfast copy --init --to-stack Holdfast --host mail"
+)]
+pub struct CopyTo {
+    /// The start of a snapshot's id, or `latest` [default: all outside the trash]
+    #[arg(value_name = "ID", value_parser = OsStringValueParser::new().try_map(whole_snapshot))]
+    snaps: Vec<Snap>,
+    #[command(flatten)]
+    replica: Replica,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Default)]
+struct Counts {
+    copied: u64,
+    present: u64,
+    dropped: u64,
+    failed: u64,
+}
+
+impl CopyTo {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let vault = Vault::open(context)?;
+        let source = vault.admin()?;
+        let snapshots = self.choose(&vault, &source)?;
+        let replica = self.replica.open(context, &source)?;
+        let to = replica.writer().and_then(|to| Ok(to.call(&GetVault {}).map(|_| to)?));
+        let copier = Copier::new(&source, &to.context("cannot use the replica")?, &context.workers())?;
+        context.stop_gently()?;
+
+        let (started, progress, mut counts) =
+            (Instant::now(), context.terminal.progress(&context.report), Counts::default());
+        let copied = copier.copy(&snapshots, &mut |snapshot, outcome| counts.tell(context, snapshot, outcome));
+        drop(progress);
+        copied.context("the copy did not finish; the next one goes on from here")?;
+        counts.summarise(context, &replica, started.elapsed().as_secs_f64())
+    }
+
+    /// Oldest first, so that the replica's retention meets them in the order in which the source's did.
+    fn choose(&self, vault: &Vault, source: &Client) -> Result<Vec<Snapshot>> {
+        let (mut all, this_host) = (source.snapshots()?, vault.enrolment()?.map(|enrolment| enrolment.host.id));
+        let pick = |snap: &Snap| Ok(snap.pick(&all, &self.filter, this_host)?.snapshot.id);
+        let named = self.snaps.iter().map(pick).collect::<Result<BTreeSet<_>>>()?;
+        all.retain(|listed| match named.is_empty() {
+            true => listed.trashed.is_none() && self.filter.admits(&listed.snapshot),
+            false => named.contains(&listed.snapshot.id),
+        });
+        Ok(all.into_iter().map(|listed| listed.snapshot).collect())
+    }
+}
+
+impl Counts {
+    fn tell(&mut self, context: &Context, snapshot: &Snapshot, outcome: Outcome) {
+        let mut json = json!({"snapshot": snapshot.id, "host": snapshot.host_name, "time": json_time(snapshot.time)});
+        let name = format!("snapshot {:.8} of {}, {}", snapshot.id, snapshot.host_name, local_time(snapshot.time));
+        // The summary will fail to print in the same way, and be noticed.
+        match outcome {
+            Outcome::Present => self.present += 1,
+            Outcome::Dropped => self.dropped += 1,
+            Outcome::Gone => context.report.warn(format!("the source has let go of {name}")),
+            Outcome::Copied => {
+                (self.copied, json["type"]) = (self.copied + 1, "copied".into());
+                drop(context.terminal.summary(json, vec![format!("Copied {name}")]));
+            }
+            Outcome::Failed(cause) => {
+                let line = format!("NOT copied: {name}: {cause}");
+                (self.failed, json["type"], json["cause"]) = (self.failed + 1, "missed".into(), cause.into());
+                drop(context.terminal.result(json, [line]));
+            }
+        }
+    }
+
+    fn summarise(self, context: &Context, replica: &Vault, seconds: f64) -> Result<Exit> {
+        let (Self { copied, present, dropped, failed }, tally) = (self, &context.report.tally);
+        let (location, bytes) = (replica.location.to_string_lossy(), tally.stored_bytes.get());
+        let mut line =
+            format!("Copied {}, {}, to {location} in {seconds:.1} s", count(copied, "snapshot"), size(bytes));
+        line.extend((present > 0).then(|| format!("; {present} there already")));
+        line.extend((dropped > 0).then(|| format!("; {dropped} left out, which the replica has let go")));
+        line.extend((failed > 0).then(|| format!("; {failed} NOT copied")));
+        let json = json!({
+            "type": "summary", "vault": location, "id": replica.id, "complete": failed == 0, "copied": copied,
+            "present": present, "dropped": dropped, "missed": failed, "stored_bytes": bytes,
+            "fetched_bytes": tally.fetched_bytes.get(), "seconds": seconds,
+        });
+        context.terminal.summary(json, vec![line])?;
+        Ok(Exit::complete_if(failed == 0))
+    }
+}

@@ -1,0 +1,99 @@
+//! Finding or creating the vault that a copy goes to.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use holdfast_control::ports::{Clock, SystemClock};
+use holdfast_engine::Client;
+use holdfast_engine::keys::Token;
+use holdfast_local::Folder;
+use holdfast_protocol::api::{self, CreateVault, GetKeyring, GetPolicy, GetVault, SetPolicy};
+use holdfast_protocol::records::Settings;
+use holdfast_protocol::{Seconds, VaultId};
+use serde_json::json;
+
+use crate::commands::init::{self, Mode};
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::vault::{self, Vault};
+use crate::{parse, text};
+
+const NO_TOKEN: &str = "give a token for the replica in HOLDFAST_TO_TOKEN or --to-token-file, or use --to-stack";
+
+#[derive(clap::Args)]
+pub struct Replica {
+    /// The replica: a folder or a vault's URL
+    #[arg(long, value_name = "VAULT", required_unless_present_all = ["init", "to_stack"])]
+    to: Option<PathBuf>,
+    /// Read a token for the replica's URL from this file, instead of HOLDFAST_TO_TOKEN
+    #[arg(long, value_name = "FILE", conflicts_with = "to_stack")]
+    to_token_file: Option<PathBuf>,
+    /// Act as the owner of the deployed stack that has the replica, using your AWS credentials
+    #[arg(long, value_name = "NAME")]
+    to_stack: Option<String>,
+    /// Create the replica first, unless --to names one
+    #[arg(long)]
+    init: bool,
+    /// A new replica's lock period [default: the source's]
+    #[arg(long, value_name = "PERIOD", value_parser = parse::period, requires = "init")]
+    lock: Option<Seconds>,
+    /// Whether a new replica's lock binds the AWS account's administrators too [default: the source's]
+    #[arg(long, value_name = "MODE", ignore_case = true, requires = "init")]
+    lock_mode: Option<Mode>,
+}
+
+impl Replica {
+    /// The source's credentials are never sent to the replica, which may be another's server.
+    pub fn open<'a>(&self, context: &'a Context, source: &Client) -> Result<Vault<'a>> {
+        let stack = self.to_stack.as_deref().map(holdfast_aws::find_stack).transpose()?;
+        let token = match (&self.to_token_file, &stack) {
+            (Some(path), _) => Some(Token::new(&text::read_secret(path)?)),
+            (None, Some(stack)) => Some(Token::new(&stack.token)),
+            (None, None) => text::variable("HOLDFAST_TO_TOKEN")?.map(|token| Token::new(&token)),
+        };
+        let to = self.to.as_deref().or(stack.as_ref().map(|stack| Path::new(&stack.api))).unwrap_or(Path::new(""));
+        let url = vault::as_url(to);
+        if url.is_some_and(vault::is_bucket) || url.is_none() && (stack.is_some() || to.as_os_str().is_empty()) {
+            return Err(Exit::Usage.with("--to takes a folder or a vault's URL, and with --to-stack only a URL"));
+        }
+        let is_known = |vault: &Vault| {
+            Ok::<_, anyhow::Error>(token.is_some() || vault.folder.is_some() || context.home.login(vault.id)?.is_some())
+        };
+        let is_new = |error: &anyhow::Error| self.init && Exit::of(error) == Exit::NoVault;
+        match Vault::open_at(context, to) {
+            Ok(vault) if is_known(&vault)? => Ok(vault.with_token(token)),
+            Ok(_) => Err(Exit::Denied.with(NO_TOKEN)),
+            Err(error) if is_new(&error) && url.is_some() && token.is_none() => Err(Exit::Denied.with(NO_TOKEN)),
+            Err(error) if is_new(&error) => self.create(context, source, to, token),
+            Err(error) => Err(error).context("cannot open the replica (is its disk mounted? --init makes a new one)"),
+        }
+    }
+
+    /// `to` is a folder, or the URL of a stack's or a server's API.
+    fn create<'a>(&self, context: &'a Context, source: &Client, to: &Path, token: Option<Token>) -> Result<Vault<'a>> {
+        let (own, keyring) = (source.call(&GetVault {})?.config.settings, source.call(&GetKeyring {})?);
+        let policy = source.call(&GetPolicy { host: None })?;
+        let lock_mode = self.lock_mode.map_or(own.lock_mode, Into::into);
+        let settings = Settings { lock: self.lock.unwrap_or(own.lock), lock_mode, ..own };
+        settings.check().map_err(|rule| Exit::Usage.with(rule))?;
+        let id = VaultId(SystemClock.random().to_be_bytes());
+        let vault = match vault::as_url(to) {
+            Some(api) => Vault::open_at(context, api::vault_url(api, id).as_ref())?,
+            None => Vault::in_folder(context, to, Folder::create(to, id)?)?,
+        };
+        if self.to_stack.is_some() {
+            init::warn_of_locks(context, &settings);
+        }
+        let vault = vault.with_token(token);
+        let owner = vault.admin().context("cannot create the replica")?;
+        owner.call(&CreateVault { settings, keyring })?;
+        owner.call(&SetPolicy { host: None, policy: (!policy.inherited).then_some(policy.policy) })?;
+        let location = vault.location.to_string_lossy();
+        let lines = [
+            format!("Created a replica at {location}"),
+            "It has the source's passphrase, recovery key and policy, but not its holds or its hosts' policies.".into(),
+        ];
+        context.terminal.result(json!({"type": "init", "vault": location, "id": vault.id}), lines)?;
+        Ok(vault)
+    }
+}

@@ -1,0 +1,208 @@
+//! Bringing snapshots to a replica, as ciphertext. `docs/copies.md` has the design.
+//!
+//! All that a copy knows it learns from the two vaults, so it keeps no state, and any machine can carry one on.
+
+mod errand;
+mod source;
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::api::{
+    BeginCopy, ErrorCode, GetKeyring, GetVault, ListDamage, ListDropped, OfferKeyring, SnapshotRef,
+};
+use holdfast_protocol::records::{Settings, Snapshot};
+use holdfast_protocol::{Bytes, FrameSet, SnapshotId};
+
+use self::errand::Errand;
+use crate::{Client, Error, Result, Workers};
+
+/// How many failures end a snapshot's copy, of those that a new lease may get past.
+const SETBACKS: u32 = 5;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Copied,
+    /// The replica lists it already.
+    Present,
+    /// The replica has had it, and its own retention or its owner has let it go.
+    Dropped,
+    /// The source has let it go meanwhile.
+    Gone,
+    /// Damage keeps it from being whole in the replica, so it is not listed there.
+    Failed(String),
+}
+
+pub struct Copier {
+    source: Client,
+    replica: Client,
+    workers: Workers,
+    settings: Settings,
+    /// How many packs go between two checkpoints.
+    pub checkpoint_packs: usize,
+    /// What the replica has dropped, and how far its log was read to learn that.
+    dropped: BTreeSet<SnapshotId>,
+    through: Option<Bytes>,
+    /// All that the snapshots to be copied need. A pack goes with all of these, so that it need go only once.
+    ahead: FrameSet,
+    /// What the source cannot give.
+    damaged: FrameSet,
+}
+
+impl Copier {
+    /// Fails unless `replica` is another vault with the same keys.
+    pub fn new(source: &Client, replica: &Client, workers: &Workers) -> Result<Self> {
+        let (from, to) = (source.call(&GetVault {})?.config, replica.call(&GetVault {})?.config);
+        if from.vault == to.vault {
+            return Err(Error::Refused(format!(
+                "the source and the replica are both vault {}; a replica is a vault of its own, made with --init",
+                to.vault
+            )));
+        }
+        if from.keyring != to.keyring {
+            return Err(Error::Refused(format!(
+                "vault {} has other keys than the source, so it is no replica of it; make one with --init",
+                to.vault
+            )));
+        }
+        Ok(Self {
+            source: source.clone(),
+            replica: replica.clone(),
+            workers: workers.clone(),
+            settings: to.settings,
+            checkpoint_packs: 32,
+            dropped: BTreeSet::new(),
+            through: None,
+            ahead: FrameSet::default(),
+            damaged: FrameSet::default(),
+        })
+    }
+
+    /// Copies those of the source's `snapshots` that the replica has never had, in order, and tells what became of each.
+    pub fn copy(mut self, snapshots: &[Snapshot], tell: &mut dyn FnMut(&Snapshot, Outcome)) -> Result<()> {
+        if !self.offer_keyring()? {
+            self.replica.report.warn("the replica keeps a keyring of its own, so its passphrase may be another");
+        }
+        let wanted = self.sift(snapshots, tell)?;
+        if !wanted.is_empty() {
+            self.look_ahead(&wanted)?;
+        }
+        for snapshot in wanted {
+            let outcome = match self.bring(snapshot) {
+                Err(error) if error.is_damage() || error.code() == Some(ErrorCode::Damaged) => {
+                    let kept = self.source.snapshots()?.iter().any(|listed| listed.snapshot.id == snapshot.id);
+                    if kept { Outcome::Failed(error.to_string()) } else { Outcome::Gone }
+                }
+                other => other?,
+            };
+            tell(snapshot, outcome);
+        }
+        Ok(())
+    }
+
+    /// Returns whether the two vaults now have the same keyring.
+    fn offer_keyring(&self) -> Result<bool> {
+        Ok(self.replica.call(&OfferKeyring { keyring: self.source.call(&GetKeyring {})? })?.current)
+    }
+
+    /// Tells of the snapshots that the replica has or has had, and returns the others.
+    fn sift<'a>(
+        &mut self,
+        snapshots: &'a [Snapshot],
+        tell: &mut dyn FnMut(&Snapshot, Outcome),
+    ) -> Result<Vec<&'a Snapshot>> {
+        // A purge gives a snapshot another id, and leaves the rest of its name.
+        let name = |snapshot: &Snapshot| (snapshot.host, snapshot.time, snapshot.contents.source);
+        let ids: BTreeSet<_> = snapshots.iter().map(|snapshot| snapshot.id).collect();
+        let (mut listed, mut renamed) = (BTreeSet::new(), BTreeSet::new());
+        for kept in self.replica.snapshots()? {
+            if kept.trashed.is_some() {
+                self.dropped.insert(kept.snapshot.id);
+            } else if ids.contains(&kept.snapshot.id) {
+                listed.insert(kept.snapshot.id);
+            } else {
+                renamed.insert(name(&kept.snapshot));
+            }
+        }
+        loop {
+            let page = self.replica.call(&ListDropped { after: self.through.take() })?;
+            self.dropped.extend(page.snapshots.into_iter().filter(|id| ids.contains(id)));
+            self.through = page.through;
+            if !page.more {
+                break;
+            }
+        }
+        let mut wanted = Vec::new();
+        for snapshot in snapshots {
+            if listed.contains(&snapshot.id) || renamed.contains(&name(snapshot)) {
+                tell(snapshot, Outcome::Present);
+            } else if self.dropped.contains(&snapshot.id) {
+                tell(snapshot, Outcome::Dropped);
+            } else {
+                wanted.push(snapshot);
+            }
+        }
+        Ok(wanted)
+    }
+
+    fn look_ahead(&mut self, snapshots: &[&Snapshot]) -> Result<()> {
+        let segments: BTreeSet<_> = snapshots.iter().flat_map(|snapshot| &snapshot.contents.segments).collect();
+        for segment in segments {
+            self.source.report.check_interrupt()?;
+            match source::frames_of(&self.source, segment) {
+                Ok(frames) => self.ahead.merge(&frames),
+                // It is met again, and reported, with the snapshot that needs it.
+                Err(error) if error.is_damage() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        // No checksum shows what only a key holder could find.
+        let mut after = None;
+        loop {
+            let page = self.source.call(&ListDamage { after })?;
+            self.damaged.merge(&page.reported);
+            after = page.next;
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes one lease after another until the snapshot is listed. Each keeps what the one before brought.
+    fn bring(&mut self, snapshot: &Snapshot) -> Result<Outcome> {
+        let begin = BeginCopy {
+            snapshot: SnapshotRef { host: snapshot.host, id: snapshot.id },
+            host_name: snapshot.host_name.clone(),
+            time: snapshot.time,
+            through: self.through.clone(),
+        };
+        let mut setbacks = 0;
+        loop {
+            self.replica.report.check_interrupt()?;
+            let Some(lease) = self.replica.call(&begin)? else { return self.fate_of(snapshot) };
+            let error = match Errand::new(self, lease).run(snapshot) {
+                Ok(true) => return Ok(Outcome::Copied),
+                Ok(false) => continue,
+                Err(error) => error,
+            };
+            setbacks += 1;
+            match error.code() {
+                // A folder's commit finds the packs that it has lost, and the next lease is asked for them.
+                Some(ErrorCode::Damaged) if setbacks < SETBACKS => {}
+                Some(ErrorCode::LeaseEnded | ErrorCode::Conflict) if setbacks < SETBACKS => {
+                    // The source may have a new key.
+                    self.offer_keyring()?;
+                }
+                Some(ErrorCode::LeaseEnded | ErrorCode::Conflict) => {
+                    return Err(Error::Refused(format!("{error}; another copy may be running into the replica")));
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    /// What the replica has done with a snapshot that it would not take.
+    fn fate_of(&self, snapshot: &Snapshot) -> Result<Outcome> {
+        let kept = self.replica.snapshots()?.into_iter().find(|kept| kept.snapshot.id == snapshot.id);
+        Ok(if kept.is_some_and(|kept| kept.trashed.is_none()) { Outcome::Present } else { Outcome::Dropped })
+    }
+}

@@ -1,0 +1,191 @@
+//! The calls of a copy into this vault.
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::api::{
+    AbandonCopy, BeginCopy, CheckpointCopy, ClaimFrames, CopyLease, Done, DroppedPage, Host, ListDropped,
+    MAX_CLAIMED_PACKS, PollCopy, Progress, Quota, SignCopy, Signed, Upload, Wanted,
+};
+use holdfast_protocol::pack::MAX_PACK_BYTES;
+use holdfast_protocol::records::check_name;
+use holdfast_protocol::{Bytes, FrameRef, LeaseId, PackId, PackKind, Seconds, Timestamp, paths};
+
+use super::{backup, page};
+use crate::catalog::{
+    CopyRow, FilledRow, GenerationRow, LeaseRow, Life, PackRow, QuarantineRow, TokenRow, Tx, UploadRow, VaultRow,
+};
+use crate::error::{About, Result, at_most, bad_request, conflict};
+use crate::leases::lease_ended;
+use crate::locks::PACKS_PER_WRITE;
+use crate::replica::{Arrival, COPIER, Cargo, dropped_by};
+use crate::store::{SIGNED_FOR, Vault};
+
+/// How far the source's clock may be ahead of this vault's.
+const MAX_SKEW: Seconds = Seconds::days(1);
+/// The generations between two leases' are left for rewrites of the earlier one's packs.
+const GENERATION_STEP: u32 = 64;
+/// Generations are at least the seconds since the start of 2025, so that none is used again after a lost catalog.
+const GENERATION_ZERO: Timestamp = Timestamp(1_735_689_600_000);
+
+fn copier(who: &TokenRow) -> Host {
+    Host { id: COPIER, name: who.name.clone() }
+}
+
+pub fn dropped(vault: &Vault, _: &TokenRow, ListDropped { after }: ListDropped) -> Result<DroppedPage> {
+    let page = page::<CopyRow>(vault, paths::LOG.as_bytes(), after.clone())?;
+    let last = page.items.last().map(|(path, _)| path.clone().into_bytes());
+    Ok(DroppedPage {
+        snapshots: page.items.iter().flat_map(|(_, entry)| dropped_by(entry)).collect(),
+        more: page.next.is_some(),
+        through: page.next.or(last).map(Bytes).or(after),
+    })
+}
+
+pub fn begin(vault: &Vault, who: &TokenRow, call: BeginCopy) -> Result<Option<CopyLease>> {
+    check_name("host name", &call.host_name).map_err(bad_request)?;
+    if call.snapshot.host == COPIER || !(Timestamp(0)..=vault.now() + MAX_SKEW).contains(&call.time) {
+        return Err(bad_request("the snapshot has no host, or its time is over a day ahead of the replica's clock"));
+    }
+    let [random @ .., _, _] = vault.random().to_le_bytes();
+    let id = LeaseId::new(vault.now(), random);
+    let Some(generation) = vault.update(|tx| open_lease(tx, id, who, &call))? else { return Ok(None) };
+    // A claim outlives its snapshot by days only. The log is read last, so that one of the two has it.
+    let mut page = DroppedPage { snapshots: Vec::new(), through: call.through, more: true };
+    while page.more {
+        let read = dropped(vault, who, ListDropped { after: page.through });
+        match read {
+            Ok(next) if !next.snapshots.contains(&call.snapshot.id) => page = next,
+            other => return vault.update(|tx| tx.end_lease(id)).and(other).map(|_| None),
+        }
+    }
+    Ok(Some(CopyLease { id, generation }))
+}
+
+/// Returns the lease's generation, unless the snapshot is here already.
+fn open_lease(tx: &mut Tx, id: LeaseId, who: &TokenRow, call: &BeginCopy) -> Result<Option<u32>> {
+    if let Some(lease) = tx.get::<LeaseRow>(&id)? {
+        return Ok(lease.copy.map(|arrival| arrival.generation));
+    }
+    let vault = tx.guard::<VaultRow>(&())?.filter(|vault| !vault.recovering);
+    let vault = vault.ok_or_else(|| conflict("the replica is being recovered; let `holdfast recover` finish first"))?;
+    if tx.is_taken(call.snapshot)? {
+        return Ok(None);
+    }
+    let seconds = u32::try_from((id.opened().0 - GENERATION_ZERO.0) / 1000).unwrap_or_default();
+    let next = tx.get::<GenerationRow>(&())?.map_or(0, |row| row.last).checked_add(GENERATION_STEP);
+    let generation =
+        next.ok_or_else(|| conflict("the replica has run out of generations; make a new one"))?.max(seconds);
+    tx.put(&(), &GenerationRow { last: generation });
+    let lease = LeaseRow {
+        host: copier(who),
+        incarnation: vault.incarnation,
+        epoch: vault.epoch,
+        parent: None,
+        first: tx.get::<FilledRow>(&())?.is_none(),
+        ended: None,
+        committed: false,
+        copy: Some(Arrival { snapshot: call.snapshot, host_name: call.host_name.clone(), time: call.time, generation }),
+    };
+    tx.put(&id, &lease);
+    Ok(Some(generation))
+}
+
+/// Rule 1, for a copy: it relies only on frames that were live, or that it made live, after its lease was written.
+pub fn claim(vault: &Vault, _: &TokenRow, ClaimFrames { lease, frames }: ClaimFrames) -> Result<Wanted> {
+    at_most(MAX_CLAIMED_PACKS, frames.packs().len(), "packs to claim")?;
+    vault.check_open(COPIER, lease)?;
+    let mut rows = vault.get_many::<PackRow>(frames.packs())?;
+    let revived = |pack: PackId, row: &PackRow| {
+        let mut row = row.clone();
+        for kept in row.frames.iter_mut().filter(|kept| matches!(kept.life, Life::Condemned(_))) {
+            if frames.contains(FrameRef { pack, frame: kept.frame.number }) {
+                kept.life = Life::Live;
+            }
+        }
+        row
+    };
+    let condemned: Vec<_> = rows.iter().filter(|(id, row)| revived(**id, row) != **row).map(|(id, _)| *id).collect();
+    let after = vault.each(&Vec::from_iter(condemned.chunks(PACKS_PER_WRITE)), |batch| {
+        vault.update(|tx| {
+            vault.while_open(tx, lease)?;
+            tx.load::<PackRow>(*batch)?;
+            let revive = |id: &PackId| {
+                tx.edit(id, |row: &mut PackRow| *row = revived(*id, row))?;
+                Ok(tx.get::<PackRow>(id)?.map(|row| (*id, row)))
+            };
+            batch.iter().map(revive).collect::<Result<Vec<_>>>()
+        })
+    })?;
+    condemned.iter().for_each(|id| drop(rows.remove(id)));
+    rows.extend(after.into_iter().flatten().flatten());
+
+    let hurt = rows.iter().filter(|(_, row)| row.frames.iter().any(|frame| frame.quarantined));
+    let quarantine = vault.get_many::<QuarantineRow>(hurt.map(|(id, _)| (*id,)))?;
+    let mut wanted = Wanted::default();
+    for at in frames.iter() {
+        let named = quarantine.get(&(at.pack,));
+        match rows.get(&at.pack).map(|row| row.frame(at.frame)) {
+            None => wanted.absent.insert(at),
+            Some(None) => wanted.lacking.insert(at),
+            _ if named.is_some_and(|row| row.found.contains(&at.frame)) => wanted.lacking.insert(at),
+            _ if named.is_some_and(|row| row.reported.contains(&at.frame)) => wanted.unusable.insert(at),
+            _ => {}
+        }
+    }
+    Ok(wanted)
+}
+
+pub fn sign(vault: &Vault, _: &TokenRow, SignCopy { lease, upload, carries_for }: SignCopy) -> Result<Signed> {
+    let Upload { pack, length, checksum } = upload;
+    let kind = pack.kind().filter(|&kind| kind != PackKind::Manifest);
+    let fits = carries_for.map_or(pack.lease() != lease, |other| pack.lease() == lease && other.kind() == kind);
+    if kind.is_none() || !fits || !(1..=MAX_PACK_BYTES).contains(&length) {
+        return Err(bad_request(format!("pack {pack} is not one that this lease may upload")));
+    }
+    let generation = vault.update(|tx| {
+        let generation = vault.while_open(tx, lease)?.copy.ok_or_else(|| lease_ended(lease))?.generation;
+        let cargo = carries_for.map_or(Cargo::Pack { generation }, Cargo::Frames);
+        let row = UploadRow { lease, host: COPIER, length, checksum, cargo: Some(cargo) };
+        record_upload(vault, tx, pack, &row).map(|()| row.generation())
+    })?;
+    let (key, lock) = (vault.key(&paths::pack(pack, generation)), vault.full_lock());
+    vault.retry(|| vault.ports.objects.sign_put(&key, length, checksum, lock, SIGNED_FOR)).about(&key.path)
+}
+
+fn record_upload(vault: &Vault, tx: &mut Tx, pack: PackId, row: &UploadRow) -> Result<()> {
+    let minter = tx.get::<LeaseRow>(&pack.lease())?.filter(|_| pack.lease() != row.lease);
+    if tx.guard::<PackRow>(&pack)?.is_some() || minter.is_some_and(|minter| vault.is_open(&minter)) {
+        return Err(conflict(format!("pack {pack} is in the replica by now, or on its way there")));
+    }
+    match tx.get::<UploadRow>(&(pack,))? {
+        Some(before) if before == *row => return Ok(()),
+        Some(before) if before.lease == row.lease => {
+            return Err(conflict(format!("pack {pack} was signed before with other contents")));
+        }
+        // Its object may now be retired as a stray, so it must never be signed or accepted again.
+        Some(before) => tx.end_lease(before.lease)?,
+        None => {}
+    }
+    tx.put(&(pack,), row);
+    Ok(())
+}
+
+pub fn checkpoint(vault: &Vault, who: &TokenRow, CheckpointCopy(call): CheckpointCopy) -> Result<Progress> {
+    if call.commit.is_some() && !call.packs.is_empty() {
+        return Err(bad_request("a copy's commit comes by itself, with no packs"));
+    }
+    if BTreeSet::from_iter(&call.packs).len() < call.packs.len() {
+        return Err(bad_request("a pack is named twice"));
+    }
+    // A recovery must learn which generations the earlier checkpoints made before it can find the snapshot.
+    vault.flush_log()?;
+    backup::start_checkpoint(vault, &copier(who), Quota::default(), call)
+}
+
+pub fn poll(vault: &Vault, who: &TokenRow, PollCopy(call): PollCopy) -> Result<Progress> {
+    backup::poll(vault, &copier(who), call)
+}
+
+pub fn abandon(vault: &Vault, who: &TokenRow, AbandonCopy(call): AbandonCopy) -> Result<Done> {
+    backup::abandon(vault, &copier(who), call)
+}

@@ -1,0 +1,54 @@
+//! How a replica's keyring follows its source's.
+//!
+//! A superseded keyring is deleted in the end, so a forged one would lock the owner out. The control plane cannot open
+//! a keyring, but it can check that a key holder signed it.
+
+use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
+use holdfast_protocol::api::{KeyringOffered, OfferKeyring};
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::log::Event;
+use holdfast_protocol::records::SealedKeyring;
+use holdfast_protocol::{Digest, paths};
+
+use crate::catalog::{LogHeadRow, TokenRow};
+use crate::error::{Result, bad_request, conflict};
+use crate::store::Vault;
+
+pub fn offer(vault: &Vault, who: &TokenRow, OfferKeyring { keyring }: OfferKeyring) -> Result<KeyringOffered> {
+    keyring.check().map_err(bad_request)?;
+    vault.update_logged(|tx| {
+        // Every change of keyring is logged, so this makes the transaction fail if one comes between.
+        tx.guard::<LogHeadRow>(&())?;
+        let own = vault.keyring()?;
+        if own == keyring || !supersedes(&keyring, &own)? {
+            return Ok(KeyringOffered { current: own == keyring });
+        }
+        let (bytes, key) = (keyring.to_bytes(), keyring.notice.as_ref().map(|notice| notice.key));
+        tx.log(&who.name, Event::KeyringSet { serial: keyring.serial, digest: Digest::of(&bytes), key })?;
+        tx.post(&paths::keyring(keyring.serial), bytes);
+        Ok(KeyringOffered { current: true })
+    })
+}
+
+/// Fails if neither keyring can stand for the other.
+fn supersedes(offered: &SealedKeyring, own: &SealedKeyring) -> Result<bool> {
+    let endorsed = offered.endorsement.as_ref().zip(own.endorsement.as_ref()).filter(|(theirs, ours)| {
+        let signer = UnparsedPublicKey::new(&ED25519, ours.signer.0);
+        offered.id == own.id
+            && theirs.signer == ours.signer
+            && signer.verify(&offered.to_endorse(&theirs.keys), &theirs.signature.0).is_ok()
+    });
+    let Some((theirs, ours)) = endorsed else {
+        return Err(conflict("the source's keyring is not signed by a holder of the replica's keys"));
+    };
+    match (theirs.keys.starts_with(&ours.keys), ours.keys.starts_with(&theirs.keys)) {
+        (true, _) if offered.serial > own.serial => Ok(true),
+        (_, true) => Ok(false),
+        (true, _) => Err(conflict(format!(
+            "the replica's own keyring {} lacks the source's newest key; run `holdfast key passwd` on the source until \
+             its keyring, now {}, is the later",
+            own.serial, offered.serial
+        ))),
+        _ => Err(conflict("the source and the replica have each rotated their keys; copy to a new replica")),
+    }
+}

@@ -1,0 +1,78 @@
+//! What a copy's checkpoint needs beyond a backup's.
+
+use holdfast_protocol::log::{Event, MAX_ENTRY_PACKS};
+use holdfast_protocol::{LeaseId, PackId};
+
+use super::{ACTOR, Cargo, generations_of};
+use crate::catalog::{PackRow, QuarantineRow, RetiredRow, UploadRow};
+use crate::error::{Result, conflict};
+use crate::runs::retired_key;
+use crate::store::Vault;
+
+/// Each takes up to three writes, and they fit one entry of the log.
+const PACKS_PER_WRITE: usize = MAX_ENTRY_PACKS - 2;
+
+impl Vault<'_> {
+    /// Moves the frames that came in carriers into their packs, and returns the other packs.
+    pub fn unload_carriers(&self, lease: LeaseId, packs: &[PackId]) -> Result<Vec<PackId>> {
+        let (carriers, others): (Vec<_>, Vec<_>) = packs.iter().copied().partition(|pack| pack.lease() == lease);
+        for carrier in carriers {
+            // Its row goes when the work is done.
+            if let Some(upload @ UploadRow { cargo: Some(Cargo::Frames(pack)), .. }) = self.get(&(carrier,))? {
+                self.restock(lease, carrier, &upload, pack)?;
+            }
+        }
+        Ok(others)
+    }
+
+    /// Clears the way for packs that this vault may have had before, and brings their quarantine up to date.
+    pub fn make_way(&self, lease: LeaseId, rows: &mut [(PackId, PackRow)]) -> Result<()> {
+        for batch in rows.chunks_mut(PACKS_PER_WRITE) {
+            batch.iter().flat_map(|(_, row)| &row.keys).try_for_each(|key| self.check_key(key.key))?;
+            let contested = self.each(batch, |(id, row)| self.has_other_generations(*id, row))?;
+            let retired = batch.iter().map(|(id, row)| retired_key(&row.path(*id), &row.object.version));
+            if !self.get_many::<RetiredRow>(retired)?.is_empty() {
+                return Err(conflict("a pack came under a name that is about to be deleted; copy it again"));
+            }
+            self.update(|tx| {
+                self.while_open(tx, lease)?;
+                let (keys, mut packs) = (Vec::from_iter(batch.iter().map(|(id, _)| (*id,))), Vec::new());
+                tx.load::<UploadRow>(&keys).and_then(|()| tx.load::<QuarantineRow>(&keys))?;
+                for ((id, row), contested) in batch.iter_mut().zip(&contested) {
+                    // A repeat of this step must leave alone what has been accepted, and may have changed since.
+                    if tx.guard::<UploadRow>(&(*id,))?.is_none() {
+                        continue;
+                    }
+                    packs.extend(contested.then_some((*id, row.generation)));
+                    if tx.get::<QuarantineRow>(&(*id,))?.is_some() {
+                        tx.quarantine(*id, |lost| lost.found.retain(|&frame| row.frame(frame).is_none()))?;
+                        tx.get::<QuarantineRow>(&(*id,))?.unwrap_or_default().apply_to(row);
+                    }
+                }
+                if packs.is_empty() { Ok(()) } else { tx.log(ACTOR, Event::Restocked { packs }).map(drop) }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// An abandoned upload or a collected generation may have other frames, and recovery must not take it for the pack.
+    fn has_other_generations(&self, id: PackId, row: &PackRow) -> Result<bool> {
+        let (prefix, mut after) = (generations_of(id), None);
+        loop {
+            let page = self.list(&prefix, after.as_deref())?;
+            let found = page.items.iter().any(|stored| stored.path != row.path(id));
+            after = page.next;
+            if found || after.is_none() {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// A replica must restore by itself, so it takes nothing that its own keyring cannot open.
+    pub(super) fn check_key(&self, key: u32) -> Result<()> {
+        if key == 0 || self.keyring()?.endorsement.is_none_or(|endorsed| (key as usize) < endorsed.keys.len()) {
+            return Ok(());
+        }
+        Err(conflict(format!("this vault's keyring has no key {key}; the source's keyring must come first")))
+    }
+}

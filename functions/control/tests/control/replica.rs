@@ -1,0 +1,117 @@
+//! What whoever may copy into a vault cannot do to it.
+
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+use holdfast_control::Caller;
+use holdfast_protocol::api::*;
+use holdfast_protocol::pack::{self, Checksum, Footer};
+use holdfast_protocol::records::*;
+use holdfast_protocol::*;
+
+use crate::harness::*;
+
+const COPIER: Caller = Caller::Bearer("copier");
+
+fn replica() -> Rig {
+    let rig = Rig::new();
+    rig.admin(AddToken { name: "copier".to_owned(), role: Role::Copy, token: Digest::of(b"copier") });
+    rig
+}
+
+fn begin(rig: &Rig, snapshot: SnapshotRef, time: Timestamp) -> Result<Option<CopyLease>, ApiError> {
+    rig.call(COPIER, BeginCopy { snapshot, host_name: "a".to_owned(), time, through: None })
+}
+
+fn another(saved: &Saved, id: u8) -> SnapshotRef {
+    SnapshotRef { id: SnapshotId([id; 16]), ..saved.at }
+}
+
+/// Uploads a pack whose first four frames are junk.
+fn send_junk(rig: &Rig, lease: CopyLease, pack: PackId, carries_for: Option<PackId>) -> Result<(), ApiError> {
+    let generation = if carries_for.is_some() { 0 } else { lease.generation };
+    let (mut footer, mut bytes) = (Footer::new(pack, generation, vec![sealed()]), pack::HEADER.to_vec());
+    for frame in 0..4 {
+        footer.push(frame, Some(0), &[9; 1000], Vec::new());
+        bytes.extend([9; 1000]);
+    }
+    bytes.extend(footer.to_tail());
+    let upload = Upload { pack, length: bytes.len() as u64, checksum: Checksum::of(&bytes) };
+    let signed = rig.call(COPIER, SignCopy { lease: lease.id, upload, carries_for })?;
+    rig.memory.bucket.put_signed(&signed, &bytes).unwrap();
+    Ok(())
+}
+
+fn checkpoint(rig: &Rig, lease: CopyLease, packs: Vec<PackId>, commit: Option<Contents>) -> Progress {
+    rig.call(COPIER, CheckpointCopy(Checkpoint { lease: lease.id, number: 0, packs, commit })).unwrap()
+}
+
+#[test]
+fn a_copy_replaces_no_frame_even_through_a_recovery() {
+    let rig = replica();
+    let saved = rig.backup("a", None, 0..2);
+    let (pack, lease) = (saved.files[&0].pack, begin(&rig, another(&saved, 1), rig.now()).unwrap().unwrap());
+    assert_eq!(send_junk(&rig, lease, pack, None).unwrap_err().code, ErrorCode::Conflict);
+    let under_way = rig.begin("b", None).mint(PackKind::Data);
+    assert_eq!(send_junk(&rig, lease, under_way, None).unwrap_err().code, ErrorCode::Conflict);
+
+    let carrier = PackId::new(lease.id, PackKind::Data, 1).unwrap();
+    send_junk(&rig, lease, carrier, Some(pack)).unwrap();
+    assert_eq!(checkpoint(&rig, lease, vec![carrier], None), Progress::Accepted);
+    assert_eq!(rig.admin(Locate { packs: vec![pack] })[0].as_ref().unwrap().frames.len(), 4);
+    assert!(rig.restores(&saved));
+    rig.live(14);
+    rig.memory.table.replace(Default::default());
+    rig.run(RECOVER);
+    assert!(rig.restores(&saved));
+    rig.assert_locked(&saved);
+}
+
+#[test]
+fn a_copy_takes_neither_a_snapshots_id_nor_its_place_in_the_policy() {
+    let rig = replica();
+    rig.memory.world.advance(Seconds::hours(12));
+    let saved = rig.backup("a", None, 0..2);
+    let contents = rig.listed(&saved).unwrap().snapshot.contents;
+    for host in [saved.at.host, HostId([5; 8])] {
+        assert!(begin(&rig, SnapshotRef { host, ..saved.at }, rig.now()).unwrap().is_none());
+    }
+    assert!(begin(&rig, another(&saved, 1), rig.now() + Seconds::days(2)).is_err());
+
+    // One is dated before the true snapshot, as the first of its day, and two after it.
+    let time = rig.now();
+    for (id, time) in [(1, time - Seconds::hours(1)), (2, time + Seconds(1)), (3, time + Seconds(2))] {
+        rig.memory.world.advance(Seconds(5));
+        let lease = begin(&rig, another(&saved, id), time).unwrap().unwrap();
+        assert_eq!(checkpoint(&rig, lease, Vec::new(), Some(contents.clone())), Progress::Committed { time });
+    }
+    rig.memory.table.replace(Default::default());
+    rig.run(RECOVER);
+    rig.live(24);
+    let kept: Vec<_> = rig.snapshots().iter().map(Listed::reference).collect();
+    assert_eq!(kept, [another(&saved, 1), saved.at, another(&saved, 3)]);
+    // Only the log still knows of the one that expired.
+    assert!(begin(&rig, another(&saved, 2), time).unwrap().is_none());
+}
+
+#[test]
+fn a_replica_takes_only_a_later_keyring_that_is_signed_and_has_all_its_keys() {
+    let rig = replica();
+    let endorsed = |serial, keys: &[u8], seed| {
+        let (signing, sealed) = (Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap(), keyring(serial));
+        let keys: Vec<_> = keys.iter().map(|&key| Array([key; 16])).collect();
+        let signature = Array(signing.sign(&sealed.to_endorse(&keys)).as_ref().try_into().unwrap());
+        let signer = Array(signing.public_key().as_ref().try_into().unwrap());
+        SealedKeyring { endorsement: Some(Endorsement { signer, keys, signature }), ..sealed }
+    };
+    let offer = |keyring| rig.call(COPIER, OfferKeyring { keyring }).map(|offered| offered.current).ok();
+    rig.admin(SetKeyring { keyring: endorsed(1, &[1], 1) });
+    assert_eq!(offer(endorsed(4, &[1, 2], 1)), Some(true));
+    let mut altered = endorsed(5, &[1, 2], 1);
+    altered.by_passphrase.ciphertext.0[0] ^= 1;
+    for forged in [keyring(5), altered, endorsed(5, &[1, 2], 2), endorsed(5, &[1, 3], 1), endorsed(3, &[1, 2, 3], 1)] {
+        assert_eq!(offer(forged), None);
+    }
+    for stale in [endorsed(3, &[1, 2], 1), endorsed(5, &[1], 1)] {
+        assert_eq!(offer(stale), Some(false));
+    }
+    assert_eq!(rig.admin(GetKeyring {}), endorsed(4, &[1, 2], 1));
+}

@@ -1,0 +1,104 @@
+//! The calls by which a replica takes in another vault's snapshots, in the order in which a copy makes them.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Abandon, Checkpoint, Done, Poll, Progress, Signed, SnapshotRef, Upload, call};
+use crate::records::SealedKeyring;
+use crate::{Bytes, FrameSet, LeaseId, PackId, SnapshotId, Timestamp};
+
+/// Few enough that a claim can write to each of them well before a request times out.
+pub const MAX_CLAIMED_PACKS: usize = 1024;
+
+/// Offers the source's keyring. The vault takes it if it is later than its own, is endorsed by the same key, and has
+/// all the same keys. It fails with `Conflict` unless the vault then has every key of the one on offer.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OfferKeyring {
+    pub keyring: SealedKeyring,
+}
+call!(OfferKeyring, "offer-keyring", KeyringOffered);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct KeyringOffered {
+    /// Otherwise the vault keeps a keyring of its own, which may have another passphrase.
+    pub current: bool,
+}
+
+/// One page of the snapshots that the vault has removed for good, and will not take again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ListDropped {
+    /// The `through` of the page before.
+    pub after: Option<Bytes>,
+}
+call!(ListDropped, "dropped", DroppedPage);
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DroppedPage {
+    pub snapshots: Vec<SnapshotId>,
+    /// How far the log has been read.
+    pub through: Option<Bytes>,
+    pub more: bool,
+}
+
+/// Opens a lease for the copy of one snapshot. Replies with null if the vault has that snapshot, or has had it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct BeginCopy {
+    pub snapshot: SnapshotRef,
+    pub host_name: String,
+    pub time: Timestamp,
+    /// The last `through` of [`ListDropped`], which spares the vault reading that part of its log again.
+    pub through: Option<Bytes>,
+}
+call!(BeginCopy, "begin-copy", Option<CopyLease>);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CopyLease {
+    pub id: LeaseId,
+    /// For the packs that this lease brings under their own ids. No other lease has it.
+    pub generation: u32,
+}
+
+/// Keeps from collection those of `frames` that the vault has, in up to [`MAX_CLAIMED_PACKS`] packs, and replies with
+/// the rest.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ClaimFrames {
+    pub lease: LeaseId,
+    pub frames: FrameSet,
+}
+call!(ClaimFrames, "claim-frames", Wanted);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Wanted {
+    /// The vault lacks their packs.
+    pub absent: FrameSet,
+    /// The vault has their packs, but has collected these frames, found them damaged, or never had them.
+    pub lacking: FrameSet,
+    /// The vault has them and cannot rely on them, and a copy cannot change that.
+    pub unusable: FrameSet,
+}
+
+/// Records a pack and signs its PUT. If another copy is bringing the same pack, that copy's lease ends.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SignCopy {
+    pub lease: LeaseId,
+    pub upload: Upload,
+    /// A pack that the vault has. The upload then only carries frames for it, under an id that the lease has minted
+    /// and as generation 0. Otherwise it is a pack that the vault lacks, under its own id and the lease's generation.
+    pub carries_for: Option<PackId>,
+}
+call!(SignCopy, "sign-copy", Signed);
+
+/// As [`Checkpoint`], but a commit comes by itself, with no packs.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CheckpointCopy(pub Checkpoint);
+call!(CheckpointCopy, "checkpoint-copy", Progress);
+
+/// As [`Poll`], for a copy.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PollCopy(pub Poll);
+call!(PollCopy, "poll-copy", Progress);
+
+/// As [`Abandon`], for a copy.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AbandonCopy(pub Abandon);
+call!(AbandonCopy, "abandon-copy", Done);

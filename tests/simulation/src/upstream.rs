@@ -1,0 +1,70 @@
+//! A second vault, of which the simulated one is a replica. Nothing goes wrong in it, but it collects by itself.
+
+use fastrand::Rng;
+use holdfast_control::ports::Ports;
+use holdfast_control::{Control, Options};
+use holdfast_engine::copy::{Copier, Outcome};
+use holdfast_engine::{Client, Result, Workers};
+use holdfast_memory::Memory;
+use holdfast_protocol::api::{Forget, Listed, StartRun, Task};
+use holdfast_protocol::records::{Settings, Snapshot};
+use holdfast_protocol::{RunId, Seconds, SnapshotId, VaultId};
+use tempfile::TempDir;
+
+use crate::plot::HOSTS;
+use crate::promises::Promises;
+use crate::rig::{self, Line};
+use crate::{Files, Verdict};
+
+pub struct Upstream {
+    pub line: Line,
+    caches: TempDir,
+    rng: Rng,
+}
+
+impl Upstream {
+    pub fn new(mut rng: Rng) -> Self {
+        let options = Options { min_compaction_bytes: 1, ..Options::default() };
+        let line = Line { vault: VaultId(*b"upstream"), ..Line::owner(&Memory::without_locks(rng.u64(..)), options) };
+        line.create_vault(Settings { lock: Seconds(1), ..rig::settings() }, HOSTS).expect("a vault can be made");
+        Self { line, caches: TempDir::new().expect("a temporary folder"), rng }
+    }
+
+    /// Makes a snapshot. Now and then it collects all the others, and so compacts packs that the replica has whole.
+    pub fn back_up(&mut self, host: usize, files: Files) -> Result<()> {
+        let (owner, cache) = (rig::client(self.line.clone()), self.caches.path().join(rig::host(host)));
+        let earlier = owner.snapshots()?.iter().map(Listed::reference).collect();
+        self.line.memory.world.advance(Seconds(1));
+        rig::back_up(&rig::client(self.line.as_host(host)), files, &cache, 8)?;
+        if self.rng.u8(..4) == 0 {
+            owner.call(&Forget { snapshots: earlier })?;
+            for _ in 0..3 {
+                self.line.memory.world.advance(Seconds(2));
+                let id = RunId(self.rng.u128(..).to_be_bytes());
+                owner.call(&StartRun { id, task: Task::Maintain { dry_run: false } })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies all that the source lists.
+pub fn copy(source: &Line, replica: &Client, checkpoint_packs: usize) -> Result<Vec<(SnapshotId, Outcome)>> {
+    let (source, mut outcomes) = (rig::client(source.clone()), Vec::new());
+    let snapshots: Vec<Snapshot> = source.snapshots()?.into_iter().map(|listed| listed.snapshot).collect();
+    let mut copier = Copier::new(&source, replica, &Workers::inline())?;
+    copier.checkpoint_packs = checkpoint_packs;
+    copier.copy(&snapshots, &mut |snapshot, outcome| outcomes.push((snapshot.id, outcome)))?;
+    Ok(outcomes)
+}
+
+/// A replica's bucket has generations of packs that lack frames. A catalog made from it must pass those over.
+pub fn check_recovery(line: &Line, promises: &Promises) -> Verdict {
+    let Ports { objects, clock, .. } = line.memory.ports();
+    let ports = Ports { objects, clock, ..Memory::new(0).ports() };
+    let line = Line { control: Control::new(ports, Options::default()), ..line.clone() };
+    let recover = StartRun { id: RunId([1; 16]), task: Task::Recover { read_only: true } };
+    let restore = |kept: &crate::promises::Kept| Files::check_restore(&line.reader(), &kept.listed.snapshot);
+    let restored = rig::client(line.clone()).call(&recover).and_then(|_| promises.kept.values().try_for_each(restore));
+    restored.map_err(|error| format!("a snapshot is lost with the catalog: {error}"))
+}
