@@ -50,7 +50,9 @@ impl Home {
         }
         let (config, cache) =
             dirs::config_local_dir().zip(dirs::cache_dir()).context("there is no home folder; set HOLDFAST_HOME")?;
-        Ok(Self { config: config.join("holdfast"), cache: cache.join("holdfast") })
+        // Windows has one folder for both.
+        let cache = if cache == config { cache.join("holdfast").join("cache") } else { cache.join("holdfast") };
+        Ok(Self { config: config.join("holdfast"), cache })
     }
 
     /// Fails early if nothing could be saved.
@@ -112,7 +114,7 @@ impl Home {
 pub fn write_whole(path: &Path, value: &impl Serialize) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = platform::private_temporary(folder)?;
         file.write_all(&Zeroizing::new(serde_json::to_vec_pretty(value)?))?;
         file.as_file().sync_all()?;
         file.persist(path)?;

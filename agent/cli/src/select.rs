@@ -133,11 +133,12 @@ impl History {
 
 /// An absolute path in a snapshot.
 pub fn tree_path(text: OsString) -> Result<TreePath, &'static str> {
-    absolute(platform::name_bytes(&text)).ok_or("the path must start with / and have no `..` in it")
+    absolute(platform::name_bytes(&text)).ok_or("the path must start with / or a drive, and have no `..` in it")
 }
 
 fn absolute(path: &[u8]) -> Option<TreePath> {
-    Some(TreePath::from_slashes(path)).filter(|parsed| path.starts_with(b"/") && parsed.is_safe())
+    let parsed = if path.starts_with(b"/") { Some(TreePath::from_slashes(path)) } else { TreePath::from_windows(path) };
+    parsed.filter(TreePath::is_safe)
 }
 
 /// `latest` or the start of an id, and perhaps `:/a/path`.
@@ -160,7 +161,7 @@ impl Snap {
             return Err("expected `latest` or the start of a snapshot's id".to_owned());
         }
         let path = absolute(path.unwrap_or(b"/"));
-        let path = path.ok_or("the path after the colon must start with / and have no `..` in it")?;
+        let path = path.ok_or("the path after the colon must start with / or a drive, and have no `..` in it")?;
         Ok(Self { prefix: (name != "latest").then_some(name), path, has_path })
     }
 

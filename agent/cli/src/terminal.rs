@@ -161,6 +161,17 @@ impl Listener for Terminal {
     fn warning(&self, message: &str) {
         self.note("warning", message);
     }
+
+    fn renamed(&self, path: &TreePath, name: &str, cause: &str) {
+        if self.json {
+            let mut renamed = path_json(&path.to_slashes());
+            (renamed["type"], renamed["name"], renamed["cause"]) = ("renamed".into(), name.into(), cause.into());
+            // The summary will fail in the same way, and be noticed.
+            let _ = self.result(renamed, [""; 0]);
+        } else {
+            self.note("renamed", format!("{path} to {name}: {cause}"));
+        }
+    }
 }
 
 pub struct Progress(ProgressBar);

@@ -25,9 +25,9 @@ impl Default for Patterns {
 }
 
 impl Patterns {
-    /// Patterns as a user gives them to a command.
+    /// Patterns as a user gives them to a command. On Windows they ignore case, as its paths do.
     pub fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        Self::given(patterns, false)
+        Self::given(patterns, cfg!(windows))
     }
 
     /// Like [`Self::new`], for ASCII letters in either case.
@@ -37,7 +37,7 @@ impl Patterns {
 
     /// The lines of an ignore file in `folder`. As in git, a slash ties a pattern to that folder.
     pub fn in_folder<'a>(folder: &TreePath, lines: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let mut builder = GitignoreBuilder::new(platform::local_path(folder));
+        let mut builder = GitignoreBuilder::new(platform::slashed_path(folder));
         lines.into_iter().try_for_each(|line| add(&mut builder, line, line))?;
         build(&builder)
     }
@@ -65,7 +65,7 @@ impl Patterns {
         if self.is_empty() || path.is_root() {
             return None;
         }
-        let found = self.0.matched(platform::local_path(path), is_folder);
+        let found = self.0.matched(platform::slashed_path(path), is_folder);
         (!found.is_none()).then(|| found.is_ignore())
     }
 
@@ -78,6 +78,19 @@ impl Patterns {
     pub fn covers(&self, path: &TreePath, is_folder: bool) -> bool {
         let mut above = std::iter::successors(Some(path.parent()), |path| (!path.is_root()).then(|| path.parent()));
         !self.is_empty() && (self.matches(path, is_folder) || above.any(|folder| self.matches(&folder, true)))
+    }
+}
+
+/// A pattern as it was typed on this platform, with slashes. On Windows a backslash is one, and escapes nothing.
+pub fn as_typed(pattern: &str) -> String {
+    if !cfg!(windows) {
+        return pattern.to_owned();
+    }
+    let (negation, body) = pattern.split_at(pattern.starts_with('!').into());
+    let end = if body.ends_with(['/', '\\']) { "/" } else { "" };
+    match TreePath::from_windows(body.as_bytes()) {
+        Some(path) => format!("{negation}{}{end}", String::from_utf8_lossy(&path.to_slashes())),
+        None => pattern.replace('\\', "/"),
     }
 }
 

@@ -22,6 +22,11 @@ pub trait Listener: Send + Sync {
 
     /// Something that costs time, but not correctness.
     fn warning(&self, message: &str);
+
+    /// `path` is restored under another name.
+    fn renamed(&self, path: &TreePath, name: &str, cause: &str) {
+        self.warning(&format!("{path} becomes {name}: {cause}"));
+    }
 }
 
 #[derive(Default)]
@@ -65,6 +70,8 @@ pub struct Tally {
     pub excluded_folders: Counter,
     pub excluded_bytes: Counter,
     pub excluded_by_markers: Counter,
+    /// Of those, the paths whose contents are only in a cloud service.
+    pub placeholders: Counter,
     pub fetched_bytes: Counter,
     /// Ranged reads of packs.
     pub fetches: Counter,
@@ -76,6 +83,8 @@ pub struct Tally {
     pub unset_metadata: Counter,
     /// Hard links that were restored as copies.
     pub unlinked: Counter,
+    /// Names that the target could not hold, and that were changed.
+    pub renamed: Counter,
     /// Files that a restore found right already.
     pub unchanged: Counter,
     /// Paths that a restore was told not to overwrite.
@@ -115,7 +124,7 @@ impl Tally {
     pub(crate) fn rewind(&self) {
         self.forget_entries();
         let excluded = [&self.excluded, &self.excluded_folders, &self.excluded_bytes, &self.excluded_by_markers];
-        [&self.missed, &self.vanished].into_iter().chain(excluded).for_each(Counter::reset);
+        [&self.missed, &self.vanished, &self.placeholders].into_iter().chain(excluded).for_each(Counter::reset);
     }
 
     /// Forgets one backup, before the next.
@@ -146,6 +155,11 @@ impl Report {
     pub fn miss(&self, path: &TreePath, cause: impl Display) {
         self.tally.missed.add(1);
         self.listener.missed(path, &cause.to_string());
+    }
+
+    pub(crate) fn rename(&self, path: &TreePath, name: &str, cause: &str) {
+        self.tally.renamed.add(1);
+        self.listener.renamed(path, name, cause);
     }
 
     pub fn warn(&self, message: impl Display) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tempfile::TempPath;
 
-use crate::platform::sync_folder;
+use crate::platform::{sync_file, sync_folder};
 
 pub const STAGING: &str = ".tmp";
 const STAGED_SUFFIX: &str = ".part";
@@ -92,7 +92,7 @@ impl Disk {
                 None => file.write_all(part)?,
             }
         }
-        file.sync_all()?;
+        sync_file(&file)?;
         Ok(path)
     }
 
@@ -121,7 +121,7 @@ fn write_paced(file: &mut File, mut bytes: &[u8], pace: Pace) -> io::Result<()> 
     while !bytes.is_empty() {
         let (slice, rest) = bytes.split_at(pace(bytes.len())?);
         file.write_all(slice)?;
-        file.sync_data()?;
+        sync_file(file)?;
         bytes = rest;
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod crafted;
 mod fidelity;
 mod generated;
+mod names;
 mod resume;
 mod targets;
 

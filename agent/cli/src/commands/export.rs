@@ -100,7 +100,7 @@ fn to_file(context: &Context, path: &Path, write: impl FnOnce(&File) -> Result<(
     context.stop_gently()?;
     let absolute = std::path::absolute(path).with_context(failed)?;
     let folder = absolute.parent().with_context(failed)?;
-    let staged = tempfile::Builder::new().prefix(".holdfast-").tempfile_in(folder).with_context(failed)?;
+    let staged = holdfast_engine::platform::private_temporary(folder).with_context(failed)?;
     write(staged.as_file())?;
     staged.as_file().sync_all().with_context(failed)?;
     staged.persist(path).with_context(failed)?;

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::browse::{Query, Version, find};
-use holdfast_engine::pattern::Patterns;
+use holdfast_engine::pattern::{self, Patterns};
 use holdfast_engine::tree::{Head, Kind, TreePath};
 use holdfast_protocol::Timestamp;
 use holdfast_protocol::records::Snapshot;
@@ -63,8 +63,8 @@ enum Type {
 
 impl Find {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let patterns =
-            if self.ignore_case { Patterns::ignoring_case(&self.patterns) } else { Patterns::new(&self.patterns) };
+        let typed = self.patterns.iter().map(|given| pattern::as_typed(given));
+        let patterns = if self.ignore_case { Patterns::ignoring_case(typed) } else { Patterns::new(typed) };
         let patterns = patterns.map_err(|error| Exit::Usage.with(error.to_string()))?;
         let query = Query {
             folder: self.path.clone().unwrap_or_default(),

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use holdfast_engine::pattern::Patterns;
+use holdfast_engine::pattern::{self, Patterns};
 use holdfast_engine::restore::{self, Change, Options, Overwrite};
 use holdfast_engine::tree::{Kind, Root, TreePath};
 use holdfast_engine::{Error, Reader, Tally};
@@ -103,16 +103,18 @@ impl Restore {
 
     fn options(&self) -> Result<Options> {
         // To `backup` these are places on this machine. Here they would match nothing, and so protect nothing.
+        let typed = |given: &[String]| Vec::from_iter(given.iter().map(|given| pattern::as_typed(given)));
+        let (include, exclude) = (typed(&self.include), typed(&self.exclude));
         let is_local =
             |given: &&String| ["./", "~/"].into_iter().any(|start| given.trim_start_matches('!').starts_with(start));
-        if let Some(given) = self.include.iter().chain(&self.exclude).find(is_local) {
+        if let Some(given) = include.iter().chain(&exclude).find(is_local) {
             return Err(Exit::Usage.with(format!("for '{given}', give a name, or its absolute path in the snapshot")));
         }
         let patterns = |given: &[String]| Patterns::new(given).map_err(|error| Exit::Usage.with(error.to_string()));
         Ok(Options {
             from: self.snap.path.clone(),
-            include: patterns(&self.include)?,
-            exclude: patterns(&self.exclude)?,
+            include: patterns(&include)?,
+            exclude: patterns(&exclude)?,
             overwrite: match self.overwrite {
                 Mode::Always => Overwrite::Always,
                 Mode::IfChanged => Overwrite::IfChanged,
@@ -150,6 +152,7 @@ impl Restore {
         let json = json!({
             "type": "summary", "snapshot": root.snapshot, "dry_run": true, "create": create, "replace": replace,
             "keep": keep, "unchanged": unchanged, "bytes": context.report.tally.bytes.get(), "missed": missed,
+            "renamed": context.report.tally.renamed.get(),
         });
         context.terminal.result(json, [line])?;
         Ok(Exit::complete_if(missed == 0))
@@ -159,12 +162,16 @@ impl Restore {
 pub fn warn_of_metadata(context: &Context) {
     let Tally { unset_owners, unset_metadata, unlinked, .. } = &context.report.tally;
     let warnings = [
-        (unset_owners, "the owner of", "could not be set; that usually needs root"),
+        (unset_owners, "the owner of", "could not be set, which usually needs root"),
         (unset_metadata, "some metadata of", "could not be set"),
         (unlinked, "the target refused a hard link for", "and got a copy instead"),
     ];
-    for (counter, before, after) in warnings.into_iter().filter(|(counter, ..)| counter.get() > 0) {
-        context.report.warn(format!("{before} {} {after}", count(counter.get(), "path")));
+    let met = warnings.into_iter().filter(|(counter, ..)| counter.get() > 0);
+    let met = Vec::from_iter(
+        met.map(|(counter, before, after)| format!("{before} {} {after}", count(counter.get(), "path"))),
+    );
+    if !met.is_empty() {
+        context.report.warn(met.join("; "));
     }
 }
 
@@ -176,6 +183,8 @@ pub fn summarise(context: &Context, (source, id): (&str, String), verify: bool, 
     let mut lines =
         Vec::from_iter((unchanged > 0).then(|| format!("Found {} right already", count(unchanged, "file"))));
     lines.extend((kept > 0).then(|| format!("Kept {} as found in the target", count(kept, "path"))));
+    let renamed = tally.renamed.get();
+    lines.extend((renamed > 0).then(|| format!("Renamed {} that the target cannot hold", count(renamed, "name"))));
     lines.extend(verify.then(|| format!("Verified {}", count(verified, "file"))));
     let what = format!("{}, {}, {}", count(stats.files, "file"), count(stats.folders, "folder"), size(stats.bytes));
     lines.push(match stats.missed {
@@ -185,7 +194,7 @@ pub fn summarise(context: &Context, (source, id): (&str, String), verify: bool, 
     let json = json!({
         "type": "summary", source: id, "complete": stats.missed == 0, "seconds": seconds, "files": stats.files,
         "folders": stats.folders, "others": stats.others, "bytes": stats.bytes, "fetched_bytes": tally.fetched_bytes.get(),
-        "unchanged": unchanged, "kept": kept, "verified": verified, "missed": stats.missed,
+        "unchanged": unchanged, "kept": kept, "verified": verified, "renamed": renamed, "missed": stats.missed,
         "unset_owners": tally.unset_owners.get(), "unset_metadata": tally.unset_metadata.get(), "unlinked": tally.unlinked.get(),
     });
     context.terminal.summary(json, lines)?;

@@ -1,7 +1,7 @@
 //! The jobs file.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use anyhow::{Context as _, Result};
 use serde::Deserialize;
@@ -71,8 +71,14 @@ fn check(job: &Job) -> Result<(), String> {
 /// A path as a shell in `folder` would take it.
 pub(super) fn resolve(folder: &Path, given: &Path) -> Result<PathBuf> {
     // Text is cut, not components, to keep a slash at the end.
-    match given.to_str().and_then(|text| text.strip_prefix("~/").or((text == "~").then_some(""))) {
-        Some(rest) => Ok(dirs::home_dir().context("there is no home folder for ~")?.join(rest.trim_start_matches('/'))),
+    match given
+        .to_str()
+        .and_then(|text| text.strip_prefix('~'))
+        .filter(|rest| rest.chars().next().is_none_or(is_separator))
+    {
+        Some(rest) => {
+            Ok(dirs::home_dir().context("there is no home folder for ~")?.join(rest.trim_start_matches(is_separator)))
+        }
         None => Ok(folder.join(given)),
     }
 }

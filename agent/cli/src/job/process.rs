@@ -5,7 +5,7 @@ use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::platform::{self, Ending};
+use crate::platform::{self, Ending, Group};
 
 const POLL: Duration = Duration::from_millis(10);
 /// Between asking a command to end and killing it.
@@ -39,16 +39,14 @@ impl Shared {
 /// Stopped when dropped, unless it has ended.
 pub(super) struct Process {
     child: Shared,
-    own_group: bool,
+    group: Group,
 }
 
 impl Process {
     /// In a group of its own, all that it starts is stopped with it, but it cannot ask questions on the terminal.
     pub fn start(command: &mut Command, own_group: bool) -> io::Result<Self> {
-        if own_group {
-            platform::lead_group(command);
-        }
-        Ok(Self { child: Shared(Arc::new(Mutex::new(Some(command.stdin(Stdio::null()).spawn()?)))), own_group })
+        let (child, group) = Group::start(command.stdin(Stdio::null()), own_group)?;
+        Ok(Self { child: Shared(Arc::new(Mutex::new(Some(child)))), group })
     }
 
     /// `None` if patience ran out first.
@@ -65,12 +63,12 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let Some(mut child) = self.child.lock().take() else { return };
-        platform::end(&child, self.own_group, Ending::Ask);
+        self.group.end(&child, Ending::Ask);
         let asked = Instant::now();
         while !platform::has_ended(&child) && asked.elapsed() < GRACE {
             std::thread::sleep(POLL);
         }
-        platform::end(&child, self.own_group, Ending::Force);
+        self.group.end(&child, Ending::Force);
         // One that cannot be killed, such as under sudo, is not waited for.
         let _ = child.try_wait();
     }

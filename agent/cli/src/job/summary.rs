@@ -36,6 +36,11 @@ pub(super) fn saved(context: &Context, saved: &Saved, vault: &Path, one_of_many:
             format!("Saved an INCOMPLETE snapshot {snapshot:.8} in {seconds:.1} s: {} missed", count(missed, "path"))
         }
     });
+    // A scheduled run prints no summary, and a sync program may have moved these off the disk unasked.
+    let placeholders = context.report.tally.placeholders.get();
+    if placeholders > 0 {
+        context.report.warn(format!("left out {} that only a cloud service holds", count(placeholders, "path")));
+    }
     context.terminal.summary(json, lines)
 }
 
@@ -45,16 +50,21 @@ fn add_left_out(tally: &Tally, json: &mut Value, lines: &mut Vec<String>) {
         ("excluded_folders", &tally.excluded_folders),
         ("excluded_bytes", &tally.excluded_bytes),
         ("excluded_by_markers", &tally.excluded_by_markers),
+        ("placeholders", &tally.placeholders),
         ("vanished", &tally.vanished),
     ];
     counters.iter().for_each(|(name, counter)| json[name] = counter.get().into());
-    let [all, folders, bytes, by_markers, vanished] = counters.map(|(_, counter)| counter.get());
+    let [all, folders, bytes, by_markers, placeholders, vanished] = counters.map(|(_, counter)| counter.get());
     if all > 0 {
         let files = (all > folders).then(|| format!("{} ({})", count(all - folders, "file"), size(bytes)));
         let both = Vec::from_iter(files.into_iter().chain((folders > 0).then(|| count(folders, "folder"))));
         let why = (by_markers > 0).then(|| format!("; {} by ignore files or cache tags", count(by_markers, "path")));
         lines.push(format!("Left out {}{}", both.join(" and "), why.unwrap_or_default()));
     }
+    lines.extend(
+        (placeholders > 0)
+            .then(|| format!("Among them {}, not on this disk", count(placeholders, "cloud placeholder"))),
+    );
     lines.extend((vanished > 0).then(|| format!("Skipped {} deleted during the backup", count(vanished, "path"))));
 }
 

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use holdfast_engine::backup::{Expressions, Options};
-use holdfast_engine::pattern::Patterns;
+use holdfast_engine::pattern::{Patterns, as_typed};
 use holdfast_engine::tree::TreePath;
 use holdfast_protocol::Seconds;
 use holdfast_protocol::records::check_name;
@@ -88,6 +88,7 @@ fn level(text: &str) -> Result<i32, String> {
 }
 
 fn pattern(text: &str) -> Result<String, String> {
+    let text = &as_typed(text);
     // Steps up at the start are resolved before the pattern is used.
     let rest = text.strip_prefix('!').unwrap_or(text).strip_prefix("../").map(|rest| rest.trim_start_matches("../"));
     Patterns::check(rest.unwrap_or(text)).map(|()| text.to_owned()).map_err(|error| error.to_string())
@@ -98,7 +99,7 @@ fn period(text: &str) -> Result<Seconds, String> {
 }
 
 fn place(text: &str) -> Result<TreePath, String> {
-    let path = TreePath::from_slashes(text.as_bytes());
+    let path = TreePath::from_windows(text.as_bytes()).unwrap_or_else(|| TreePath::from_slashes(text.as_bytes()));
     let plain = !text.is_empty() && !text.contains('\0') && path.is_safe();
     plain.then_some(path).ok_or_else(|| "expected a path that has no .. in it".to_owned())
 }

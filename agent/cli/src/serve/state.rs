@@ -45,7 +45,7 @@ impl State {
     pub fn file(&self, name: &str, make: impl FnOnce() -> Result<String>) -> Result<PathBuf> {
         let path = self.folder.join(name);
         let write = || -> Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+            let mut file = platform::private_temporary(&self.folder)?;
             file.write_all(Zeroizing::new(make()?).as_bytes())?;
             file.as_file().sync_all()?;
             match file.persist_noclobber(&path) {

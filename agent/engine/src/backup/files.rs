@@ -24,9 +24,11 @@ pub struct Origin {
 impl Origin {
     /// A symlink is stored as a link, unless a slash follows it.
     pub fn new(given: &Path) -> io::Result<Self> {
-        let mut absolute = std::path::absolute(given)?;
-        let slash = absolute.as_os_str().as_encoded_bytes().ends_with(b"/")
-            || given.as_os_str().as_encoded_bytes().ends_with(b"/.");
+        let mut absolute = platform::absolute(given)?;
+        let slash = match given.as_os_str().as_encoded_bytes() {
+            [.., last, b'.'] | [.., last] => std::path::is_separator(char::from(*last)),
+            [] => false,
+        };
         // What `..` leads to depends on the links before it, so that much is resolved, if it exists.
         if let Some(up) =
             absolute.ancestors().find(|start| start.components().next_back() == Some(Component::ParentDir))
@@ -70,7 +72,9 @@ impl Files {
 
     /// Leaves out an existing folder, such as the vault or the cache, by whatever path it is reached.
     pub fn leave_out(&mut self, folder: &Path) {
-        self.own_folders.extend(platform::stat_path(folder).map(|stat| stat.identity()));
+        // Some network file systems give every file the number 0.
+        self.own_folders
+            .extend(platform::stat_path(folder).ok().map(|stat| stat.identity()).filter(|(_, inode)| *inode != 0));
     }
 
     pub(super) fn is_own(&self, stat: &Stat) -> bool {

@@ -36,6 +36,7 @@ pub(super) fn head(run: &Run, stat: &Stat) -> Head {
         mtime: stat.stamp.mtime,
         link: (stat.links > 1 && stat.kind != Kind::Folder).then(|| stat.identity()),
         xattrs: Vec::new(),
+        native: stat.native,
     };
     Head { kind: stat.kind.clone(), meta }
 }

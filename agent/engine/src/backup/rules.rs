@@ -61,6 +61,7 @@ pub enum Reason {
     OtherFileSystem,
     KernelFileSystem,
     Own,
+    Placeholder,
 }
 
 impl fmt::Display for Reason {
@@ -74,6 +75,7 @@ impl fmt::Display for Reason {
             Self::OtherFileSystem => "other file system",
             Self::KernelFileSystem => "kernel file system",
             Self::Own => "vault or cache",
+            Self::Placeholder => "cloud placeholder",
         })
     }
 }
@@ -85,6 +87,7 @@ impl Reason {
         tally.excluded.add(1);
         tally.excluded_folders.add(bytes.is_none().into());
         tally.excluded_bytes.add(bytes.unwrap_or(0));
+        tally.placeholders.add((self == Self::Placeholder).into());
         tally.excluded_by_markers.add(matches!(self, Self::IgnoreFile | Self::CacheTag).into());
     }
 }
@@ -137,7 +140,7 @@ fn ignore_file(folder: &TreePath, dir: &Dir, name: &[u8]) -> io::Result<Patterns
 
 /// Opens nothing but a plain file.
 fn start_of(dir: &Dir, name: &[u8], bytes: u64) -> io::Result<Vec<u8>> {
-    let plain = |stat: platform::Stat| (stat.kind == Kind::File).then_some(());
+    let plain = |stat: platform::Stat| stat.is_local_file().then_some(());
     plain(dir.stat(name)?).ok_or_else(|| io::Error::other("it is not a plain file"))?;
     let mut start = Vec::new();
     dir.open_file(name)?.take(bytes).read_to_end(&mut start)?;

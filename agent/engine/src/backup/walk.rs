@@ -132,6 +132,9 @@ impl<'a> Walk<'a> {
         if holder.is_virtual && stat.kind == Kind::File {
             return Err(io::Error::other("the kernel makes it up as it is read; save it with --stdin"));
         }
+        if stat.placeholder {
+            return Err(io::Error::other("it is only in the cloud; have its sync program keep it on this disk"));
+        }
         Ok((Arc::clone(&holder.dir), stat))
     }
 
@@ -226,7 +229,8 @@ impl<'a> Walk<'a> {
                 let is_folder = stat.kind == Kind::Folder;
                 let unwanted = if is_folder == listed_as_folder { unwanted } else { by_name(is_folder) };
                 let own = self.files.is_own(&stat).then_some(Reason::Own);
-                match unwanted.or(own).or(rules.by_size(&stat.kind, stat.stamp.size)) {
+                let remote = stat.placeholder.then_some(Reason::Placeholder);
+                match unwanted.or(own).or(rules.by_size(&stat.kind, stat.stamp.size)).or(remote) {
                     Some(reason) => self.leave_out(path, reason, (!is_folder).then_some(stat.stamp.size))?,
                     None => return self.found(spot, stat),
                 }

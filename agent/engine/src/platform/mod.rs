@@ -1,12 +1,67 @@
 //! Every call that differs between operating systems. The rest of the agent sees names as bytes and folders as handles.
 
+#[cfg(any(windows, test))]
+mod reparse;
 #[cfg(unix)]
 mod unix;
+pub(crate) mod wide;
+#[cfg(windows)]
+mod windows;
 
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
 #[cfg(unix)]
 pub use unix::*;
+#[cfg(windows)]
+pub use windows::*;
 
-use crate::tree::{Kind, Time};
+use crate::tree::{Kind, Native, Time};
+
+const MAX_XATTRS_BYTES: usize = 1 << 20;
+
+/// An open folder.
+#[derive(Debug)]
+pub struct Dir(File);
+
+impl Dir {
+    pub fn as_file(&self) -> &File {
+        &self.0
+    }
+
+    /// Calls `each` with every name but `.` and `..`, in no order.
+    pub fn list(&self, mut each: impl FnMut(&[u8])) -> io::Result<()> {
+        self.list_kinds(|name, _| each(name))
+    }
+}
+
+/// Files and folders are reached by handle. Other kinds cannot safely be opened, so they go by name.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    Open(&'a File),
+    Named(&'a Dir, &'a [u8]),
+}
+
+/// Which names a file system holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NameRules {
+    Unix,
+    Apple,
+    Windows,
+}
+
+/// Like [`create_private_file`], for a file that is to be renamed once it is whole.
+pub fn private_temporary(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".holdfast-").make_in(folder, create_private_file)
+}
+
+/// Counts one more of a file's extended attributes against the limit.
+fn count_xattr(total: &mut usize, bytes: usize) -> io::Result<()> {
+    *total = total.saturating_add(bytes);
+    if *total > MAX_XATTRS_BYTES { Err(io::Error::other("they take more than 1 MiB")) } else { Ok(()) }
+}
 
 /// What the file system says of a file, without opening it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +75,9 @@ pub struct Stat {
     pub device: u64,
     /// Whether it takes less space than its size, and so may have holes.
     pub sparse: bool,
+    /// Whether its contents are in a cloud service, from which reading would fetch them.
+    pub placeholder: bool,
+    pub native: Native,
     pub stamp: Stamp,
 }
 
@@ -37,6 +95,11 @@ pub struct Stamp {
 }
 
 impl Stat {
+    /// Whether it is a file whose contents are at hand.
+    pub fn is_local_file(&self) -> bool {
+        self.kind == Kind::File && !self.placeholder
+    }
+
     /// The same for every path to one file.
     pub fn identity(&self) -> (u64, u64) {
         (self.device, self.stamp.inode)

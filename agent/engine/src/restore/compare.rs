@@ -8,6 +8,7 @@ use std::sync::Arc;
 use holdfast_protocol::pack::MAX_FRAME_BYTES;
 
 use super::choose::parts;
+use super::names::Renames;
 use crate::Reader;
 use crate::platform::{self, Dir, Stat};
 use crate::tree::{ChunkRef, Entry, Extent, Head, Kind, Root};
@@ -39,9 +40,19 @@ impl Overwrite {
     }
 
     /// Whether the file whose first part is `entry` is taken to be right without reading it.
-    pub(super) fn trusts(self, there: &Stat, head: &Head, entry: &Entry, reader: &Arc<Reader>, root: &Root) -> bool {
+    pub(super) fn trusts(
+        self,
+        there: &Stat,
+        head: &Head,
+        entry: &Entry,
+        (reader, root, renames): (&Arc<Reader>, &Root, &Renames),
+    ) -> bool {
         let size = || match entry.more {
-            true => parts(reader, root, &entry.key.path).ok()?.last().filter(|last| !last.more).map(|last| last.end()),
+            true => parts(reader, root, &renames.stored(&entry.key.path))
+                .ok()?
+                .last()
+                .filter(|last| !last.more)
+                .map(|last| last.end()),
             false => Some(entry.end()),
         };
         self == Self::IfChanged && there.stamp.mtime == head.meta.mtime && size() == Some(there.stamp.size)

@@ -51,7 +51,7 @@ impl Output {
     /// Makes what has no contents.
     pub fn create_special(&self, run: &Run, descent: &mut Descent) {
         let made = descent.folder(&self.path.parent()).and_then(|dir| {
-            self.spot.create(dir, self.path.name(), |name| dir.create(name, &self.head.kind))?;
+            self.spot.create(dir, self.path.name(), |name| dir.create(name, &self.head))?;
             run.apply(Subject::Named(dir, self.path.name()), &self.head);
             Ok(())
         });
@@ -118,7 +118,7 @@ impl Output {
         let mut state = lock(&self.state);
         state.pending -= chunks.len();
         if let State { pending: 0, failed: false, size: Some(size), .. } = *state {
-            file.set_len(size)?;
+            platform::set_len(&file, size)?;
             run.apply(Subject::Open(&file), &self.head);
             platform::close(file)?;
             self.spot.fill(dir, name)?;
@@ -134,7 +134,7 @@ impl Output {
         let fill = || {
             write_chunks(run, &file, chunks)?;
             if chunks.last().map_or(0, |(offset, bytes)| offset + bytes.len() as u64) != size {
-                file.set_len(size)?;
+                platform::set_len(&file, size)?;
             }
             run.apply(Subject::Open(&file), &self.head);
             platform::close(file)

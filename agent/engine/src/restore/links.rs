@@ -58,7 +58,7 @@ impl Link {
 /// Writes the file chunk by chunk, from `donor` where that has them right, and otherwise from the vault.
 fn copy(run: &Run, descent: &mut Descent, file: &Output, donor: Option<std::fs::File>) -> Result<()> {
     let mut frame: Option<(FrameRef, Chunks)> = None;
-    for part in parts(&run.reader, &run.root, &file.path)? {
+    for part in parts(&run.reader, &run.root, &run.renames.stored(&file.path))? {
         for (offset, chunk) in part.chunks() {
             run.check()?;
             let local = donor.as_ref().and_then(|donor| read_chunk(&run.reader, donor, offset, &chunk));

@@ -10,9 +10,11 @@ mod choose;
 mod compare;
 mod file;
 mod links;
+mod names;
 mod plan;
 mod reuse;
 mod schedule;
+mod spelling;
 mod survey;
 mod target;
 mod twins;
@@ -26,6 +28,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use choose::Chosen;
 pub use choose::measure;
 pub use compare::Overwrite;
+use names::{Namer, Pass, Renames};
 use plan::Planner;
 pub use survey::{Change, preview};
 use target::Target;
@@ -58,6 +61,7 @@ struct Run {
     target: Target,
     owners: Owners,
     options: Options,
+    renames: Renames,
     /// A failure after which nothing more could be written.
     fatal: Mutex<Option<Error>>,
     /// Workers hold it while they write, so that a restore that stops leaves no file half written under its name.
@@ -69,6 +73,11 @@ struct Run {
 impl Run {
     fn report(&self) -> &Report {
         &self.reader.client.report
+    }
+
+    fn namer(&self, pass: Pass) -> Namer<'_> {
+        let descent = self.target.descent();
+        Namer::new((&self.reader, &self.root), &self.renames, pass, descent.base.clone(), Some(descent))
     }
 
     fn ids(&self, meta: &Meta) -> (u32, u32) {
@@ -138,12 +147,13 @@ pub fn restore(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: &Pa
         target: Target::claim(target, chosen.base.clone(), &reader.client)?,
         owners: Owners::default(),
         options: options.clone(),
+        renames: Renames::default(),
         fatal: Mutex::default(),
         stopped: RwLock::default(),
         passed_over: Mutex::default(),
     });
-    let mut planner = Planner::new(&run);
-    let written = chosen.each(run.report(), |entry| planner.take(entry)).and_then(|()| planner.finish());
+    let (mut namer, mut planner) = (run.namer(Pass::Restore), Planner::new(&run));
+    let written = chosen.each(run.report(), |entry| planner.take(namer.place(entry))).and_then(|()| planner.finish());
     *run.stopped.write().unwrap_or_else(PoisonError::into_inner) = true;
     written?;
     run.target.root.sync_file_system().map_err(|cause| Error::io(format!("sync {}", target.display()), cause))?;

@@ -179,9 +179,10 @@ impl Planner {
     }
 
     fn reuse(&mut self, file: &Output, entry: &Entry, there: Option<Stat>) -> io::Result<Option<Reuse>> {
-        let Run { options, reader, root, .. } = &*self.run;
-        let trusted =
-            there.as_ref().is_some_and(|there| options.overwrite.trusts(there, &file.head, entry, reader, root));
+        let Run { options, reader, root, renames, .. } = &*self.run;
+        let trusted = there
+            .as_ref()
+            .is_some_and(|there| options.overwrite.trusts(there, &file.head, entry, (reader, root, renames)));
         let may_share =
             file.head.meta.link.and(there.as_ref()).is_some_and(|there| self.claimed.insert(there.identity()));
         Ok(Reuse::open(self.descent.folder(&file.path.parent())?, file, there, trusted, may_share))

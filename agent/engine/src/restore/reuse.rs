@@ -37,7 +37,7 @@ impl Reuse {
     /// `None` if there is nothing to take.
     pub fn open(dir: &Dir, file: &Output, there: Option<Stat>, trusted: bool, may_share: bool) -> Option<Self> {
         let name = file.path.name();
-        let old = there.filter(|there| there.kind == Kind::File).and_then(|_| {
+        let old = there.filter(Stat::is_local_file).and_then(|_| {
             let old = dir.open_file(name).ok()?;
             platform::stat(&old).ok().filter(|stat| stat.kind == Kind::File).map(|stat| (old, stat))
         });
@@ -135,6 +135,7 @@ impl Reuse {
             return Ok(false);
         }
         let exact = (stat.mode, stat.stamp.mtime, (stat.uid, stat.gid)) == (head.meta.mode, head.meta.mtime, ids);
+        let exact = exact && stat.native == head.meta.native;
         if stat.links > 1 && !(exact && self.may_share) {
             return Ok(false);
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::choose::Chosen;
 use super::compare::{holds, look};
+use super::names::{Namer, Pass, Renames};
 use super::target::Descent;
 use super::{Options, Overwrite, Run};
 use crate::platform::{self, Dir};
@@ -30,6 +31,7 @@ type Verdict<'a> = &'a mut dyn FnMut(&TreePath, &Kind, io::Result<Change>) -> Re
 struct Survey<'a> {
     reader: &'a Arc<Reader>,
     root: &'a Root,
+    renames: &'a Renames,
     overwrite: Overwrite,
     /// `None` when there is no target yet.
     descent: Option<Descent>,
@@ -66,8 +68,8 @@ impl Survey<'_> {
         let change = match (look(dir, name)?, &head.kind) {
             (None, _) => Change::Create,
             (Some(there), _) if self.overwrite.keeps(&there, head) => Change::Keep,
-            (Some(there), Kind::File) if there.kind == Kind::File => {
-                if !self.overwrite.trusts(&there, head, entry, self.reader, self.root) {
+            (Some(there), Kind::File) if there.is_local_file() => {
+                if !self.overwrite.trusts(&there, head, entry, (self.reader, self.root, self.renames)) {
                     let file = dir.open_file(name)?;
                     platform::forget_cached(&file);
                     return self.contents(file, entry);
@@ -77,7 +79,7 @@ impl Survey<'_> {
             (Some(there), Kind::Symlink(target)) if matches!(there.kind, Kind::Symlink(_)) => {
                 if dir.read_link(name)? == *target { Change::Unchanged } else { Change::Replace }
             }
-            (Some(there), kind) if there.kind == *kind => Change::Unchanged,
+            (Some(there), kind) if there.kind == *kind && *kind != Kind::File => Change::Unchanged,
             (Some(_), _) => Change::Replace,
         };
         if head.kind == Kind::Folder && change != Change::Unchanged {
@@ -105,25 +107,29 @@ pub fn preview(
 ) -> Result<()> {
     platform::raise_open_file_limit();
     let chosen = Chosen::open(reader, root, options)?;
-    let descent = match Dir::open(target) {
-        Ok(dir) => Some(Descent::new(Arc::new(dir), chosen.base.clone())),
+    let dir = match Dir::open(target) {
+        Ok(dir) => Some(Arc::new(dir)),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(cause) => return Err(Error::io(format!("open the target {}", target.display()), cause)),
     };
-    let mut survey = Survey { reader, root, overwrite: options.overwrite, descent, open: None, absent: None };
+    let (renames, descent) = (&Renames::default(), || Some(Descent::new(dir.clone()?, chosen.base.clone())));
+    let mut namer = Namer::new((reader, root), renames, Pass::Preview, chosen.base.clone(), descent());
+    let mut survey =
+        Survey { reader, root, renames, overwrite: options.overwrite, descent: descent(), open: None, absent: None };
     // A restore replaces what it cannot read.
     let mut verdict =
         |path: &TreePath, kind: &Kind, change: io::Result<_>| each(path, kind, change.unwrap_or(Change::Replace));
     chosen.each(&reader.client.report, |entry| {
         reader.client.report.tally.bytes.add(entry.end() - entry.key.offset);
-        survey.take(&entry, &mut verdict)
+        survey.take(&namer.place(entry), &mut verdict)
     })
 }
 
 /// Reads back all that the restore wrote or found right, and reports what differs as missed.
 pub(super) fn verify(run: &Run) -> Result<()> {
     let (reader, root, descent) = (&run.reader, &run.root, Some(run.target.descent()));
-    let mut survey = Survey { reader, root, overwrite: Overwrite::Always, descent, open: None, absent: None };
+    let (renames, mut namer) = (&run.renames, run.namer(Pass::Verify));
+    let mut survey = Survey { reader, root, renames, overwrite: Overwrite::Always, descent, open: None, absent: None };
     let mut verdict = |path: &TreePath, kind: &Kind, change| {
         match change {
             Ok(Change::Unchanged) => run.report().tally.verified.add((*kind == Kind::File).into()),
@@ -134,7 +140,7 @@ pub(super) fn verify(run: &Run) -> Result<()> {
     };
     let (passed_over, mut skipping) = (lock(&run.passed_over), None);
     for entry in Chosen::open(reader, root, &run.options)? {
-        match entry {
+        match entry.map(|entry| namer.place(entry)) {
             Ok(entry) if skipping.as_ref().is_some_and(|folder| entry.key.path.starts_with(folder)) => {}
             Ok(entry) if passed_over.contains(&entry.key.path) => skipping = Some(entry.key.path),
             Ok(entry) => survey.take(&entry, &mut verdict)?,

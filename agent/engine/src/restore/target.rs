@@ -1,7 +1,6 @@
 //! The folder that is restored into. Everything below it is reached by handle, never through a symlink, so nothing
 //! outside it can be touched.
 
-use std::fs::TryLockError;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +10,7 @@ use holdfast_protocol::Digest;
 
 use super::compare::look;
 use crate::platform::{self, Dir, Stat};
-use crate::tree::{Kind, MAX_DEPTH, TreePath};
+use crate::tree::{Head, Kind, MAX_DEPTH, TreePath};
 use crate::{Client, Error, Result};
 
 const LOCK_POLL: Duration = Duration::from_millis(200);
@@ -31,11 +30,9 @@ impl Target {
     pub fn claim(path: &Path, base: TreePath, client: &Client) -> Result<Self> {
         let failed = |cause| Error::io(format!("use the target {}", path.display()), cause);
         let root = std::fs::create_dir_all(path).and_then(|()| Dir::open(path)).map_err(failed)?;
-        // A file system that has no locks is no reason to refuse.
-        let is_busy = || matches!(root.as_file().try_lock(), Err(TryLockError::WouldBlock));
-        if is_busy() {
+        if !root.try_claim() {
             client.report.warn(format!("waiting for another restore into {} to end", path.display()));
-            while is_busy() {
+            while !root.try_claim() {
                 client.pause(LOCK_POLL)?;
             }
         }
@@ -111,7 +108,7 @@ fn make_folder(parent: &Dir, name: &[u8], there: Option<&Stat>) -> io::Result<bo
         Some(_) => parent.remove(name)?,
         None => {}
     }
-    parent.create(name, &Kind::Folder).map(|()| true)
+    parent.create(name, &Head::placeholder()).map(|()| true)
 }
 
 /// Where a file grows until it is whole. A later restore uses the same name, and so goes on from a killed one.

@@ -1,13 +1,13 @@
 //! Notices two names that the target's file system takes for one, such as `Makefile` and `makefile`.
 //!
 //! In a folder that was there before, the second would otherwise pass for an older file, and replace the first.
+//! [`super::names`] has renamed those that it could foresee.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 
-use unicode_normalization::UnicodeNormalization;
-
+use super::spelling::{Folding, is_like_short_name};
 use crate::platform::Dir;
 
 /// The names that one folder has been given so far.
@@ -22,8 +22,8 @@ pub(super) struct Twins {
 impl Twins {
     /// Whether a name that the file system may find (`found`) is really an earlier name of the snapshot's.
     pub fn collides(&mut self, dir: &Dir, name: &[u8], found: bool) -> io::Result<bool> {
-        let folded: String = String::from_utf8_lossy(name).to_lowercase().nfd().collect();
-        if self.folded.insert(self.hasher.hash_one(&folded)) || !found {
+        let is_new = self.folded.insert(self.hasher.hash_one(Folding::BOTH.fold(name)));
+        if is_new && !is_like_short_name(name) || !found {
             return Ok(false);
         }
         if self.listed.is_none() {

@@ -26,6 +26,10 @@ const GROUP: u32 = 10;
 const MTIME: u32 = 12;
 const LINK: u32 = 14;
 const XATTRS: u32 = 16;
+const BIRTH: u32 = 18;
+const FLAGS: u32 = 20;
+const ATTRIBUTES: u32 = 22;
+const JUNCTION: u32 = 24;
 
 type Written<W> = Result<(), encode::Error<<W as encode::Write>::Error>>;
 
@@ -57,7 +61,11 @@ fn encode_head<W: encode::Write>(e: &mut Encoder<W>, Head { kind, meta }: &Head)
     field(e, GROUP, meta.group.as_deref())?;
     field(e, MTIME, Some(meta.mtime))?;
     field(e, LINK, meta.link)?;
-    field(e, XATTRS, (!meta.xattrs.is_empty()).then_some(&meta.xattrs))
+    field(e, XATTRS, (!meta.xattrs.is_empty()).then_some(&meta.xattrs))?;
+    field(e, BIRTH, meta.native.birth)?;
+    field(e, FLAGS, (meta.native.flags != 0).then_some(meta.native.flags))?;
+    field(e, ATTRIBUTES, meta.native.attributes)?;
+    field(e, JUNCTION, meta.native.junction.then_some(true))
 }
 
 impl<C> Encode<C> for Entry {
@@ -103,6 +111,10 @@ impl<'b, C> Decode<'b, C> for Entry {
                 MTIME => meta.mtime = d.decode()?,
                 LINK => meta.link = Some(d.decode()?),
                 XATTRS => meta.xattrs = d.decode()?,
+                BIRTH => meta.native.birth = Some(d.decode()?),
+                FLAGS => meta.native.flags = d.u32()?,
+                ATTRIBUTES => meta.native.attributes = Some(d.u32()?),
+                JUNCTION => meta.native.junction = d.bool()?,
                 tag if tag % 2 == 0 => d.skip()?,
                 tag => return Err(unknown("tag", tag)),
             }

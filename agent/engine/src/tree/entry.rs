@@ -103,6 +103,24 @@ pub struct Meta {
     pub link: Option<(u64, u64)>,
     /// By name. ACLs and capabilities are among them.
     pub xattrs: Vec<Xattr>,
+    pub native: Native,
+}
+
+/// What only macOS or Windows keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Native {
+    pub birth: Option<Time>,
+    /// Those of macOS's `chflags`.
+    pub flags: u32,
+    /// Windows's. A path that has them has no owner, and its mode is made up.
+    pub attributes: Option<u32>,
+    /// Whether a symlink is a junction.
+    pub junction: bool,
+}
+
+impl Native {
+    /// The attribute of a link that leads to a folder.
+    pub const DIRECTORY: u32 = 0x10;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

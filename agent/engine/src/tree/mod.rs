@@ -11,7 +11,7 @@ mod root;
 mod writer;
 
 pub use cursor::{Cursor, Lost};
-pub use entry::{ChunkRef, Entry, Extent, Head, Key, Kind, Meta, Time, Xattr};
+pub use entry::{ChunkRef, Entry, Extent, Head, Key, Kind, Meta, Native, Time, Xattr};
 pub use node::{Child, Node};
 pub use path::{Escaped, TreePath};
 pub use root::{Cover, Root};

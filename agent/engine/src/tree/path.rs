@@ -19,6 +19,20 @@ impl TreePath {
         Self::from_names(path.split(|&byte| byte == b'/').filter(|name| !matches!(name, [] | [b'.'])))
     }
 
+    /// Like [`Self::from_slashes`], for a path as Windows spells it: `C:\a` is `/C/a`, and `\\server\share` is
+    /// `/UNC/server/share`. `None` for one that starts with neither a drive nor two backslashes.
+    pub fn from_windows(path: &[u8]) -> Option<Self> {
+        let device = path.strip_prefix(br"\\?\").or(path.strip_prefix(br"\\.\"));
+        let path = match device.unwrap_or(path) {
+            [drive, b':', rest @ ..] if drive.is_ascii_alphabetic() && matches!(rest, [] | [b'/' | b'\\', ..]) => {
+                [&[drive.to_ascii_uppercase()], rest].concat()
+            }
+            [b'\\', b'\\', share @ ..] => [b"UNC/", share].concat(),
+            _ => device?.to_vec(),
+        };
+        Some(Self::from_slashes(&Vec::from_iter(path.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }))))
+    }
+
     pub fn from_names<'a>(names: impl IntoIterator<Item = &'a [u8]>) -> Self {
         Self(names.into_iter().collect::<Vec<_>>().join(&SEPARATOR))
     }
@@ -100,5 +114,27 @@ impl fmt::Display for Escaped<'_> {
             chunk.invalid().iter().try_for_each(|byte| write!(f, "\\x{byte:02x}"))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_paths_start_with_their_drive_or_their_server() {
+        for (given, expected) in [
+            (r"c:\Users\me\", Some("/C/Users/me")),
+            ("C:/Users", Some("/C/Users")),
+            ("D:", Some("/D")),
+            (r"\\?\C:\a", Some("/C/a")),
+            (r"\\nas\share\a", Some("/UNC/nas/share/a")),
+            (r"\\?\UNC\nas\share\a", Some("/UNC/nas/share/a")),
+            (r"\\?\GLOBALROOT\Device\Copy1\a", Some("/GLOBALROOT/Device/Copy1/a")),
+            ("a:b", None),
+            (r"/a\b", None),
+        ] {
+            assert_eq!(TreePath::from_windows(given.as_bytes()).map(|path| path.to_string()).as_deref(), expected);
+        }
     }
 }

@@ -1,38 +1,43 @@
-//! Linux and other Unix systems. Paths are followed one name at a time from a folder's handle, so their length has
+//! Linux and macOS. Paths are followed one name at a time from a folder's handle, so their length has
 //! no limit and a symlink on the way is never followed.
 
 mod attributes;
 mod memory;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod os;
 mod owners;
-mod priority;
 mod read;
 mod write;
 
 use std::ffi::OsStr;
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Component, Path};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Component, Path, PathBuf};
 
-pub use attributes::{Subject, apply, has_owner, has_xattrs, xattrs};
+pub use attributes::{apply, has_owner, has_xattrs};
 pub use memory::share_heaps;
+pub use os::{NAME_RULES, forget_cached, lower_priority, xattrs};
 pub use owners::Owners;
-pub use priority::lower_priority;
 pub use read::{data_after, stat, stat_path};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-pub use write::{close, forget_cached, is_unfinished, read_at, write_at};
+pub use write::{close, is_unfinished, read_at, set_len, write_at};
 
+use super::Dir;
 use crate::tree::TreePath;
 
-/// An open folder.
-#[derive(Debug)]
-pub struct Dir(File);
-
 impl Dir {
-    pub fn as_file(&self) -> &File {
-        &self.0
+    /// Keeps other restores out, unless one is there already. A file system that has no locks is no reason to refuse.
+    pub fn try_claim(&self) -> bool {
+        !matches!(self.0.try_lock(), Err(TryLockError::WouldBlock))
     }
+}
+
+/// The path as a snapshot is to have it.
+pub fn absolute(path: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(path)
 }
 
 pub fn name_bytes(name: &OsStr) -> &[u8] {
@@ -48,7 +53,12 @@ pub fn tree_path(absolute: &Path) -> TreePath {
 }
 
 /// Where [`tree_path`] would have come from.
-pub fn local_path(path: &TreePath) -> std::path::PathBuf {
+pub fn local_path(path: &TreePath) -> PathBuf {
+    slashed_path(path)
+}
+
+/// A snapshot's path as it stands, for matching patterns.
+pub fn slashed_path(path: &TreePath) -> PathBuf {
     OsStr::from_bytes(&path.to_slashes()).into()
 }
 
@@ -62,6 +72,11 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// Creates a file for its owner alone. Fails if the name is taken.
+pub fn create_private_file(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create_new(true).mode(0o600).open(path)
+}
+
 /// Makes a folder's list of names durable.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
@@ -69,7 +84,7 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
 
 /// A deep tree holds one handle for each level, which can pass the usual soft limit of 1,024.
 pub fn raise_open_file_limit() {
-    const WANTED: u64 = 65_536;
+    const WANTED: u64 = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     if current.is_some_and(|current| current < WANTED) {
         // If this fails, the paths that it affects are reported one by one.

@@ -9,44 +9,13 @@ use std::time::Duration;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
-use super::Dir;
-use crate::platform::{Stamp, Stat};
-use crate::tree::{Kind, Time};
-
-#[cfg(target_os = "linux")]
-const KEEP_ATIME: OFlags = OFlags::NOATIME;
-#[cfg(not(target_os = "linux"))]
-const KEEP_ATIME: OFlags = OFlags::empty();
-
-#[cfg(target_os = "linux")]
-const SEARCH_ONLY: OFlags = OFlags::PATH;
-#[cfg(not(target_os = "linux"))]
-const SEARCH_ONLY: OFlags = OFlags::RDONLY;
+use super::os::{self, KEEP_ATIME, SEARCH_ONLY, explained};
+use crate::platform::{Dir, Stamp, Stat};
+use crate::tree::{Kind, Native, Time};
 
 /// A minute in all. The kernel breaks a lease by itself after 45 seconds.
 const LEASE_TRIES: u32 = 3000;
 const LEASE_PAUSE: Duration = Duration::from_millis(20);
-
-/// Linux's magic numbers for file systems that store nothing.
-const VIRTUAL: [u32; 17] = [
-    0x9fa0,      // proc
-    0x6265_6572, // sysfs
-    0x1cd1,      // devpts
-    0x0027_e0eb, // cgroup
-    0x6367_7270, // cgroup2
-    0x6462_6720, // debugfs
-    0x7472_6163, // tracefs
-    0x7363_6673, // securityfs
-    0xf97c_ff8c, // selinuxfs
-    0xcafe_4a11, // bpf
-    0x6265_6570, // configfs
-    0x1980_0202, // mqueue
-    0x4249_4e4d, // binfmt_misc
-    0x6573_5543, // fusectl
-    0x6759_6969, // rpc_pipefs
-    0x6e66_7364, // nfsd
-    0x9584_58f6, // hugetlbfs
-];
 
 // The fields' types differ between platforms.
 #[allow(clippy::unnecessary_cast)]
@@ -61,7 +30,7 @@ fn convert(stat: fs::Stat) -> Stat {
         FileType::BlockDevice => Kind::BlockDevice(major, minor),
         FileType::RegularFile | FileType::Unknown => Kind::File,
     };
-    Stat {
+    let common = Stat {
         kind,
         mode: stat.st_mode as u32 & 0o7777,
         uid: stat.st_uid,
@@ -69,13 +38,16 @@ fn convert(stat: fs::Stat) -> Stat {
         links: stat.st_nlink as u64,
         device: stat.st_dev as u64,
         sparse: (stat.st_blocks as u64).saturating_mul(512) < stat.st_size as u64,
+        placeholder: false,
+        native: Native::default(),
         stamp: Stamp {
             size: stat.st_size as u64,
             mtime: Time { seconds: stat.st_mtime as i64, nanos: stat.st_mtime_nsec as u32 },
             ctime: Time { seconds: stat.st_ctime as i64, nanos: stat.st_ctime_nsec as u32 },
             inode: stat.st_ino as u64,
         },
-    }
+    };
+    os::with_native(common, &stat)
 }
 
 pub fn stat(file: &File) -> io::Result<Stat> {
@@ -89,7 +61,7 @@ pub fn stat_path(path: &Path) -> io::Result<Stat> {
 
 /// The first stretch of data in `within`, or `None` if all of that is a hole.
 pub fn data_after(file: &File, within: Range<u64>) -> Option<Range<u64>> {
-    let start = match fs::seek(file, SeekFrom::Data(within.start)) {
+    let start = match os::seek_data(file, within.start) {
         Ok(start) => start.max(within.start),
         Err(Errno::NXIO) => return None,
         // A file system that cannot tell has no holes to keep.
@@ -111,7 +83,7 @@ impl Dir {
     }
 
     fn open_with(path: &Path, flags: OFlags) -> io::Result<Self> {
-        Ok(Self(fs::open(path, flags | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?.into()))
+        Ok(Self(fs::open(path, flags | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map_err(explained)?.into()))
     }
 
     pub fn open_folder(&self, name: &[u8]) -> io::Result<Self> {
@@ -135,13 +107,9 @@ impl Dir {
         let open = |more| fs::openat(&self.0, name, flags | more | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
         // Only a file's owner may leave its access time alone.
         Ok(open(KEEP_ATIME)
-            .or_else(|error| if error == Errno::PERM { open(OFlags::RDONLY) } else { Err(error) })?
+            .or_else(|error| if error == Errno::PERM { open(OFlags::RDONLY) } else { Err(error) })
+            .map_err(explained)?
             .into())
-    }
-
-    /// Calls `each` with every name but `.` and `..`, in no order.
-    pub fn list(&self, mut each: impl FnMut(&[u8])) -> io::Result<()> {
-        self.list_kinds(|name, _| each(name))
     }
 
     /// Like [`Self::list`], with whether each is a folder. Some file systems say that none is.
@@ -149,18 +117,13 @@ impl Dir {
         let mut entries = fs::Dir::new(self.0.try_clone()?)?;
         entries.rewind();
         for entry in entries {
-            let entry = entry?;
+            let entry = entry.map_err(explained)?;
             match entry.file_name().to_bytes() {
                 b"." | b".." => {}
                 name => each(name, entry.file_type() == FileType::Directory),
             }
         }
         Ok(())
-    }
-
-    /// Whether this is on a file system such as /proc, which only shows the kernel's state.
-    pub fn is_virtual(&self) -> bool {
-        cfg!(target_os = "linux") && fs::fstatfs(&self.0).is_ok_and(|info| VIRTUAL.contains(&(info.f_type as u32)))
     }
 
     /// Whether a folder in this one [`Self::is_virtual`], even if it may not be read.
@@ -171,7 +134,7 @@ impl Dir {
 
     /// Describes a symlink itself.
     pub fn stat(&self, name: &[u8]) -> io::Result<Stat> {
-        Ok(convert(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?))
+        Ok(convert(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW).map_err(explained)?))
     }
 
     pub fn read_link(&self, name: &[u8]) -> io::Result<Vec<u8>> {

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use rustix::fs::{self, Advice, AtFlags, FileType, Mode, OFlags, RenameFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
-use super::Dir;
-use crate::platform::{Stat, stat};
-use crate::tree::Kind;
+use super::os;
+use crate::platform::{Dir, Stat, stat};
+use crate::tree::{Head, Kind};
 
 const PRIVATE_FILE: Mode = Mode::RUSR.union(Mode::WUSR);
 /// The sticky bit means nothing on a file, so it can mark one that has not been given its own mode yet.
@@ -26,20 +26,20 @@ pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
     file.read_exact_at(buffer, offset)
 }
 
-/// Asks that the next read of a synced file come from the disk. Not every file system obliges.
-pub fn forget_cached(file: &File) {
-    let _ = fs::fadvise(file, 0, None, Advice::DontNeed);
+/// What it adds is a hole.
+pub fn set_len(file: &File, size: u64) -> io::Result<()> {
+    file.set_len(size)
 }
 
 /// Whether it is as [`Dir::create_file`] made it.
 pub fn is_unfinished(stat: &Stat) -> bool {
-    stat.kind == Kind::File && stat.mode == UNFINISHED.as_raw_mode()
+    stat.kind == Kind::File && Mode::from_raw_mode(stat.mode as _) == UNFINISHED
 }
 
 impl Dir {
     /// Fails if the name is taken.
     pub fn create_file(&self, name: &[u8]) -> io::Result<File> {
-        Ok(fs::openat(&self.0, name, WRITE | OFlags::CREATE | OFlags::EXCL, UNFINISHED)?.into())
+        Ok(os::create_file(self, name, WRITE | OFlags::CREATE | OFlags::EXCL, UNFINISHED)?)
     }
 
     pub fn open_to_write(&self, name: &[u8]) -> io::Result<File> {
@@ -54,8 +54,8 @@ impl Dir {
     }
 
     /// Creates an empty thing of any kind. Fails if the name is taken.
-    pub fn create(&self, name: &[u8], kind: &Kind) -> io::Result<()> {
-        let node = |kind, device| fs::mknodat(&self.0, name, kind, PRIVATE_FILE, device);
+    pub fn create(&self, name: &[u8], Head { kind, .. }: &Head) -> io::Result<()> {
+        let node = |kind, device| os::create_node(self, name, kind, PRIVATE_FILE, device);
         Ok(match *kind {
             Kind::File => return self.create_file(name).map(drop),
             Kind::Folder => fs::mkdirat(&self.0, name, Mode::RWXU),
@@ -74,12 +74,12 @@ impl Dir {
 
     /// Replaces anything but a folder.
     pub fn rename(&self, from: &[u8], to: &[u8]) -> io::Result<()> {
-        Ok(fs::renameat(&self.0, from, &self.0, to)?)
+        Ok(os::rename(self, from, || fs::renameat(&self.0, from, &self.0, to))?)
     }
 
     /// Fails if `to` is taken.
     pub fn rename_to_free(&self, from: &[u8], to: &[u8]) -> io::Result<()> {
-        match fs::renameat_with(&self.0, from, &self.0, to, RenameFlags::NOREPLACE) {
+        match os::rename(self, from, || fs::renameat_with(&self.0, from, &self.0, to, RenameFlags::NOREPLACE)) {
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) if self.stat(to).is_ok() => Err(Errno::EXIST.into()),
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => self.rename(from, to),
             renamed => Ok(renamed?),
@@ -101,11 +101,6 @@ impl Dir {
             return Ok(());
         }
         Ok(fs::chmodat(&self.0, name, Mode::from_raw_mode(mode as _) | Mode::RWXU, AtFlags::empty())?)
-    }
-
-    /// Waits until all that was written to this folder's file system is on disk.
-    pub fn sync_file_system(&self) -> io::Result<()> {
-        Ok(fs::syncfs(&self.0)?)
     }
 }
 

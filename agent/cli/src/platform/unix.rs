@@ -1,0 +1,56 @@
+//! Linux and macOS.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+
+use super::{Ending, program};
+
+/// A command line that the user wrote for the shell.
+pub fn shell(line: &str) -> Command {
+    let mut command = program("/bin/sh".as_ref());
+    command.arg("-c").arg(line);
+    command
+}
+
+/// A path from a list that another program wrote.
+pub fn path_of(bytes: &[u8]) -> &Path {
+    OsStr::from_bytes(bytes).as_ref()
+}
+
+/// A child, with all that it starts if it leads a group of its own.
+pub struct Group {
+    own: bool,
+}
+
+impl Group {
+    pub fn start(command: &mut Command, own: bool) -> io::Result<(Child, Self)> {
+        if own {
+            command.process_group(0);
+        }
+        Ok((command.spawn()?, Self { own }))
+    }
+
+    /// The child must not have been waited for.
+    pub fn end(&self, child: &Child, ending: Ending) {
+        let signal = if matches!(ending, Ending::Ask) { Signal::TERM } else { Signal::KILL };
+        // It may have gone already.
+        let _ = if self.own { kill_process_group } else { kill_process }(Pid::from_child(child), signal);
+    }
+}
+
+/// Unlike waiting, this keeps the child's id from being given to another process.
+pub fn has_ended(child: &Child) -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    !matches!(waitid(WaitId::Pid(Pid::from_child(child)), options), Ok(None))
+}
+
+/// Standard output, without the search for line ends that `std::io::stdout` makes in all that is written.
+pub fn raw_output() -> io::Result<std::fs::File> {
+    Ok(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?.into())
+}

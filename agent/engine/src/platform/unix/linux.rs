@@ -1,0 +1,169 @@
+//! What Linux does otherwise than macOS.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use rustix::fs::{self, Advice, Dev, FileType, Mode, OFlags, SeekFrom, XattrFlags};
+use rustix::io::Errno;
+
+use crate::platform::{Dir, NameRules, Stat, Subject, count_xattr};
+use crate::tree::{Native, Xattr};
+
+pub const NAME_RULES: NameRules = NameRules::Unix;
+pub const KEEP_ATIME: OFlags = OFlags::NOATIME;
+pub const SEARCH_ONLY: OFlags = OFlags::PATH;
+
+/// The limit on one value, and on the list of names.
+const XATTR_BYTES: usize = 64 << 10;
+/// The magic numbers of FAT and exFAT.
+const FAT: [u32; 2] = [0x4d44, 0x2011_bab0];
+
+/// The magic numbers of file systems that store nothing.
+const VIRTUAL: [u32; 17] = [
+    0x9fa0,      // proc
+    0x6265_6572, // sysfs
+    0x1cd1,      // devpts
+    0x0027_e0eb, // cgroup
+    0x6367_7270, // cgroup2
+    0x6462_6720, // debugfs
+    0x7472_6163, // tracefs
+    0x7363_6673, // securityfs
+    0xf97c_ff8c, // selinuxfs
+    0xcafe_4a11, // bpf
+    0x6265_6570, // configfs
+    0x1980_0202, // mqueue
+    0x4249_4e4d, // binfmt_misc
+    0x6573_5543, // fusectl
+    0x6759_6969, // rpc_pipefs
+    0x6e66_7364, // nfsd
+    0x9584_58f6, // hugetlbfs
+];
+
+impl Dir {
+    fn is_one_of(&self, magic: &[u32]) -> bool {
+        fs::fstatfs(&self.0).is_ok_and(|info| magic.contains(&(info.f_type as u32)))
+    }
+
+    /// Whether this is on a file system such as /proc, which only shows the kernel's state.
+    pub fn is_virtual(&self) -> bool {
+        self.is_one_of(&VIRTUAL)
+    }
+
+    pub fn name_rules(&self) -> NameRules {
+        if self.is_one_of(&FAT) { NameRules::Windows } else { NAME_RULES }
+    }
+
+    /// Waits until all that was written to this folder's file system is on disk.
+    pub fn sync_file_system(&self) -> io::Result<()> {
+        Ok(fs::syncfs(&self.0)?)
+    }
+}
+
+pub fn with_native(stat: Stat, _: &fs::Stat) -> Stat {
+    stat
+}
+
+pub fn explained(error: Errno) -> io::Error {
+    error.into()
+}
+
+pub fn seek_data(file: &File, from: u64) -> Result<u64, Errno> {
+    fs::seek(file, SeekFrom::Data(from))
+}
+
+/// Asks that the next read of a synced file come from the disk. Not every file system obliges.
+pub fn forget_cached(file: &File) {
+    let _ = fs::fadvise(file, 0, None, Advice::DontNeed);
+}
+
+pub fn create_file(dir: &Dir, name: &[u8], flags: OFlags, mode: Mode) -> Result<File, Errno> {
+    fs::openat(&dir.0, name, flags, mode).map(File::from)
+}
+
+pub fn create_node(dir: &Dir, name: &[u8], kind: FileType, mode: Mode, device: Dev) -> Result<(), Errno> {
+    fs::mknodat(&dir.0, name, kind, mode, device)
+}
+
+pub fn rename(_: &Dir, _: &[u8], call: impl Fn() -> Result<(), Errno>) -> Result<(), Errno> {
+    call()
+}
+
+pub fn unlock(_: Subject) {}
+
+/// Returns whether all was set.
+pub fn set_native(_: Subject, native: &Native) -> bool {
+    *native == Native::default()
+}
+
+/// The xattr calls have no form that takes a folder's handle.
+fn through_proc(dir: &Dir, name: &[u8]) -> Vec<u8> {
+    [format!("/proc/self/fd/{}/", dir.0.as_raw_fd()).as_bytes(), name].concat()
+}
+
+/// All that the caller may see, by name.
+pub fn xattrs(subject: Subject) -> io::Result<Vec<Xattr>> {
+    let list = |buffer: &mut [u8]| match subject {
+        Subject::Open(file) => fs::flistxattr(file, buffer),
+        Subject::Named(dir, name) => fs::llistxattr(through_proc(dir, name), buffer),
+    };
+    let listed_bytes = match subject {
+        Subject::Open(file) => fs::flistxattr_query(file),
+        Subject::Named(dir, name) => fs::llistxattr_query(through_proc(dir, name)),
+    };
+    match listed_bytes {
+        Ok(0) | Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
+        other => other?,
+    };
+    let (mut names, mut value) = (vec![0; XATTR_BYTES], vec![0; XATTR_BYTES]);
+    let length = list(&mut names)?;
+    let (mut found, mut total) = (Vec::new(), 0);
+    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        let length = match subject {
+            Subject::Open(file) => fs::fgetxattr(file, name, &mut value[..]),
+            Subject::Named(dir, file) => fs::lgetxattr(through_proc(dir, file), name, &mut value[..]),
+        };
+        let length = match length {
+            Err(Errno::NODATA) => continue,
+            other => other?,
+        };
+        count_xattr(&mut total, name.len() + length)?;
+        found.push(Xattr { name: name.to_vec(), value: value[..length].to_vec() });
+    }
+    found.sort();
+    Ok(found)
+}
+
+/// Those that the system gives every file by itself, such as an SELinux label, are never removed.
+pub fn is_removable(xattr: &Xattr) -> bool {
+    let kinds: [&[u8]; 4] = [b"user.", b"trusted.", b"system.posix_acl_", b"security.capability"];
+    kinds.iter().any(|kind| xattr.name.starts_with(kind))
+}
+
+pub fn set_xattr(subject: Subject, Xattr { name, value }: &Xattr) -> Result<(), Errno> {
+    match subject {
+        Subject::Open(file) => fs::fsetxattr(file, &name[..], value, XattrFlags::empty()),
+        Subject::Named(dir, file) => fs::lsetxattr(through_proc(dir, file), &name[..], value, XattrFlags::empty()),
+    }
+}
+
+pub fn remove_xattr(subject: Subject, name: &[u8]) -> Result<(), Errno> {
+    match subject {
+        Subject::Open(file) => fs::fremovexattr(file, name),
+        Subject::Named(dir, file) => fs::lremovexattr(through_proc(dir, file), name),
+    }
+}
+
+/// Gives the lowest CPU and I/O priority to this thread, and to the threads and programs that it starts from now on.
+#[allow(unsafe_code)]
+pub fn lower_priority() -> io::Result<()> {
+    use nix::libc::{SYS_ioprio_set, c_int, syscall};
+
+    const WHO_PROCESS: c_int = 1;
+    const THIS_THREAD: c_int = 0;
+    const CLASS_IDLE: c_int = 3 << 13;
+    rustix::process::setpriority_process(None, 19)?;
+    // SAFETY: the call takes three integers, and touches no memory of ours.
+    let result = unsafe { syscall(SYS_ioprio_set, WHO_PROCESS, THIS_THREAD, CLASS_IDLE) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}

@@ -1,0 +1,69 @@
+//! Windows. Paths are followed one name at a time from a folder's handle, with the NT calls. So their length has no
+//! limit, a name such as `nul` or `a.` means just that, and a link or a junction on the way is never followed.
+
+mod attributes;
+mod nt;
+mod paths;
+mod read;
+mod security;
+mod streams;
+mod write;
+
+use std::io;
+use std::sync::Arc;
+
+pub use attributes::{apply, has_owner};
+pub use nt::lower_priority;
+pub use paths::{absolute, local_path, name_bytes, slashed_path, tree_path};
+pub use read::{data_after, stat, stat_path};
+pub use security::{create_private_file, create_private_folder};
+pub use streams::{has_xattrs, xattrs};
+pub use write::{close, forget_cached, is_unfinished, read_at, set_len, sync_folder, write_at};
+
+use super::{Dir, NameRules};
+use crate::tree::Meta;
+
+pub const NAME_RULES: NameRules = NameRules::Windows;
+
+impl Dir {
+    pub fn name_rules(&self) -> NameRules {
+        NAME_RULES
+    }
+
+    /// Keeps this session's other restores out until the process ends, unless one is there already.
+    /// A folder cannot be locked, so an event named after it stands in.
+    pub fn try_claim(&self) -> bool {
+        let name = stat(&self.0).map(|stat| format!("holdfast-restore-{:x}-{:x}", stat.device, stat.stamp.inode));
+        !name
+            .and_then(|name| nt::hold_new_event(&name))
+            .is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
+    }
+}
+
+/// Windows's owners are not stored.
+#[derive(Default)]
+pub struct Owners(());
+
+impl Owners {
+    pub fn user(&self, _: u32) -> Option<Arc<str>> {
+        None
+    }
+
+    pub fn group(&self, _: u32) -> Option<Arc<str>> {
+        None
+    }
+
+    pub fn ids(&self, meta: &Meta) -> (u32, u32) {
+        (meta.uid, meta.gid)
+    }
+}
+
+pub fn own_ids() -> (u32, u32) {
+    (0, 0)
+}
+
+/// There is no such limit.
+pub fn raise_open_file_limit() {}
+
+/// The system's allocator has one heap.
+pub fn share_heaps(_: usize) {}
