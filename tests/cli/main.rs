@@ -5,6 +5,7 @@ mod archives;
 mod browse;
 mod choosing;
 mod copies;
+mod cost;
 mod damage;
 mod errors;
 mod export;

@@ -3,6 +3,7 @@
 mod browse;
 mod commands;
 mod context;
+mod cost;
 mod direct;
 #[cfg(test)]
 mod examples;

@@ -29,6 +29,13 @@ pub fn size<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     bytes.try_into().map_err(|_| "that is too large".to_owned())
 }
 
+/// `5%`, `0.5 %` or `2,5%`. A bare `0.5` could be a half or a half per cent.
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().replace(',', ".").parse::<f64>().ok());
+    let percent = percent.filter(|&percent| percent > 0.0 && percent <= 100.0);
+    percent.map(|percent| percent / 100.0).ok_or("expected a percentage above 0 and up to 100, with its sign: 5%")
+}
+
 /// How much parity to keep: `5%`, or just `5`.
 pub fn parity(text: &str) -> Result<u8, String> {
     let percent = text.trim().trim_end_matches('%').trim_end().parse().ok();

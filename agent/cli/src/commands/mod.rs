@@ -5,6 +5,7 @@ mod backup;
 mod cat;
 mod completions;
 mod copy;
+mod cost;
 mod diff;
 mod download;
 mod enroll;
@@ -60,6 +61,7 @@ pub enum Command {
     Status(status::Status),
     Alerts(alerts::Alerts),
     Copy(copy::CopyTo),
+    Cost(cost::Cost),
     Policy(policy::Policy),
     Forget(keep::Forget),
     Undelete(keep::Undelete),
@@ -107,6 +109,7 @@ impl Command {
             Self::Status(command) => command.run(context),
             Self::Alerts(command) => command.run(context),
             Self::Copy(command) => command.run(context),
+            Self::Cost(command) => command.run(context),
             Self::Policy(command) => command.run(context),
             Self::Forget(command) => command.run(context),
             Self::Undelete(command) => command.run(context),

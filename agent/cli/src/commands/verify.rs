@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::runs;
 use crate::terminal::{count, json_time, local_time, path_json, size};
 use crate::vault::Vault;
+use crate::{parse, runs};
 
 /// Check that every snapshot is whole, and quarantine what is damaged
 #[derive(clap::Args)]
@@ -25,18 +25,11 @@ pub struct Verify {
     #[arg(long)]
     deep: bool,
     /// Decrypt only this share of the data, chosen anew each time. It implies --quick
-    #[arg(long, value_name = "PERCENT", requires = "deep", value_parser = share)]
+    #[arg(long, value_name = "PERCENT", requires = "deep", value_parser = parse::share)]
     sample: Option<f64>,
     /// Compare only the packs whose turn has come with their checksums, as the scheduled run does
     #[arg(long)]
     quick: bool,
-}
-
-/// `5%`, `0.5 %` or `2,5%`. A bare `0.5` could be a half or a half per cent.
-fn share(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().replace(',', ".").parse::<f64>().ok());
-    let percent = percent.filter(|&percent| percent > 0.0 && percent <= 100.0);
-    percent.map(|percent| percent / 100.0).ok_or("expected a percentage above 0 and up to 100, with its sign: 5%")
 }
 
 impl Verify {

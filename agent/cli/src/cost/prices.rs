@@ -1,0 +1,66 @@
+//! AWS's list prices, without free allowances or discounts for volume.
+
+pub const REGION: &str = "us-east-1";
+/// When they were gathered, from what had been published since 2024.
+pub const AS_OF: &str = "2026-12";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Service {
+    S3Storage,
+    S3Requests,
+    TableRequests,
+    TableStorage,
+    Lambda,
+    StepFunctions,
+    ApiGateway,
+    CloudWatch,
+    SecretsManager,
+}
+
+impl Service {
+    /// Each with its key in JSON, and its name.
+    pub const ALL: [(Self, &str, &str); 9] = [
+        (Self::S3Storage, "s3_storage", "S3 storage"),
+        (Self::S3Requests, "s3_requests", "S3 requests"),
+        (Self::TableRequests, "dynamodb_requests", "DynamoDB requests"),
+        (Self::TableStorage, "dynamodb_storage", "DynamoDB storage and recovery"),
+        (Self::Lambda, "lambda", "Lambda"),
+        (Self::StepFunctions, "step_functions", "Step Functions"),
+        (Self::ApiGateway, "api_gateway", "API Gateway"),
+        (Self::CloudWatch, "cloudwatch", "CloudWatch"),
+        (Self::SecretsManager, "secrets_manager", "Secrets Manager"),
+    ];
+}
+
+/// What one of something costs, in US dollars. What is kept is priced by the month.
+#[derive(Clone, Copy)]
+pub struct Price(pub Service, pub f64);
+
+/// What AWS calls a GB.
+pub const GIB: f64 = (1 << 30) as f64;
+const MILLION: f64 = 1e6;
+
+pub const S3_BYTE: Price = Price(Service::S3Storage, 0.023 / GIB);
+/// A PUT or a LIST. A lock extension is assumed to cost the same.
+pub const S3_WRITE: Price = Price(Service::S3Requests, 5.0 / MILLION);
+/// A GET or a HEAD.
+pub const S3_READ: Price = Price(Service::S3Requests, 0.4 / MILLION);
+/// Up to 1 KB. In a transaction a row takes two.
+pub const TABLE_WRITE: Price = Price(Service::TableRequests, 0.625 / MILLION);
+/// Up to 4 KB, read consistently.
+pub const TABLE_READ: Price = Price(Service::TableRequests, 0.125 / MILLION);
+/// With point-in-time recovery.
+pub const TABLE_BYTE: Price = Price(Service::TableStorage, (0.25 + 0.20) / GIB);
+pub const LAMBDA_CALL: Price = Price(Service::Lambda, 0.20 / MILLION);
+/// With 1 GB of memory, on x86.
+pub const LAMBDA_SECOND: Price = Price(Service::Lambda, 16.7 / MILLION);
+pub const TRANSITION: Price = Price(Service::StepFunctions, 25.0 / MILLION);
+pub const API_CALL: Price = Price(Service::ApiGateway, 3.5 / MILLION);
+pub const METRIC: Price = Price(Service::CloudWatch, 0.30);
+pub const ALARM: Price = Price(Service::CloudWatch, 0.10);
+/// To take in.
+pub const LOG_BYTE: Price = Price(Service::CloudWatch, 0.50 / GIB);
+pub const SECRET: Price = Price(Service::SecretsManager, 0.40);
+/// Past an account's first three.
+pub const DASHBOARD_USD: f64 = 3.0;
+pub const DOWNLOAD_GIB_USD: f64 = 0.09;
