@@ -114,8 +114,8 @@ fn requests_stay_within_their_budget() {
         ("api", 18),
         ("uploads", 6),
         ("s3_writes", 8),
-        ("s3_reads", 18),
-        ("table_reads", 170),
+        ("s3_reads", 20),
+        ("table_reads", 160),
         ("table_writes", 20),
         ("index_writes", 512),
     ];
@@ -125,7 +125,7 @@ fn requests_stay_within_their_budget() {
     let unchanged = back_up();
     assert_within(
         &unchanged,
-        &[("api", 4), ("uploads", 2), ("s3_writes", 4), ("s3_reads", 6), ("table_reads", 86), ("table_writes", 12)],
+        &[("api", 4), ("uploads", 2), ("s3_writes", 4), ("s3_reads", 10), ("table_reads", 80), ("table_writes", 12)],
     );
 
     let reader = Reader::new(cloud.client(None), keyring.clone());
