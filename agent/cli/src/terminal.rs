@@ -58,6 +58,11 @@ pub fn is_attended() -> bool {
     io::stdin().is_terminal() || io::stderr().is_terminal()
 }
 
+/// A reader that has seen enough, such as `head`, is no failure.
+fn unless_unread(printed: io::Result<()>) -> Result<()> {
+    Ok(printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
+}
+
 fn escaped(text: impl Display) -> String {
     Escaped(text.to_string().as_bytes()).to_string()
 }
@@ -74,13 +79,12 @@ impl Terminal {
             true => writeln!(out, "{json}"),
             false => lines.into_iter().try_for_each(|line| writeln!(out, "{}", escaped(line))),
         });
-        // A reader that has seen enough, such as `head`, is no failure.
-        Ok(printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
+        unless_unread(printed)
     }
 
     /// Prints text that is in another program's format, and escaped by its rules.
     pub fn verbatim(&self, text: &str) -> Result<()> {
-        Ok(io::stdout().write_all(text.as_bytes())?)
+        unless_unread(io::stdout().write_all(text.as_bytes()))
     }
 
     /// Like [`Self::result`], for what `--quiet` leaves out.

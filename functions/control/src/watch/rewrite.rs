@@ -34,6 +34,13 @@ struct Weight {
     capacity: u64,
 }
 
+/// What a host has uploaded: as stored, and the bounds of that before compression.
+struct Uploads {
+    added: u64,
+    least_plain: u64,
+    most_plain: u64,
+}
+
 /// A backup that is about to be listed.
 struct Suspect<'a> {
     host: &'a Host,
@@ -102,11 +109,11 @@ impl Vault<'_> {
         };
         let before = &row.snapshot.contents.segments;
         let (old, new) = (self.frames_of(before, &contents.segments)?, self.frames_of(&contents.segments, before)?);
-        let (added, plain) = self.weigh_uploads(suspect, baseline, &new.without(&old))?;
-        if added < rules.rewrite_bytes.max(1) || added < percent(plain, rules.incompressible_percent) {
+        let Uploads { added, least_plain, most_plain } = self.weigh_uploads(suspect, baseline, &new.without(&old))?;
+        if added < rules.rewrite_bytes.max(1) || added < percent(most_plain, rules.incompressible_percent) {
             return Ok(None);
         }
-        let vanished = baseline.stats.bytes.saturating_add(plain).saturating_sub(contents.stats.bytes);
+        let vanished = baseline.stats.bytes.saturating_add(least_plain).saturating_sub(contents.stats.bytes);
         let dropped = self.stored_bytes(&old.without(&new))?;
         if vanished == 0 && dropped == 0 {
             return Ok(None);
@@ -132,8 +139,8 @@ impl Vault<'_> {
         Ok((rewritten >= rules.rewrite_bytes.max(percent(size, rules.rewrite_percent)).max(1)).then_some(rewrite))
     }
 
-    /// What the host has uploaded among `frames` since the baseline: as stored, and before compression.
-    fn weigh_uploads(&self, suspect: &Suspect, baseline: &Brief, frames: &FrameSet) -> Result<(u64, u64)> {
+    /// What the host has uploaded among `frames` since the baseline.
+    fn weigh_uploads(&self, suspect: &Suspect, baseline: &Brief, frames: &FrameSet) -> Result<Uploads> {
         let (earlier, later): (Vec<_>, Vec<_>) = suspect.history.iter().partition(|brief| brief.time <= baseline.time);
         let later: Vec<_> = later.into_iter().filter(|brief| brief.source == baseline.source).collect();
         let earlier: BTreeSet<_> = earlier.iter().map(|brief| brief.id).collect();
@@ -145,7 +152,11 @@ impl Vault<'_> {
             own.then(|| usize::from(!counted.contains(&pack.lease().snapshot())))
         })?;
         let claimed = total(later, |stats| stats.new_bytes).saturating_add(suspect.contents.stats.new_bytes);
-        Ok((told.stored + untold.stored, claimed.min(told.capacity).max(told.stored) + untold.capacity))
+        // Padding and sampling overstate a little, which in a large import must not look like data that has vanished.
+        let floor = |weight: Weight| percent(weight.stored, 95);
+        let plain = claimed.clamp(floor(told), told.capacity);
+        let added = told.stored + untold.stored;
+        Ok(Uploads { added, least_plain: plain + floor(untold), most_plain: plain + untold.capacity })
     }
 
     /// The frames of those `segments` that `other` lacks. One that is damaged has none: it must not stop a backup.

@@ -180,6 +180,22 @@ fn a_host_that_lies_about_its_counts_is_caught_by_its_frames() {
 }
 
 #[test]
+fn a_backup_that_was_interrupted_is_a_rewrite_only_if_the_old_files_are_gone() {
+    for (files, expected) in [(0..240, false), (200..240, true)] {
+        let rig = Rig::new();
+        let rules = AlertRules { rewrite_bytes: 1, incompressible_percent: 0, ..AlertRules::default() };
+        rig.admin(SetAlertRules { host: None, rules: Some(rules) });
+        save(&rig, 0, 40);
+        let mut cut_off = rig.begin("a", None);
+        cut_off.add(files.clone());
+        cut_off.checkpoint(None).unwrap();
+        let count = files.len() as u64;
+        claim(&rig, files, Stats { files: count, bytes: count * 1000, ..Stats::default() });
+        assert_eq!(open(&rig) == ["a rewrite"], expected);
+    }
+}
+
+#[test]
 fn a_rewrite_in_small_steps_adds_up_within_a_day_and_is_raised_once() {
     for (days, expected) in [(0, vec!["a rewrite"]), (1, vec![])] {
         let rig = sensitive(Memory::new(1));
