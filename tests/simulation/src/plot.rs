@@ -58,7 +58,7 @@ const NEWEST: Beat = Beat::Resume { newest: true };
 // The letters are the tags of the catalog's tables.
 const BEFORE_LEASE: Stop = Stop::at("write l");
 const AFTER_LOOKUP: Stop = Stop::at("api checkpoint");
-const BEFORE_LISTING: Stop = Stop::at("write jls");
+const BEFORE_LISTING: Stop = Stop::at("write Wjls");
 const AFTER_EPOCH: Stop = Stop { after: "write v", ..Stop::at("maintain.work") };
 const BEFORE_LEASES: Stop = Stop::at("query l");
 const AFTER_LEASES: Stop = Stop { after: "query l", ..Stop::at("") };
@@ -116,7 +116,7 @@ pub fn replica_plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
                 "write l" => Stop::at("write Cl"),
                 "api lookup" => Stop::at("api sign-copy"),
                 "api checkpoint" => Stop::at("api checkpoint-copy"),
-                "write jls" => Stop::at("put snapshots"),
+                "write Wjls" => Stop::at("put snapshots"),
                 _ => stop,
             };
             *beat = Beat::Start(Deed::Copy { host, files }, stop.map(twin));
