@@ -4,6 +4,7 @@ mod access;
 mod archives;
 mod browse;
 mod choosing;
+mod console;
 mod copies;
 mod cost;
 mod damage;

@@ -2,6 +2,7 @@
 
 mod browse;
 mod commands;
+mod console;
 mod context;
 mod cost;
 mod direct;

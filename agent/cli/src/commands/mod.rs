@@ -4,6 +4,7 @@ mod alerts;
 mod backup;
 mod cat;
 mod completions;
+mod console;
 mod copy;
 mod cost;
 mod diff;
@@ -31,7 +32,7 @@ mod serve;
 mod share;
 mod snapshots;
 mod status;
-mod ticket;
+pub mod ticket;
 mod token;
 mod verify;
 
@@ -54,6 +55,7 @@ pub enum Command {
     Diff(diff::Diff),
     Export(export::Export),
     Mount(mount::Mount),
+    Console(console::Console),
     Share(share::Share),
     Download(download::Download),
     #[command(subcommand)]
@@ -103,6 +105,7 @@ impl Command {
             Self::Openapi(command) => command.run(context),
             Self::Completions(command) => command.run(context),
             Self::Man(command) => command.run(context),
+            Self::Console(command) => command.run(context),
             Self::Share(command) => command.run(context),
             Self::Download(command) => command.run(context),
             Self::Ticket(command) => command.run(context),

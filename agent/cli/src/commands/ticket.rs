@@ -42,7 +42,7 @@ impl Ticket {
     }
 }
 
-fn all(client: &Client) -> Result<Vec<TicketInfo>> {
+pub fn all(client: &Client) -> Result<Vec<TicketInfo>> {
     let mut tickets = client.pages(|after| ListTickets { after }, |page| (page.tickets, page.next))?;
     tickets.sort_by_key(|ticket| (ticket.created, ticket.id));
     Ok(tickets)

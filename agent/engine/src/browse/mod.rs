@@ -26,6 +26,7 @@ pub struct Browser {
     reader: Arc<Reader>,
     workers: Workers,
     frames: Arc<Frames>,
+    report: Arc<Report>,
 }
 
 impl Browser {
@@ -35,7 +36,12 @@ impl Browser {
     pub fn new(reader: &Arc<Reader>, workers: &Workers, cache_bytes: usize) -> Self {
         reader.keep_tree_bytes(cache_bytes / 4);
         let frames = Frames::new(reader, workers, cache_bytes - cache_bytes / 4);
-        Self { reader: Arc::clone(reader), workers: workers.clone(), frames }
+        Self { reader: Arc::clone(reader), workers: workers.clone(), frames, report: Arc::clone(&reader.client.report) }
+    }
+
+    /// With the same caches, for a job that has its own misses and its own interrupt.
+    pub fn reporting_to(&self, report: Arc<Report>) -> Self {
+        Self { report, ..self.clone() }
     }
 
     pub fn tree(&self, root: ChunkRef) -> Tree {
@@ -43,7 +49,7 @@ impl Browser {
     }
 
     pub fn report(&self) -> &Report {
-        &self.reader.client.report
+        &self.report
     }
 }
 

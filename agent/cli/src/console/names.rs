@@ -1,0 +1,45 @@
+//! Names between the vault and the page. A name is any bytes, so the page gets it twice: as text to show, and
+//! percent-encoded to send back.
+
+use holdfast_engine::tree::{Escaped, Head, Kind, TreePath};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::browse::{kind_names, timestamp};
+
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+pub fn encode(bytes: &[u8]) -> String {
+    percent_encode(bytes, ENCODED).to_string()
+}
+
+pub fn decode(path: &str) -> TreePath {
+    TreePath::from_slashes(&percent_decode_str(path).collect::<Vec<_>>())
+}
+
+/// For a request's field.
+pub fn path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TreePath, D::Error> {
+    let path = decode(&String::deserialize(deserializer)?);
+    if path.is_safe() { Ok(path) } else { Err(Error::custom("a path cannot have `..` in it")) }
+}
+
+pub fn describe(path: &TreePath, Head { kind, meta }: &Head, size: u64) -> Value {
+    let mut json = json!({
+        "path": encode(&path.to_slashes()), "name": Escaped(path.name()).to_string(), "kind": kind_names(kind).0,
+        "size": size, "mtime": timestamp(meta.mtime), "mode": meta.mode,
+        "owner": meta.user.as_deref().map_or_else(|| meta.uid.to_string(), str::to_owned),
+    });
+    if let Kind::Symlink(target) = kind {
+        json["target"] = Escaped(target).to_string().into();
+    }
+    json
+}
+
+/// The same for either letter case, and for both ways to store an accent.
+pub fn fold(name: &[u8]) -> String {
+    let text = String::from_utf8_lossy(name);
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().flat_map(char::to_lowercase).nfc().collect() }
+}

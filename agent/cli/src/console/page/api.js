@@ -1,0 +1,87 @@
+// Calls to the `holdfast console` process.
+
+/** Local storage belongs to this one port, and lets a link open in a new tab. */
+const KEY = "holdfast-key";
+const KEPT_MILLISECONDS = 20_000;
+
+export class CallError extends Error {
+  /** @param {number} status Zero if nothing answered. @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {string} name @param {object} body @param {AbortSignal} [signal] */
+async function post(name, body, signal, secret = localStorage.getItem(KEY)) {
+  const response = await fetch(`/api/${name}`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${secret}`, "content-type": "application/json" },
+    body: JSON.stringify(body),
+    credentials: "omit",
+    // With no referrer at all, some browsers also withhold the Origin that the console asks for.
+    referrerPolicy: "strict-origin",
+    signal,
+  }).catch(() => {
+    throw new CallError(0, "the console does not answer");
+  });
+  if (response.ok) return response;
+  const { message } = await response.json().catch(() => ({ message: `the console failed with ${response.status}` }));
+  throw new CallError(response.status, message);
+}
+
+/** Trades a link's code for the run's key. @param {string} code */
+export async function signIn(code) {
+  localStorage.setItem(KEY, (await (await post("sign-in", {}, undefined, code)).json()).key);
+}
+
+/** @param {() => void} action Runs when another tab signs in. */
+export function onSignIn(action) {
+  addEventListener("storage", (event) => event.key === KEY && action());
+}
+
+/**
+ * @template {keyof Calls} Name
+ * @param {Name} name
+ * @param {Calls[Name][0]} body
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Calls[Name][1]>}
+ */
+export async function call(name, body, signal) {
+  return (await post(name, body, signal)).json();
+}
+
+/** @type {Map<string, Promise<unknown>>} */
+const kept = new Map();
+
+/**
+ * Like `call`, but a recent reply will do.
+ * @template {keyof Calls} Name
+ * @param {Name} name
+ * @param {Calls[Name][0]} body
+ */
+export function recent(name, body) {
+  const key = JSON.stringify([name, body]);
+  if (!kept.has(key)) {
+    const reply = call(name, body);
+    const forget = () => kept.delete(key);
+    reply.then(() => setTimeout(forget, KEPT_MILLISECONDS), forget);
+    kept.set(key, reply);
+  }
+  return /** @type {Promise<Calls[Name][1]>} */ (kept.get(key));
+}
+
+/**
+ * @param {{text: string, host: string | null}} body
+ * @param {AbortSignal} signal
+ * @param {(line: SearchLine) => void} take
+ */
+export async function search(body, signal, take) {
+  const reader = (await post("search", body, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let read = await reader?.read(); read?.done === false; read = await reader?.read()) {
+    const lines = (rest + read.value).split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines) take(JSON.parse(line));
+  }
+}

@@ -1,0 +1,83 @@
+// The dialog that makes a ticket.
+
+import { call } from "../api.js";
+import { fill, h, name } from "../dom.js";
+import { count, size, time } from "../format.js";
+import { notice } from "../parts/blocks.js";
+import { dialog, toast } from "../parts/dialog.js";
+import { command, reason, spinner } from "../parts/states.js";
+import { readable } from "../routes.js";
+
+const LIFETIME_HOURS = { "1 hour": 1, "1 day": 24, "3 days": 72, "7 days": 168, "14 days": 336 };
+
+/** @param {Place} place */
+export function share(place) {
+  const options = Object.entries(LIFETIME_HOURS).map(([text, hours]) =>
+    h("option", { value: hours * 3600, selected: hours === 72 }, text),
+  );
+  const [lifetime, label] = [h("select", {}, ...options), h("input", { autocomplete: "off" })];
+  const [make, status] = [h("button", { class: "primary" }, "Make a ticket"), h("div", { role: "status" })];
+
+  /** @param {Event} event */
+  async function submit(event) {
+    event.preventDefault();
+    make.disabled = true;
+    fill(status, [h("div", { class: "status" }, spinner(), "Reading and checking all that it shares…")]);
+    try {
+      const issued = await call("share", {
+        ...place,
+        lifetime: Number(lifetime.value),
+        name: label.value.trim() || null,
+      });
+      asking.close();
+      showTicket(issued);
+    } catch (error) {
+      make.disabled = false;
+      if (asking.open) fill(status, [notice("bad", reason(error))]);
+      else toast()("bad", reason(error));
+    }
+  }
+
+  const form = h(
+    "form",
+    { class: "stack", submit },
+    h(
+      "p",
+      {},
+      "Whoever has the ticket can download ",
+      h("b", {}, name(readable(place.path))),
+      " from this snapshot, and nothing else.",
+    ),
+    h("label", {}, "It works for", lifetime),
+    h("label", {}, "Label (optional, and not encrypted)", label),
+    status,
+    h("div", { class: "actions" }, make),
+  );
+  const asking = dialog("Share by ticket", form);
+}
+
+/** @param {Issued} issued */
+function showTicket({ code, expires, files, bytes }) {
+  const text = h("textarea", { readonly: true, rows: 4, "aria-label": "Ticket" }, code);
+  text.addEventListener("focus", () => text.select());
+  const copy = h("button", { type: "button", class: "primary", autofocus: true }, "Copy");
+  copy.addEventListener("click", () =>
+    navigator.clipboard.writeText(code).then(
+      () => fill(copy, ["Copied"]),
+      () => text.focus(),
+    ),
+  );
+  dialog(
+    "The ticket is ready",
+    h("p", {}, `It opens ${count(files, "file")} (${size(bytes)}) until ${time(expires)}. It is shown only now.`),
+    text,
+    h(
+      "p",
+      {},
+      "Send it as you would a password. Its holder runs ",
+      command("holdfast download --target DIR"),
+      " and pastes it.",
+    ),
+    h("div", { class: "actions" }, copy),
+  );
+}

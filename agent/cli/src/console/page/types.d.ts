@@ -1,0 +1,159 @@
+// What the console's calls take and give. Times are milliseconds since 1970, and paths are percent-encoded bytes.
+
+interface Calls {
+  fleet: [Nothing, Fleet];
+  growth: [Nothing, Census[]];
+  alerts: [Nothing, ToldAlert[]];
+  host: [{ host: string }, Snapshot[]];
+  folder: [Place & View & { page?: number; around?: string }, FolderPage];
+  versions: [Place, { versions: Version[]; notes: string[] }];
+  download: [Place & { archive?: Archive }, { pass: string; url: string; name: string }];
+  "download-outcome": [{ pass: string }, Outcome];
+  share: [Place & { lifetime: number; name: string | null }, Issued];
+  tickets: [Nothing, Ticket[]];
+  "revoke-ticket": [{ ticket: string }, Ticket];
+}
+
+type Nothing = Record<string, never>;
+type Archive = "zip" | "tar";
+type Place = { host: string; snapshot: string; path: string };
+type View = { sort: string; descending: boolean; filter: string };
+type Host = { id: string; name: string };
+
+interface Fleet {
+  location: string;
+  vault: VaultStatus;
+  hosts: HostStatus[];
+  totals: Sizes & {
+    hosts: number;
+    active_hosts: number;
+    open_alerts: number;
+    snapshots: number;
+    locked_until: number | null;
+  };
+  problems: { host: string | null; message: string }[];
+}
+
+interface VaultStatus {
+  now: number;
+  locks: boolean;
+  renewed: LastRun | null;
+  maintained: LastRun | null;
+  verified: LastRun | null;
+  drill: { time: number } | null;
+}
+
+type LastRun = { ended: number; failed: boolean; found_damage: boolean };
+type Sizes = { logical_bytes: number; stored_bytes: number };
+type Census = Sizes & { time: number };
+type Backup = { id: string; time: number; files: number; bytes: number; missed: number };
+
+interface HostStatus {
+  host: Host;
+  active: boolean;
+  overdue: boolean;
+  backups: {
+    snapshots: number;
+    last: Backup | null;
+    last_good: Backup | null;
+    incomplete: number;
+    locked_until: number | null;
+  };
+  uploaded_bytes: number;
+  alerts: Alert[];
+}
+
+interface Alert {
+  host: Host;
+  cause: { kind: "overdue" | "incomplete" } | { kind: "rewrite"; snapshot: string; baseline: string };
+  raised: number;
+  ended: number | null;
+}
+
+type ToldAlert = { alert: Alert; text: string };
+
+interface Snapshot {
+  id: string;
+  time: number;
+  host_name: string;
+  tags: string[];
+  /** The same for all backups of the same paths. */
+  source: string;
+  sources: string[];
+  /** The deepest path that holds all the sources. */
+  top: string;
+  stats: { files: number; bytes: number; stored_bytes: number; missed: number };
+  held: boolean;
+  locked_until: number | null;
+  trash_ends: number | null;
+}
+
+interface Entry {
+  path: string;
+  name: string;
+  kind: string;
+  size: number;
+  mtime: number;
+  mode: number;
+  owner: string;
+  target?: string;
+}
+
+interface FolderPage {
+  folder: string;
+  entries: Entry[];
+  page: number;
+  page_entries: number;
+  /** The position of the entry that was asked for. */
+  found: number | null;
+  matching: number;
+  total: number;
+  warning: string | null;
+}
+
+type Version = Entry & { snapshots: { id: string; time: number }[] };
+type Issued = { code: string; expires: number; files: number; bytes: number };
+
+type Outcome =
+  { state: "running" } | { state: "sent"; missed: number; notes: string[] } | { state: "failed"; error: string };
+
+interface Ticket {
+  id: string;
+  name: string | null;
+  snapshot: { host: string; id: string };
+  by: string;
+  created: number;
+  expires: number;
+  used: number | null;
+  state: string;
+}
+
+interface Found {
+  type: "found";
+  entry: Entry;
+  host: string;
+  host_name: string;
+  snapshot: string;
+  time: number;
+  versions: number;
+  /** A later backup of the same sources lacks it. */
+  gone: boolean;
+}
+
+type SearchEnd = { type: "end"; more: boolean; error: string | null; snapshots: number; notes: string[] };
+type SearchLine = Found | SearchEnd | { type: "progress"; names: number };
+
+// The page's own.
+
+type Child = Node | string | null | undefined | false;
+type Tone = "good" | "warn" | "bad" | "quiet";
+type Route = { parts: string[]; query: URLSearchParams };
+
+interface Page {
+  title: string;
+  content: Child[];
+  /** Runs once the content is in the document. */
+  shown?: () => void;
+  /** Whether it is loaded again every minute. */
+  live?: boolean;
+}
