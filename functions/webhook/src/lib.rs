@@ -44,13 +44,25 @@ impl Webhook {
             .timeout_global(Some(TIMEOUT));
         Ok(Self { agent: config.build().new_agent(), url })
     }
+
+    /// Sends the object `fields`, with `text` as one more.
+    pub fn post(&self, text: &str, mut fields: Value) -> Result<(), String> {
+        fields["text"] = defused(text).into();
+        match self.agent.post(self.url.clone()).content_type("application/json").send(fields.to_string()) {
+            Ok(response) if response.status().is_success() => Ok(()),
+            Ok(response) => Err(format!("it answered HTTP {}", response.status().as_u16())),
+            Err(Error::Timeout(_)) => Err("it did not answer in time".to_owned()),
+            Err(Error::HostNotFound) => Err("its host was not found".to_owned()),
+            Err(Error::Io(cause)) => Err(format!("its name, connection or certificate failed: {}", cause.kind())),
+            Err(_) => Err("the request failed; check the URL, its certificate and any proxy".to_owned()),
+        }
+    }
 }
 
 /// Chat services show `text`. Hosts choose their own names, which must not become links or mentions there.
-fn body(notice: &Notice) -> Value {
-    let text = notice.text().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let text = text.replace('@', "@\u{200b}").replace("](", "]\u{200b}(");
-    json!({"text": text, "vault": notice.vault, "alerts": Value::from_iter(notice.alerts.iter().map(alert_json))})
+fn defused(text: &str) -> String {
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace('@', "@\u{200b}").replace("](", "]\u{200b}(")
 }
 
 impl Channel for Webhook {
@@ -59,13 +71,7 @@ impl Channel for Webhook {
     }
 
     fn send(&self, notice: &Notice) -> Result<(), String> {
-        match self.agent.post(self.url.clone()).content_type("application/json").send(body(notice).to_string()) {
-            Ok(response) if response.status().is_success() => Ok(()),
-            Ok(response) => Err(format!("it answered HTTP {}", response.status().as_u16())),
-            Err(Error::Timeout(_)) => Err("it did not answer in time".to_owned()),
-            Err(Error::HostNotFound) => Err("its host was not found".to_owned()),
-            Err(Error::Io(cause)) => Err(format!("its name, connection or certificate failed: {}", cause.kind())),
-            Err(_) => Err("the request failed; check the URL, its certificate and any proxy".to_owned()),
-        }
+        let alerts = Value::from_iter(notice.alerts.iter().map(alert_json));
+        self.post(&notice.text(), json!({"vault": notice.vault, "alerts": alerts}))
     }
 }

@@ -1,5 +1,6 @@
 //! `holdfast serve` over a folder. tests/stack has it over buckets.
 
+mod alerts;
 mod signed;
 mod tls;
 

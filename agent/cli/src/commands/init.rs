@@ -99,7 +99,7 @@ impl Init {
             super::login::as_owner(context, &vault, &owner, &keyring, &name)?;
         }
         if vault.folder.is_none() && context.stack()?.is_none() {
-            context.terminal.note("note", protection(owner.call(&GetVault {})?.locks, &settings));
+            context.terminal.note("note", protection(owner.call(&GetVault {})?.locks));
         }
         Ok(vault)
     }
@@ -160,11 +160,9 @@ fn place<'a>(context: &'a Context, settings: &Settings) -> Result<Vault<'a>> {
 }
 
 /// What a server's store does for the new vault.
-fn protection(locks: bool, settings: &Settings) -> String {
-    if !locks {
-        return "the server's store has no Object Lock: hosts cannot delete backups, but whoever can write to it can"
-            .into();
+fn protection(locks: bool) -> &'static str {
+    match locks {
+        true => "the server's bucket locks what is backed up, for up to 1.5 lock periods after it was last needed",
+        false => "the server's store has no Object Lock: hosts cannot delete backups, but whoever can write to it can",
     }
-    let days = settings.lock.0 as f64 * 1.5 / Seconds::days(1).0 as f64;
-    format!("the server's bucket locks what is backed up until up to {days:.1} days after it was last needed")
 }

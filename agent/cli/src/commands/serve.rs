@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::serve::{self, Periods, Site, State, Tls};
+use crate::serve::{self, Alerts, Periods, Site, State, Tls};
 use crate::{parse, text, vault, web};
 
 /// Serve a folder or a bucket to hosts, and look after it, as the stack does on AWS
@@ -57,14 +57,14 @@ fn interval(text: &str) -> Result<Seconds, String> {
 impl Serve {
     pub fn run(self, context: &Context) -> Result<Exit> {
         context.stop_gently()?;
-        let webhook = self.webhook()?;
+        let alerts = Arc::new(Alerts::new(&context.terminal, self.webhook()?));
         let server = web::Server::bind(self.listen)?;
         let state = State::open(&self.state.clone().unwrap_or_else(|| context.home.server_state()))?;
         let (url, tls) = self.secure(&state, server.address())?;
-        let site = Arc::new(Site::open(&self.store, &state, &context.terminal)?);
+        let site = Arc::new(Site::open(&self.store, &state, &alerts)?);
         announce(context, &url, &site, &state)?;
         serve::schedule(&site, Periods { maintain: self.maintain_every, verify: self.verify_every });
-        serve::watch(&site, self.watch_every, webhook);
+        serve::watch(&site, self.watch_every);
         server.run(tls, || context.report.check_interrupt().is_err(), move |request| serve::answer(&site, request))?;
         Ok(Exit::Done)
     }

@@ -8,14 +8,15 @@ mod plane;
 mod relay;
 mod routes;
 mod runs;
+mod schedule;
 mod site;
 mod state;
 mod tls;
 mod transfers;
 
-pub use alerts::watch;
+pub use alerts::{Alerts, watch};
 pub use routes::answer;
-pub use runs::{Periods, schedule};
+pub use schedule::{Periods, schedule};
 pub use site::Site;
 pub use state::State;
 pub use tls::{Tls, origins};

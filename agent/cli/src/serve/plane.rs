@@ -8,9 +8,9 @@ use holdfast_control::{Caller, Control, Options};
 use holdfast_protocol::api::Call;
 use holdfast_protocol::{Digest, VaultId};
 
+use super::Alerts;
 use super::relay::Relay;
 use super::runs::{Background, Runner};
-use crate::terminal::Terminal;
 
 pub struct Plane {
     /// For clients. The runs that they start go on in the background.
@@ -22,10 +22,10 @@ pub struct Plane {
 }
 
 impl Plane {
-    pub fn new(ports: Ports, only: Option<VaultId>, owner: Digest, terminal: &Arc<Terminal>) -> Result<Self> {
+    pub fn new(ports: Ports, only: Option<VaultId>, owner: Digest, alerts: &Arc<Alerts>) -> Result<Self> {
         let relay = Arc::new(Relay::new(ports.objects.clone(), only.is_some())?);
         let ports = Ports { objects: relay.clone(), ..ports };
-        let runner = Runner::new(Control::new(ports.clone(), Options::default()), terminal);
+        let runner = Runner::new(Control::new(ports.clone(), Options::default()), alerts);
         let ports = Ports { workflows: Arc::new(Background::new(&runner)), ..ports };
         let api = Control::new(ports, Options { owner: Some(owner), ..Options::default() });
         let plane = Self { api, runner, relay, only };

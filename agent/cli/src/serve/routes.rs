@@ -45,7 +45,7 @@ pub fn answer(site: &Site, mut request: Request) -> Response {
         Err(error) => {
             // A message about a caller's mistake may quote the request, so only the server's own troubles are logged.
             if matches!(error.code, ErrorCode::Failed | ErrorCode::Unavailable | ErrorCode::Damaged) {
-                site.terminal.note("error", format!("{name:.30} in vault {vault}: {error}"));
+                site.log_error(format!("{name:.30} in vault {vault}: {error}"));
             }
             refusal(&error)
         }

@@ -12,10 +12,9 @@ use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::api::{ApiError, Call, CreateVault, ErrorCode};
 use holdfast_protocol::{Digest, VaultId};
 
-use super::State;
 use super::plane::Plane;
+use super::{Alerts, State};
 use crate::exit::Exit;
-use crate::terminal::Terminal;
 use crate::vault;
 
 /// How many requests to a bucket one step keeps under way.
@@ -34,7 +33,7 @@ pub struct Site {
     owner: Digest,
     /// Where uploads wait until they are complete.
     pub spool: PathBuf,
-    pub terminal: Arc<Terminal>,
+    pub alerts: Arc<Alerts>,
 }
 
 fn bucket_name(url: &str) -> Result<&str> {
@@ -48,22 +47,26 @@ fn bucket_name(url: &str) -> Result<&str> {
 }
 
 impl Site {
-    pub fn open(store: &Path, state: &State, terminal: &Arc<Terminal>) -> Result<Self> {
+    pub fn open(store: &Path, state: &State, alerts: &Arc<Alerts>) -> Result<Self> {
         let site = |store, plane| {
-            let (owner, spool, terminal) = (state.owner, state.folder.clone(), Arc::clone(terminal));
-            Self { store, plane, opening: Mutex::default(), owner, spool, terminal }
+            let (owner, spool, alerts) = (state.owner, state.folder.clone(), Arc::clone(alerts));
+            Self { store, plane, opening: Mutex::default(), owner, spool, alerts }
         };
         let Some(url) = vault::as_url(store) else { return Ok(site(Store::Folder(store.into()), OnceLock::new())) };
         let name = bucket_name(url)?;
         let (bucket, (database, turn)) = (Arc::new(Bucket::probed(name)?), state.catalog(name)?);
         let ports = Ports { concurrency: S3_REQUESTS, ..holdfast_local::ports(bucket.clone(), database)? };
-        let plane = Plane::new(ports, None, state.owner, terminal)?;
+        let plane = Plane::new(ports, None, state.owner, alerts)?;
         let known = plane.vaults()?;
         for id in bucket.vaults()?.into_iter().filter(|id| !known.contains(id)) {
             let advice = "if no other server or stack has it, run `holdfast recover` on it with the owner's secret";
-            terminal.note("warning", format!("the catalog lacks the bucket's vault /v1/vaults/{id}; {advice}"));
+            alerts.terminal.note("warning", format!("the catalog lacks the bucket's vault /v1/vaults/{id}; {advice}"));
         }
         Ok(site(Store::Bucket { _turn: turn }, plane.into()))
+    }
+
+    pub fn log_error(&self, message: String) {
+        self.alerts.terminal.note("error", message);
     }
 
     /// `None` while the folder has no vault.
@@ -83,12 +86,12 @@ impl Site {
 
     fn plane_of(&self, folder: &Folder) -> Result<Plane> {
         folder.check_rows()?;
-        Plane::new(folder.ports(), Some(folder.vault()), self.owner, &self.terminal)
+        Plane::new(folder.ports(), Some(folder.vault()), self.owner, &self.alerts)
     }
 
     pub fn call(&self, vault: VaultId, name: &str, caller: Caller, body: &[u8]) -> Result<Vec<u8>, ApiError> {
         let plane = self.plane().map_err(|error| {
-            self.terminal.note("error", format!("{error:#}"));
+            self.log_error(format!("{error:#}"));
             ApiError::new(ErrorCode::Failed, "the server cannot open its vault; its log says why")
         })?;
         let is_owner = matches!(caller, Caller::Bearer(token) if Digest::of(token.as_bytes()) == self.owner);

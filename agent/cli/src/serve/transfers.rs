@@ -44,7 +44,7 @@ pub fn answer(site: &Site, relay: &Arc<Relay>, signed: &str, mut request: Reques
             _ if relay.in_folder && method == Method::GET => (404, "Unreadable"),
             _ => (500, "SeeTheServersLog"),
         };
-        site.terminal.note("error", format!("{method} {} in vault {vault}: {error}", key.path));
+        site.log_error(format!("{method} {} in vault {vault}: {error}", key.path));
         refusal(status, code)
     })
 }
