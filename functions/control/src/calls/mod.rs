@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod body;
 mod copy;
 mod create;
 mod damage;
@@ -56,6 +57,9 @@ enum Gate<C: Call> {
     /// Any bearer: the handler looks for an invitation or a ticket with this proof.
     Invited(fn(&Vault, Digest, C) -> Result<C::Reply>),
 }
+
+/// For a body that is parsed before its sender is known.
+const MAX_UNCHECKED_BYTES: usize = 64 << 10;
 
 const ADMIN: &[Role] = &[Role::Admin];
 const READERS: &[Role] = &[Role::Admin, Role::Restore];
@@ -171,7 +175,10 @@ impl Request<'_> {
                 Some(_) => Err(self.forbidden()),
                 None => Err(unauthorized("this takes the owner's secret")),
             },
-            (Gate::Invited(handle), Caller::Bearer(proof)) => handle(&self.store.open()?, digest(proof), self.parse()?),
+            (Gate::Invited(handle), Caller::Bearer(proof)) => {
+                at_most(MAX_UNCHECKED_BYTES, self.body.len(), "bytes in this request")?;
+                handle(&self.store.open()?, digest(proof), self.parse()?)
+            }
             (Gate::Invited(_), Caller::Owner) => Err(self.forbidden()),
             (Gate::Roles(roles, handle), _) => match self.identify()? {
                 (vault, who) if roles.contains(&who.role) => handle(&vault, &who, self.parse()?),
@@ -200,11 +207,7 @@ impl Request<'_> {
     }
 
     fn parse<C: Call>(&self) -> Result<C> {
-        at_most(MAX_BODY_BYTES, self.body.len(), "bytes in a request")?;
-        serde_json::from_slice(self.body).map_err(|error| {
-            let cause = error.to_string();
-            bad_request(format!("the body of `{}` is not valid: {}", C::NAME, &cause[..cause.floor_char_boundary(300)]))
-        })
+        body::parse(self.body)
     }
 
     fn forbidden(&self) -> ApiError {

@@ -14,6 +14,8 @@ use super::{Gate, Router};
 const ABOUT: &str = "The control plane of a Holdfast vault. Any call may be repeated after a lost reply. \
                      File data never passes through a call: it goes by the signed requests that some of them return.";
 
+const PEOPLE: &str = "people and monitors";
+
 const REFUSALS: [(&str, &str); 9] = [
     ("400", "The body is malformed, or breaks a rule that the message names."),
     ("401", "The token is missing, unknown, expired or revoked."),
@@ -22,7 +24,7 @@ const REFUSALS: [(&str, &str); 9] = [
     ("409", "The call clashes with the vault's state, or a stored object is damaged or too new."),
     ("410", "The lease has ended."),
     ("413", "The request or its reply is past a limit."),
-    ("4XX", "Any other refusal."),
+    ("429", "The host is over its quota."),
     ("5XX", "The service failed. After a 503 the same call may work."),
 ];
 
@@ -36,28 +38,57 @@ impl Router for Survey {
     type Answer = Infallible;
 
     fn serve<C: Call>(&self, gate: Gate<C>) -> Option<Infallible> {
-        let schemas = &mut *self.schemas.borrow_mut();
+        let mut schemas = self.schemas.borrow_mut();
+        let (request, reply) = (schemas.subschema_for::<C>(), schemas.subschema_for::<C::Reply>());
+        let schema = C::json_schema(&mut schemas);
+        drop(schemas);
+        let about = schema.get("description").and_then(Value::as_str).map(|text| format!("{text}\n\n"));
+        let about = format!("{}For {}.", about.unwrap_or_default(), callers(&gate));
+        let mut operation = self.operation(C::NAME, tag(&gate), about, content(reply));
+        operation["requestBody"] = json!({"required": true, "content": content(request)});
+        self.add(C::NAME, json!({"post": operation}));
+        None
+    }
+}
+
+impl Survey {
+    fn operation(&self, name: &str, tag: &str, description: String, reply: Value) -> Value {
         let refusal =
             |(status, _): (&str, _)| (status.to_owned(), json!({"$ref": format!("#/components/responses/{status}")}));
         let mut responses = Map::from_iter(REFUSALS.map(refusal));
-        let reply = content(schemas.subschema_for::<C::Reply>());
         responses.insert("200".to_owned(), json!({"description": "Done.", "content": reply}));
-        let about =
-            C::json_schema(schemas).get("description").and_then(Value::as_str).map(|text| format!("{text}\n\n"));
-        let operation = json!({
-            "operationId": C::NAME,
-            "description": format!("{}For {}.", about.unwrap_or_default(), callers(&gate)),
-            "parameters": [{"name": "vault", "in": "path", "required": true, "schema": schemas.subschema_for::<VaultId>()}],
-            "requestBody": {"required": true, "content": content(schemas.subschema_for::<C>())},
+        let vault = self.schemas.borrow_mut().subschema_for::<VaultId>();
+        json!({
+            "operationId": name,
+            "tags": [tag],
+            "description": description,
+            "parameters": [{"name": "vault", "in": "path", "required": true, "schema": vault}],
             "responses": responses,
-        });
-        self.paths.borrow_mut().insert(format!("/v1/vaults/{{vault}}/{}", C::NAME), json!({"post": operation}));
-        None
+        })
+    }
+
+    fn add(&self, name: &str, item: Value) {
+        self.paths.borrow_mut().insert(format!("/v1/vaults/{{vault}}/{name}"), item);
+    }
+
+    /// The one route that is no call.
+    fn add_metrics(&self) {
+        let about = "The vault's state in the text format of Prometheus.\n\nFor whoever may call `status`.";
+        let text = json!({"text/plain": {"schema": {"type": "string"}}});
+        self.add("metrics", json!({"get": self.operation("metrics", PEOPLE, about.to_owned(), text)}));
     }
 }
 
 fn content(schema: schemars::Schema) -> Value {
     json!({"application/json": {"schema": schema}})
+}
+
+fn tag<C: Call>(gate: &Gate<C>) -> &'static str {
+    match gate {
+        Gate::Host(_) => "hosts",
+        Gate::Invited(_) => "invitations and tickets",
+        _ => PEOPLE,
+    }
 }
 
 fn callers<C: Call>(gate: &Gate<C>) -> String {
@@ -91,6 +122,7 @@ pub fn openapi() -> Value {
     let schemas = settings.with_transform(RecursiveTransform(bound_integers)).into_generator();
     let survey = Survey { schemas: schemas.into(), paths: RefCell::default() };
     survey.route();
+    survey.add_metrics();
     let mut schemas = survey.schemas.into_inner();
     let error = content(schemas.subschema_for::<ApiError>());
     let refusal = |(status, about): (&str, &str)| (status.to_owned(), json!({"description": about, "content": error}));
