@@ -10,6 +10,7 @@ mod cost;
 mod damage;
 mod errors;
 mod export;
+mod fleet;
 mod history;
 mod hosts;
 mod jobs;

@@ -11,7 +11,9 @@ mod care;
 mod deployed;
 mod estate;
 mod exposure;
+mod fleet;
 mod hosts;
+mod serving;
 #[path = "../contract/suite/mod.rs"]
 mod suite;
 #[allow(dead_code, unused_imports, reason = "the command line's tests use the rest")]

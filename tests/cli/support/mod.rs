@@ -1,6 +1,7 @@
 //! A scratch machine to run the binary on, and an independent comparison of trees.
 
 mod browsing;
+pub mod fleet;
 mod machine;
 mod root;
 mod running;
