@@ -12,12 +12,14 @@ interface Access {
   create?: string[];
   extendLocks?: true;
   deleteVersions?: true;
+  /** Tag packs for Deep Archive as they are uploaded, and thaw them. */
+  archive?: true;
 }
 
 const ACCESS: Record<FunctionName, Access> = {
   // A presigned URL acts with the role that signed it, so the API's rights are also the most that a host can get.
   // It extends locks for `undelete`.
-  api: { create: ["config", "keys/*", "log/*", "packs/*"], extendLocks: true },
+  api: { create: ["config", "keys/*", "log/*", "packs/*"], extendLocks: true, archive: true },
   // It logs the hold of a rewrite alert before it writes the snapshot's record.
   ingest: { create: ["log/*", "packs/*", "snapshots/*"], extendLocks: true },
   renew: { extendLocks: true },
@@ -33,7 +35,7 @@ export function allow(actions: string[], resources: string[], conditions?: Recor
 
 /** A function's rights to the storage, written out because the CDK's grants give too much. */
 export function storageAccess(name: FunctionName, { bucket, scratch, table }: Storage): PolicyStatement[] {
-  const { tableOnly, create, extendLocks, deleteVersions } = ACCESS[name];
+  const { tableOnly, create, extendLocks, deleteVersions, archive } = ACCESS[name];
   const vaults = [bucket.arnForObjects("vaults/*")];
   const created = create?.map((path) => bucket.arnForObjects(`vaults/*/${path}`));
   // A PUT with lock headers needs the same right as an extension.
@@ -54,6 +56,7 @@ export function storageAccess(name: FunctionName, { bucket, scratch, table }: St
     allow(["s3:GetObject", "s3:PutObject"], [scratch.arnForObjects("*")]),
     created && allow(["s3:PutObject"], created, { Null: { "s3:if-none-match": "false" } }),
     locked && allow(["s3:PutObjectRetention"], locked),
+    archive && allow(["s3:PutObjectTagging", "s3:RestoreObject"], [bucket.arnForObjects("vaults/*/packs/*")]),
     deleteVersions && allow(["s3:DeleteObjectVersion"], vaults),
   ].filter((statement) => statement !== undefined);
 }

@@ -1,7 +1,7 @@
 import { Duration, RemovalPolicy } from "aws-cdk-lib";
 import { AttributeType, BillingMode, Table } from "aws-cdk-lib/aws-dynamodb";
 import { AnyPrincipal, Effect, PolicyStatement } from "aws-cdk-lib/aws-iam";
-import { BlockPublicAccess, Bucket, BucketEncryption, type BucketProps } from "aws-cdk-lib/aws-s3";
+import { BlockPublicAccess, Bucket, BucketEncryption, type BucketProps, StorageClass } from "aws-cdk-lib/aws-s3";
 import { Construct } from "constructs";
 import { accept } from "./nag";
 
@@ -19,7 +19,17 @@ export class Storage extends Construct {
 
   constructor(scope: Construct, maxLockDays: number) {
     super(scope, "Storage");
-    this.bucket = this.privateBucket("Vaults", { versioned: true, objectLockEnabled: true });
+    this.bucket = this.privateBucket("Vaults", {
+      versioned: true,
+      objectLockEnabled: true,
+      // An archive replica's data packs come with this tag. They wait a day, so that `ingest` can read their footers.
+      lifecycleRules: [
+        {
+          tagFilters: { holdfast: "archive" },
+          transitions: [{ storageClass: StorageClass.DEEP_ARCHIVE, transitionAfter: Duration.days(1) }],
+        },
+      ],
+    });
     this.bucket.addToResourcePolicy(
       new PolicyStatement({
         sid: "CapLockLength",

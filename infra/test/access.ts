@@ -42,7 +42,7 @@ test("no role has an action outside this list, so none can bypass a lock, add a 
     dynamodb: "BatchGetItem ConditionCheckItem DeleteItem GetItem PutItem Query",
     lambda: "InvokeFunction",
     logs: "CreateLogStream PutLogEvents",
-    s3: "DeleteObjectVersion GetObject GetObjectRetention GetObjectVersion ListBucket ListBucketVersions PutObject PutObjectRetention",
+    s3: "DeleteObjectVersion GetObject GetObjectRetention GetObjectVersion ListBucket ListBucketVersions PutObject PutObjectRetention PutObjectTagging RestoreObject",
     secretsmanager: "GetSecretValue",
     sns: "Publish",
     states: "DescribeExecution StartExecution StopExecution",
@@ -55,6 +55,12 @@ test("only metrics are granted on every resource, and only in one namespace", ()
   for (const grant of all("IAM::Role").flatMap(grants)) {
     assert.equal(grant.on === "*", grant.action === "cloudwatch:PutMetricData");
     if (grant.on === "*") assert.deepEqual(grant.if, { StringEquals: { "cloudwatch:namespace": "Holdfast" } });
+  }
+});
+
+test("only the API archives and thaws, and only packs", () => {
+  for (const action of ["s3:PutObjectTagging", "s3:RestoreObject"]) {
+    assert.deepEqual([whoMay(action, "vaults/v/packs/p"), whoMay(action, "vaults/v/keys/k")], [["api"], []]);
   }
 });
 

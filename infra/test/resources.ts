@@ -31,7 +31,13 @@ test("the vaults' bucket locks, and has neither a default retention nor an expir
   assert.equal(bucket.ObjectLockEnabled, true);
   assert.equal(bucket.VersioningConfiguration.Status, "Enabled");
   assert.equal(bucket.ObjectLockConfiguration?.Rule, undefined);
-  assert.equal(bucket.LifecycleConfiguration, undefined);
+  assert.deepEqual(bucket.LifecycleConfiguration.Rules, [
+    {
+      Status: "Enabled",
+      TagFilters: [{ Key: "holdfast", Value: "archive" }],
+      Transitions: [{ StorageClass: "DEEP_ARCHIVE", TransitionInDays: 1 }],
+    },
+  ]);
 });
 
 test("the scratch bucket expires its objects and keeps no versions", () => {

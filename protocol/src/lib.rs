@@ -14,6 +14,7 @@ pub mod pack;
 pub mod paths;
 pub mod policy;
 pub mod records;
+pub mod tiers;
 mod time;
 
 pub use bytes::{Array, Bytes};

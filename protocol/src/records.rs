@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::envelope::{Record, to_cbor};
 use crate::list::{MAX_SEGMENTS, SegmentRef};
+use crate::tiers::StorageClass;
 use crate::{Array, Bytes, Digest, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
 
 /// The most bytes in a host name, a token name or a tag.
@@ -61,6 +62,9 @@ pub struct Settings {
     /// The average size of a chunk.
     pub chunk_bytes: u32,
     pub pack_bytes: u32,
+    /// Where data packs go.
+    #[serde(default, skip_serializing_if = "StorageClass::is_standard")]
+    pub storage_class: StorageClass,
 }
 
 impl Default for Settings {
@@ -71,6 +75,7 @@ impl Default for Settings {
             lease: Seconds::days(7),
             chunk_bytes: 128 << 10,
             pack_bytes: 16 << 20,
+            storage_class: StorageClass::Standard,
         }
     }
 }

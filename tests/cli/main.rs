@@ -31,4 +31,5 @@ mod status;
 mod streams;
 mod support;
 mod tickets;
+mod tiers;
 mod verify;

@@ -8,6 +8,7 @@
 mod alerts;
 mod bucket;
 mod care;
+mod copies;
 mod deployed;
 mod estate;
 mod exposure;

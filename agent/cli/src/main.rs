@@ -26,6 +26,7 @@ mod serve;
 mod stand_in;
 mod terminal;
 mod text;
+mod tiers;
 mod vault;
 mod web;
 

@@ -15,6 +15,7 @@ use serde_json::json;
 use crate::commands::init::{self, Mode};
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::tiers::{self, Class};
 use crate::vault::{self, Vault};
 use crate::{parse, text};
 
@@ -40,6 +41,12 @@ pub struct Replica {
     /// Whether a new replica's lock binds the AWS account's administrators too [default: the source's]
     #[arg(long, value_name = "MODE", ignore_case = true, requires = "init")]
     lock_mode: Option<Mode>,
+    /// Where a new replica on a stack keeps its data [default: standard]
+    #[arg(long, value_name = "CLASS", ignore_case = true, requires = "init")]
+    storage_class: Option<Class>,
+    /// In a new replica's folder, keep this much parity against bit rot, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = parse::parity, requires = "init")]
+    parity: Option<u8>,
 }
 
 impl Replica {
@@ -74,13 +81,17 @@ impl Replica {
         let (own, keyring) = (source.call(&GetVault {})?.config.settings, source.call(&GetKeyring {})?);
         let policy = source.call(&GetPolicy { host: None })?;
         let lock_mode = self.lock_mode.map_or(own.lock_mode, Into::into);
-        let settings = Settings { lock: self.lock.unwrap_or(own.lock), lock_mode, ..own };
+        let storage_class = self.storage_class.map(Into::into).unwrap_or_default();
+        let settings = Settings { lock: self.lock.unwrap_or(own.lock), lock_mode, storage_class, ..own };
         settings.check().map_err(|rule| Exit::Usage.with(rule))?;
+        tiers::check_class(context, &settings, vault::as_url(to).is_none())?;
         let id = VaultId(SystemClock.random().to_be_bytes());
         let vault = match vault::as_url(to) {
+            Some(_) if self.parity.is_some() => return Err(Exit::Usage.with("--parity needs a folder as --to")),
             Some(api) => Vault::open_at(context, api::vault_url(api, id).as_ref())?,
             None => Vault::in_folder(context, to, Folder::create(to, id)?)?,
         };
+        self.parity.map(|percent| Folder::keep_parity(to, percent)).transpose()?;
         if self.to_stack.is_some() {
             init::warn_of_locks(context, &settings);
         }

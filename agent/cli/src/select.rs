@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::tree::{Cover, Cursor, Root, TreePath};
-use holdfast_engine::{Reader, platform};
+use holdfast_engine::{Client, Reader, platform};
 use holdfast_protocol::api::Listed;
 use holdfast_protocol::records::Snapshot;
 use holdfast_protocol::{HostId, Timestamp};
@@ -38,6 +39,34 @@ impl Filter {
             && self.tags.iter().all(|tag| snapshot.contents.tags.contains(tag))
             && self.before.is_none_or(|before| snapshot.time < before)
             && self.after.is_none_or(|after| snapshot.time >= after)
+    }
+}
+
+pub fn whole_snapshot(text: OsString) -> Result<Snap, String> {
+    let snap = Snap::parse(text)?;
+    if snap.path.is_root() { Ok(snap) } else { Err("this acts on whole snapshots: leave out the path".to_owned()) }
+}
+
+#[derive(clap::Args)]
+pub struct Several {
+    /// The start of a snapshot's id, or `latest` [default: all outside the trash]
+    #[arg(value_name = "ID", value_parser = OsStringValueParser::new().try_map(whole_snapshot))]
+    snaps: Vec<Snap>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Several {
+    /// Oldest first. It takes no key.
+    pub fn pick(&self, vault: &Vault, client: &Client) -> Result<Vec<Snapshot>> {
+        let (mut all, this_host) = (client.snapshots()?, vault.enrolment()?.map(|enrolment| enrolment.host.id));
+        let pick = |snap: &Snap| Ok(snap.pick(&all, &self.filter, this_host)?.snapshot.id);
+        let named = self.snaps.iter().map(pick).collect::<Result<BTreeSet<_>>>()?;
+        all.retain(|listed| match named.is_empty() {
+            true => listed.trashed.is_none() && self.filter.admits(&listed.snapshot),
+            false => named.contains(&listed.snapshot.id),
+        });
+        Ok(all.into_iter().map(|listed| listed.snapshot).collect())
     }
 }
 

@@ -20,6 +20,7 @@ mod reader;
 mod report;
 pub mod restore;
 pub mod share;
+pub mod thaw;
 pub mod tree;
 pub mod verify;
 

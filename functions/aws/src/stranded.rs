@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Version};
-use holdfast_protocol::api::Signed;
+use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Tiers, Version};
+use holdfast_protocol::api::{Signed, Upload};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::records::Config;
+use holdfast_protocol::tiers::{StorageClass, ThawSpeed, Warmth};
 use holdfast_protocol::{FormatError, Seconds, VaultId, paths};
 
 use crate::bucket::VAULTS;
@@ -115,7 +116,30 @@ impl Objects for Stranded {
         read_only()
     }
 
+    fn tiers(&self) -> Option<&dyn Tiers> {
+        Some(self)
+    }
+
     fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed> {
         self.bucket(key.vault)?.sign_get(key, version, valid)
+    }
+}
+
+/// A thaw changes no object.
+impl Tiers for Stranded {
+    fn put_in(&self, _: StorageClass, _: &ObjectKey, _: &[u8], _: Lock) -> Result<Version> {
+        read_only()
+    }
+
+    fn sign_put_in(&self, _: StorageClass, _: &ObjectKey, _: &Upload, _: Lock, _: Seconds) -> Result<Signed> {
+        read_only()
+    }
+
+    fn warmth(&self, key: &ObjectKey, version: &Version) -> Result<Warmth> {
+        self.bucket(key.vault)?.warmth(key, version)
+    }
+
+    fn thaw(&self, key: &ObjectKey, version: &Version, speed: ThawSpeed) -> Result<()> {
+        self.bucket(key.vault)?.thaw(key, version, speed)
     }
 }

@@ -78,6 +78,7 @@ impl<T> About<T> for std::result::Result<T, PortError> {
             let code = match error {
                 PortError::Transient(_) => ErrorCode::Unavailable,
                 PortError::Missing => ErrorCode::Damaged,
+                PortError::Archived => ErrorCode::Archived,
                 PortError::Conflict => ErrorCode::Conflict,
                 PortError::Locked | PortError::Failed(_) => ErrorCode::Failed,
             };

@@ -25,6 +25,7 @@ mod snapshots;
 mod steps;
 mod store;
 mod tickets;
+mod tiers;
 mod watch;
 
 use std::sync::Arc;

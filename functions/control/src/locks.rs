@@ -80,7 +80,7 @@ impl Vault<'_> {
         adopt: impl FnOnce(&Version) -> Result<Option<T>>,
     ) -> Result<(Object, Option<T>)> {
         let lock = self.full_lock();
-        match self.retry(|| self.ports.objects.put(&self.key(path), bytes, lock)) {
+        match self.write(path, bytes, lock) {
             Err(PortError::Conflict) => {}
             other => return Ok((self.locked(other.about(path)?, lock), None)),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_protocol::api::{ApiError, ErrorCode};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::pack::{Checksum, Footer, Frame, MAX_FOOTER_BYTES};
@@ -36,7 +37,12 @@ impl Store<'_> {
     /// Reads the footer of an object that nothing is known of yet, and checks that it belongs there.
     pub fn read_footer(&self, id: PackId, generation: u32, version: &Version, length: u64) -> Result<Footer> {
         let path = paths::pack(id, generation);
-        let mut tail = self.read(&path, version, length.saturating_sub(TAIL_BYTES)..length)?;
+        // An archived pack's footer is as good as lost: those who ask can do without it, and cannot wait for a thaw.
+        let as_lost = |error: ApiError| match error.code {
+            ErrorCode::Archived => ApiError { code: ErrorCode::Damaged, ..error },
+            _ => error,
+        };
+        let mut tail = self.read(&path, version, length.saturating_sub(TAIL_BYTES)..length).map_err(as_lost)?;
         let needed = Footer::tail_len(&tail).map_err(|error| damaged(&path, error))? as u64;
         if needed > tail.len() as u64 {
             tail = self.read(&path, version, length.saturating_sub(needed)..length)?;

@@ -7,9 +7,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use holdfast_protocol::api::Signed;
+use holdfast_protocol::api::{Signed, Upload};
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::records::LockMode;
+use holdfast_protocol::tiers::{StorageClass, ThawSpeed, Warmth};
 use holdfast_protocol::{ChunkId, Place, Seconds, Timestamp, VaultId};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,8 @@ pub enum PortError {
     /// A lock forbids the deletion.
     #[error("it is locked")]
     Locked,
+    #[error("it is in Deep Archive, and has not been thawed")]
+    Archived,
     /// Throttled, timed out or cut off. The call may have happened, and may work if repeated.
     #[error("{0}")]
     Transient(String),
@@ -136,8 +139,35 @@ pub trait Objects: Send + Sync {
     /// Signs a PUT that takes only these bytes, only with this lock, and only if the key has no current version.
     fn sign_put(&self, key: &ObjectKey, length: u64, checksum: Checksum, lock: Lock, valid: Seconds) -> Result<Signed>;
 
+    /// `None` if the store has no storage classes.
+    fn tiers(&self) -> Option<&dyn Tiers> {
+        None
+    }
+
     /// Signs a GET of any range of one version.
     fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed>;
+}
+
+/// Storage classes. An object for Deep Archive stays readable for a day. Reading it after that fails with `Archived`,
+/// unless it is thawed.
+pub trait Tiers {
+    /// As [`Objects::put`].
+    fn put_in(&self, class: StorageClass, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version>;
+
+    /// As [`Objects::sign_put`]. The signature covers the class too.
+    fn sign_put_in(
+        &self,
+        class: StorageClass,
+        key: &ObjectKey,
+        upload: &Upload,
+        lock: Lock,
+        valid: Seconds,
+    ) -> Result<Signed>;
+
+    fn warmth(&self, key: &ObjectKey, version: &Version) -> Result<Warmth>;
+
+    /// Starts to thaw a frozen version. One that is thawing already is no error.
+    fn thaw(&self, key: &ObjectKey, version: &Version, speed: ThawSpeed) -> Result<()>;
 }
 
 /// Neither part is empty. Rows of one partition sort by the bytes of `sort`.

@@ -23,6 +23,8 @@ pub enum ErrorCode {
     Damaged,
     /// A stored object was written by a later release.
     NewerFormat,
+    /// A pack is in Deep Archive, and must be thawed first.
+    Archived,
     /// The same call may work later.
     Unavailable,
     /// Any other failure, including one that only a later release knows.
@@ -37,7 +39,7 @@ impl ErrorCode {
             Self::Unauthorized => 401,
             Self::Forbidden => 403,
             Self::NoVault | Self::NotFound => 404,
-            Self::Conflict | Self::Damaged | Self::NewerFormat => 409,
+            Self::Conflict | Self::Damaged | Self::NewerFormat | Self::Archived => 409,
             Self::LeaseEnded => 410,
             Self::TooLarge => 413,
             Self::OverQuota => 429,

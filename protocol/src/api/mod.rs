@@ -12,6 +12,7 @@ mod keep;
 mod read;
 mod runs;
 mod status;
+mod thaw;
 mod tickets;
 
 pub use access::{
@@ -55,6 +56,7 @@ pub use status::{
     Backup, Backups, Census, Drill, DrillKind, GetGrowth, GetStatus, HostStatus, LastRun, Recent, RecordDrill,
     StatusPage, VaultStatus,
 };
+pub use thaw::{PackWarmth, Thaw};
 pub use tickets::{
     BeginTicket, Grant, GrantPacks, Granted, IssueTicket, ListTickets, LocateGranted, MAX_GRANTS, MAX_TICKET_LIFETIME,
     OpenTicket, RevokeTicket, SignTicketUpload, TicketInfo, TicketPage, TicketState,

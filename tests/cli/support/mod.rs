@@ -13,5 +13,5 @@ mod tree;
 pub use machine::{Machine, Ran};
 pub use running::Running;
 pub use served::Served;
-pub use server::{Fault, OWNER, Server};
+pub use server::{Cloud, Fault, OWNER, Server};
 pub use tree::{assert_same, files_in, noise, write};

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use holdfast_control::ports::{Clock, Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Version};
-use holdfast_protocol::api::Signed;
+use holdfast_control::ports::{Clock, Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Tiers, Version};
+use holdfast_protocol::api::{Signed, Upload};
 use holdfast_protocol::pack::Checksum;
-use holdfast_protocol::{Seconds, Timestamp, VaultId};
+use holdfast_protocol::tiers::{StorageClass, THAWED_DAYS, ThawSpeed, Warmth};
+use holdfast_protocol::{PackId, Seconds, Timestamp, VaultId};
 use serde_json::json;
 
 use crate::{World, lock};
@@ -22,6 +23,20 @@ struct Kept {
     checksum: Checksum,
     written: Timestamp,
     locked_until: Option<Timestamp>,
+    class: StorageClass,
+    /// When its last thaw is done.
+    thawed: Option<Timestamp>,
+}
+
+impl Kept {
+    fn warmth(&self, now: Timestamp) -> Warmth {
+        match self.thawed {
+            _ if self.class != StorageClass::DeepArchive || now < self.written + Seconds::days(1) => Warmth::Readable,
+            Some(thawed) if now < thawed => Warmth::Thawing,
+            Some(thawed) if now < thawed + Seconds::days(THAWED_DAYS.into()) => Warmth::Readable,
+            _ => Warmth::Frozen,
+        }
+    }
 }
 
 pub struct Bucket {
@@ -32,8 +47,8 @@ pub struct Bucket {
     numbers: AtomicU64,
 }
 
-/// What a signed request says: the key, its own end, and a version to get or the length, checksum and lock to put.
-type Request = (VaultId, String, Timestamp, Option<Version>, Option<(u64, Checksum, Timestamp)>);
+/// What a signed request says: the key, its own end, and a version to get or the length, checksum, lock and class to put.
+type Request = (VaultId, String, Timestamp, Option<Version>, Option<(u64, Checksum, Timestamp, StorageClass)>);
 
 impl Bucket {
     pub(crate) fn new(world: Arc<World>, locks: bool) -> Self {
@@ -65,23 +80,31 @@ impl Bucket {
         }
     }
 
-    fn create(&self, key: &ObjectKey, bytes: &[u8], until: Timestamp) -> Result<Version> {
+    fn create(&self, key: &ObjectKey, bytes: &[u8], until: Timestamp, class: StorageClass) -> Result<Version> {
         self.check(until)?;
         let mut objects = lock(&self.objects);
         let versions = objects.entry(key.clone()).or_default();
         if versions.last().is_some_and(|kept| kept.bytes.is_some()) {
             return Err(PortError::Conflict);
         }
-        Ok(self.push(versions, Some(bytes), Some(until)))
+        Ok(self.push(versions, Some(bytes), Some(until), class))
     }
 
-    fn push(&self, versions: &mut Vec<Kept>, bytes: Option<&[u8]>, until: Option<Timestamp>) -> Version {
+    fn push(
+        &self,
+        versions: &mut Vec<Kept>,
+        bytes: Option<&[u8]>,
+        until: Option<Timestamp>,
+        class: StorageClass,
+    ) -> Version {
         let kept = Kept {
             number: self.numbers.fetch_add(1, Relaxed),
             bytes: bytes.map(<[u8]>::to_vec),
             checksum: Checksum::of(bytes.unwrap_or_default()),
             written: self.world.now(),
             locked_until: until.filter(|_| self.locks),
+            class,
+            thawed: None,
         };
         let version = self.version(&kept);
         versions.retain(|_| self.locks);
@@ -105,10 +128,10 @@ impl Bucket {
     /// What a host does with a signed PUT.
     pub fn put_signed(&self, signed: &Signed, bytes: &[u8]) -> Result<()> {
         self.world.call("signed.put", || match self.open(signed)? {
-            (key, (.., Some((length, checksum, until))))
+            (key, (.., Some((length, checksum, until, class))))
                 if (length, checksum) == (bytes.len() as u64, Checksum::of(bytes)) =>
             {
-                self.create(&key, bytes, until).map(drop)
+                self.create(&key, bytes, until, class).map(drop)
             }
             _ => Err(PortError::Failed("the signature does not match".to_owned())),
         })
@@ -124,12 +147,16 @@ impl Bucket {
 
     /// What an administrator can do whatever the locks: add a version, or with no bytes a delete marker.
     pub fn overwrite(&self, key: &ObjectKey, bytes: Option<&[u8]>) {
-        self.push(lock(&self.objects).entry(key.clone()).or_default(), bytes, None);
+        self.push(lock(&self.objects).entry(key.clone()).or_default(), bytes, None, StorageClass::Standard);
     }
 
     /// Rot: changes a version's bytes, and not its stored checksum.
     pub fn damage(&self, key: &ObjectKey, version: &Version, change: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         self.with(key, Some(version), |kept| kept.bytes.iter_mut().next().map(change)).map(drop)
+    }
+
+    pub fn class(&self, key: &ObjectKey, version: &Version) -> StorageClass {
+        self.with(key, Some(version), |kept| kept.class).expect("the version is there")
     }
 
     /// Loses a version, locked or not.
@@ -156,7 +183,7 @@ impl Objects for Bucket {
     }
 
     fn put(&self, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version> {
-        self.world.call("objects.put", || self.create(key, bytes, lock.until))
+        self.put_in(StorageClass::Standard, key, bytes, lock)
     }
 
     fn head(&self, key: &ObjectKey, version: Option<&Version>) -> Result<Head> {
@@ -175,9 +202,10 @@ impl Objects for Bucket {
         let read = |kept: &mut Kept| {
             let bytes = kept.bytes.as_deref().unwrap_or_default();
             let clamp = |at: u64| at.min(bytes.len() as u64) as usize;
-            bytes[clamp(range.start)..clamp(range.end)].to_vec()
+            let is_readable = kept.warmth(self.world.now()) == Warmth::Readable;
+            is_readable.then(|| bytes[clamp(range.start)..clamp(range.end)].to_vec()).ok_or(PortError::Archived)
         };
-        self.world.call("objects.get", || self.with(key, Some(version), read))
+        self.world.call("objects.get", || self.with(key, Some(version), read)?)
     }
 
     fn extend_lock(&self, key: &ObjectKey, version: &Version, lock: Lock) -> Result<()> {
@@ -221,10 +249,47 @@ impl Objects for Bucket {
     }
 
     fn sign_put(&self, key: &ObjectKey, length: u64, checksum: Checksum, lock: Lock, valid: Seconds) -> Result<Signed> {
-        self.sign(&(key.vault, key.path.clone(), self.world.now() + valid, None, Some((length, checksum, lock.until))))
+        let upload = Upload { pack: PackId::default(), length, checksum };
+        self.sign_put_in(StorageClass::Standard, key, &upload, lock, valid)
+    }
+
+    fn tiers(&self) -> Option<&dyn Tiers> {
+        if self.locks { Some(self) } else { None }
     }
 
     fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed> {
         self.sign(&(key.vault, key.path.clone(), self.world.now() + valid, Some(version.clone()), None))
+    }
+}
+
+impl Tiers for Bucket {
+    fn put_in(&self, class: StorageClass, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version> {
+        self.world.call("objects.put", || self.create(key, bytes, lock.until, class))
+    }
+
+    fn sign_put_in(
+        &self,
+        class: StorageClass,
+        key: &ObjectKey,
+        upload: &Upload,
+        lock: Lock,
+        valid: Seconds,
+    ) -> Result<Signed> {
+        let put = (upload.length, upload.checksum, lock.until, class);
+        self.sign(&(key.vault, key.path.clone(), self.world.now() + valid, None, Some(put)))
+    }
+
+    fn warmth(&self, key: &ObjectKey, version: &Version) -> Result<Warmth> {
+        self.world.call("objects.warmth", || self.with(key, Some(version), |kept| kept.warmth(self.world.now())))
+    }
+
+    fn thaw(&self, key: &ObjectKey, version: &Version, speed: ThawSpeed) -> Result<()> {
+        let now = self.world.now();
+        let thaw = |kept: &mut Kept| {
+            if kept.warmth(now) == Warmth::Frozen {
+                kept.thawed = Some(now + Seconds::hours(speed.hours()));
+            }
+        };
+        self.world.call("objects.thaw", || self.with(key, Some(version), thaw))
     }
 }

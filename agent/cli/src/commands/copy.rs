@@ -1,19 +1,15 @@
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result};
-use clap::builder::{OsStringValueParser, TypedValueParser};
-use holdfast_engine::Client;
 use holdfast_engine::copy::{Copier, Outcome};
 use holdfast_protocol::api::GetVault;
 use holdfast_protocol::records::Snapshot;
 use serde_json::json;
 
-use super::keep::whole_snapshot;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::replica::Replica;
-use crate::select::{Filter, Snap};
+use crate::select::Several;
 use crate::terminal::{count, json_time, local_time, size};
 use crate::vault::Vault;
 
@@ -24,13 +20,10 @@ use crate::vault::Vault;
                         holdfast copy --init --to-stack Holdfast --host mail"
 )]
 pub struct CopyTo {
-    /// The start of a snapshot's id, or `latest` [default: all outside the trash]
-    #[arg(value_name = "ID", value_parser = OsStringValueParser::new().try_map(whole_snapshot))]
-    snaps: Vec<Snap>,
     #[command(flatten)]
     replica: Replica,
     #[command(flatten)]
-    filter: Filter,
+    chosen: Several,
 }
 
 #[derive(Default)]
@@ -45,7 +38,7 @@ impl CopyTo {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let vault = Vault::open(context)?;
         let source = vault.admin()?;
-        let snapshots = self.choose(&vault, &source)?;
+        let snapshots = self.chosen.pick(&vault, &source)?;
         let replica = self.replica.open(context, &source)?;
         let to = replica.writer().and_then(|to| Ok(to.call(&GetVault {}).map(|_| to)?));
         let copier = Copier::new(&source, &to.context("cannot use the replica")?, &context.workers())?;
@@ -57,18 +50,6 @@ impl CopyTo {
         drop(progress);
         copied.context("the copy did not finish; the next one goes on from here")?;
         counts.summarise(context, &replica, started.elapsed().as_secs_f64())
-    }
-
-    /// Oldest first, so that the replica's retention meets them in the order in which the source's did.
-    fn choose(&self, vault: &Vault, source: &Client) -> Result<Vec<Snapshot>> {
-        let (mut all, this_host) = (source.snapshots()?, vault.enrolment()?.map(|enrolment| enrolment.host.id));
-        let pick = |snap: &Snap| Ok(snap.pick(&all, &self.filter, this_host)?.snapshot.id);
-        let named = self.snaps.iter().map(pick).collect::<Result<BTreeSet<_>>>()?;
-        all.retain(|listed| match named.is_empty() {
-            true => listed.trashed.is_none() && self.filter.admits(&listed.snapshot),
-            false => named.contains(&listed.snapshot.id),
-        });
-        Ok(all.into_iter().map(|listed| listed.snapshot).collect())
     }
 }
 

@@ -104,6 +104,9 @@ fn counted(context: &Context) -> Result<Usage> {
     if !fleet.vault.locks {
         context.terminal.note("note", "this vault is not under Object Lock; this is what it would cost in a stack");
     }
+    if !fleet.vault.config.settings.storage_class.is_standard() {
+        context.terminal.note("note", "this prices the vault as S3 Standard; docs/tiers.md has its own class's prices");
+    }
     if totals.daily_backups == 0.0 {
         context.terminal.note("note", "there are no recent backups to take a rate from, so new ones are not counted");
     }

@@ -4,12 +4,14 @@ use holdfast_engine::keys::{Keyring, Secret};
 use holdfast_local::Folder;
 use holdfast_protocol::api::{self, CreateVault, GetVault};
 use holdfast_protocol::records::{LockMode, Settings};
+use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{Seconds, VaultId};
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::parse;
+use crate::tiers::{self, Class};
 use crate::vault::{self, Vault};
 
 /// Eight times the stack's default time between renewals.
@@ -43,6 +45,9 @@ pub struct Init {
     /// In a folder, keep this much Reed-Solomon parity against bit rot, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = parse::parity, conflicts_with = "stack")]
     parity: Option<u8>,
+    /// Where a vault on a stack keeps its data [default: standard]
+    #[arg(long, value_name = "CLASS", ignore_case = true)]
+    storage_class: Option<Class>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -71,6 +76,9 @@ impl Init {
 
     pub fn create<'a>(&self, context: &'a Context) -> Result<Vault<'a>> {
         let (settings, name) = (self.settings()?, vault::host_name(self.host.as_deref())?);
+        let in_folder =
+            context.globals.stack.is_none() && context.globals.vault.as_deref().and_then(vault::as_url).is_none();
+        tiers::check_class(context, &settings, in_folder)?;
         context.home.prepare()?;
         if self.parity.is_some() && context.globals.vault.as_deref().and_then(vault::as_url).is_some() {
             return Err(
@@ -112,7 +120,11 @@ impl Init {
             lease: self.lease.unwrap_or(default.lease),
             chunk_bytes: self.chunk_size.unwrap_or(default.chunk_bytes),
             pack_bytes: self.pack_size.unwrap_or(default.pack_bytes),
+            storage_class: self.storage_class.map_or(default.storage_class, Into::into),
         };
+        if settings.storage_class == StorageClass::DeepArchive {
+            return Err(Exit::Usage.with("Deep Archive is for a second copy, which `holdfast copy --init` creates"));
+        }
         settings.check().map_err(|rule| Exit::Usage.with(rule))?;
         Ok(settings)
     }

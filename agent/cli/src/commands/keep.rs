@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::snapshots::to_json;
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::select::{Filter, Snap};
+use crate::select::{Filter, Snap, whole_snapshot};
 use crate::terminal::local_time;
 use crate::vault::Vault;
 
@@ -22,11 +22,6 @@ struct Named {
     snaps: Vec<Snap>,
     #[command(flatten)]
     filter: Filter,
-}
-
-pub fn whole_snapshot(text: std::ffi::OsString) -> Result<Snap, String> {
-    let snap = Snap::parse(text)?;
-    if snap.path.is_root() { Ok(snap) } else { Err("this acts on whole snapshots: leave out the path".to_owned()) }
 }
 
 impl Named {

@@ -32,6 +32,7 @@ mod serve;
 mod share;
 mod snapshots;
 mod status;
+mod thaw;
 pub mod ticket;
 mod token;
 mod verify;
@@ -63,6 +64,7 @@ pub enum Command {
     Status(status::Status),
     Alerts(alerts::Alerts),
     Copy(copy::CopyTo),
+    Thaw(thaw::Thaw),
     Cost(cost::Cost),
     Policy(policy::Policy),
     Forget(keep::Forget),
@@ -111,6 +113,7 @@ impl Command {
             Self::Ticket(command) => command.run(context),
             Self::Status(command) => command.run(context),
             Self::Alerts(command) => command.run(context),
+            Self::Thaw(command) => command.run(context),
             Self::Copy(command) => command.run(context),
             Self::Cost(command) => command.run(context),
             Self::Policy(command) => command.run(context),

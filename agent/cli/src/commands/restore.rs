@@ -7,14 +7,16 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::pattern::{self, Patterns};
 use holdfast_engine::restore::{self, Change, Options, Overwrite};
 use holdfast_engine::tree::{Kind, Root, TreePath};
-use holdfast_engine::{Error, Reader, Tally};
+use holdfast_engine::{Error, Reader, Tally, thaw};
 use holdfast_protocol::api::DrillKind;
+use holdfast_protocol::tiers::StorageClass;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::select::{Filter, History, Snap};
 use crate::terminal::{count, path_json, size};
+use crate::tiers::{self, Speed};
 use crate::vault::Vault;
 
 /// Bring back a snapshot, or part of one
@@ -47,6 +49,9 @@ pub struct Restore {
     /// Set owners by their stored numbers, not by their names
     #[arg(long)]
     numeric_owner: bool,
+    /// Have what is in Deep Archive thawed, and wait for it. Without this, it says what that would cost
+    #[arg(long, value_name = "SPEED", ignore_case = true, conflicts_with = "dry_run")]
+    thaw: Option<Speed>,
     #[command(flatten)]
     filter: Filter,
 }
@@ -73,6 +78,13 @@ impl Restore {
         let (reader, stats) = (history.reader.clone(), &snapshot.contents.stats);
         if stats.missed > 0 {
             context.report.warn(format!("the backup that made this snapshot missed {}", count(stats.missed, "path")));
+        }
+        if tiers::class_of(&reader.client)? == StorageClass::DeepArchive {
+            let packs = Vec::from_iter(restore::packs(&reader, &root, &options)?);
+            match self.dry_run {
+                true => tiers::tell(context, &thaw::survey(&reader.client, &packs, None)?)?,
+                false => tiers::make_readable(context, &reader.client, &packs, self.thaw)?,
+            }
         }
         if self.dry_run {
             return self.preview(context, &reader, &root, &options);

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::{count, json_time, local_time, path_json, size};
+use crate::tiers;
 use crate::vault::Vault;
 use crate::{parse, runs};
 
@@ -40,6 +41,7 @@ impl Verify {
         let reader = self.deep.then(|| vault.reader()).transpose()?;
         let client = reader.as_ref().map_or_else(|| vault.admin(), |reader| Ok(reader.client.clone()))?;
         let task = Task::Verify { read_all: !self.quick && self.sample.is_none() };
+        tiers::before_verifying(context, &client, task)?;
         let mut failure = None;
         let mut report = match runs::run(&client, task) {
             Err(error) if self.deep && error.downcast_ref().and_then(Error::code) == Some(ErrorCode::Forbidden) => {

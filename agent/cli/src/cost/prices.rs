@@ -1,5 +1,7 @@
 //! AWS's list prices, without free allowances or discounts for volume.
 
+use holdfast_protocol::tiers::{Prices, StorageClass};
+
 pub const REGION: &str = "us-east-1";
 /// When they were gathered, from what had been published since 2024.
 pub const AS_OF: &str = "2026-12";
@@ -39,12 +41,13 @@ pub struct Price(pub Service, pub f64);
 /// What AWS calls a GB.
 pub const GIB: f64 = (1 << 30) as f64;
 const MILLION: f64 = 1e6;
+const STANDARD: Prices = StorageClass::Standard.prices();
 
-pub const S3_BYTE: Price = Price(Service::S3Storage, 0.023 / GIB);
+pub const S3_BYTE: Price = Price(Service::S3Storage, STANDARD.storage / GIB);
 /// A PUT or a LIST. A lock extension is assumed to cost the same.
-pub const S3_WRITE: Price = Price(Service::S3Requests, 5.0 / MILLION);
+pub const S3_WRITE: Price = Price(Service::S3Requests, STANDARD.put);
 /// A GET or a HEAD.
-pub const S3_READ: Price = Price(Service::S3Requests, 0.4 / MILLION);
+pub const S3_READ: Price = Price(Service::S3Requests, STANDARD.get);
 /// Up to 1 KB. In a transaction a row takes two.
 pub const TABLE_WRITE: Price = Price(Service::TableRequests, 0.625 / MILLION);
 /// Up to 4 KB, read consistently.

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use holdfast_protocol::records::check_tags;
 pub use run::{Run, overrules_vaults};
 use serde::Deserialize;
-use values::{Expression, FileName, Level, Pattern, Period, Place, Rate, Size, Tag};
+use values::{Expression, FileName, Level, PackSize, Pattern, Period, Place, Rate, Size, Tag};
 
 const CHOOSING: &str = "Choosing files";
 const STREAMS: &str = "Streams";
@@ -32,6 +32,9 @@ pub struct Job {
     /// fast, default, better, best, or a zstd level from 1 to 19
     #[arg(long, value_name = "LEVEL")]
     compression: Option<Level>,
+    /// The size of an uploaded object, up to 128MiB [default: the vault's]
+    #[arg(long, value_name = "SIZE")]
+    pack_size: Option<PackSize>,
     /// Save the one source, or the archive's top, under this path
     #[arg(long = "as", value_name = "PATH")]
     #[serde(rename = "as")]

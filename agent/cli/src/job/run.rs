@@ -106,6 +106,7 @@ impl<'a> Run<'a> {
             cache: Some(context.home.cache_of(vault.id)),
             name: job.identity(plan)?,
             compression: job.compression.as_ref().map_or(usual.compression, |level| level.0),
+            pack_bytes: job.pack_size.as_ref().map(|size| size.0),
             ignore_inode: job.ignore_inode,
             ..usual
         };

@@ -9,7 +9,7 @@ use holdfast_engine::backup::{Expressions, Options};
 use holdfast_engine::pattern::{Patterns, as_typed};
 use holdfast_engine::tree::TreePath;
 use holdfast_protocol::Seconds;
-use holdfast_protocol::records::check_name;
+use holdfast_protocol::records::{Settings, check_name};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use crate::{limits, parse};
@@ -58,6 +58,7 @@ values! {
     Expression(String) = expression;
     FileName(String) = file_name;
     Level(i32) = level;
+    PackSize(u32) = pack_size;
     Pattern(String) = pattern;
     Period(Seconds) = period;
     Place(TreePath) = place;
@@ -85,6 +86,11 @@ fn level(text: &str) -> Result<i32, String> {
         number => number.parse().ok().filter(|level| (1..=19).contains(level)),
     };
     level.ok_or_else(|| "expected fast, default, better, best, or a level from 1 to 19".to_owned())
+}
+
+fn pack_size(text: &str) -> Result<u32, String> {
+    let pack_bytes = parse::size(text)?;
+    Settings { pack_bytes, ..Settings::default() }.check().map(|()| pack_bytes)
 }
 
 fn pattern(text: &str) -> Result<String, String> {

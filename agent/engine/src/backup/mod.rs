@@ -81,6 +81,8 @@ pub struct Options {
     pub name: Option<Vec<u8>>,
     /// The zstd level.
     pub compression: i32,
+    /// In place of the vault's pack size.
+    pub pack_bytes: Option<u32>,
     /// Trusts size and modification time alone, for file systems whose inodes change at each mount.
     pub ignore_inode: bool,
     /// The most packs between checkpoints.
@@ -89,7 +91,15 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { tags: Vec::new(), cache: None, name: None, compression: 3, ignore_inode: false, checkpoint_packs: 16 }
+        Self {
+            tags: Vec::new(),
+            cache: None,
+            name: None,
+            compression: 3,
+            pack_bytes: None,
+            ignore_inode: false,
+            checkpoint_packs: 16,
+        }
     }
 }
 

@@ -105,7 +105,7 @@ impl Packer {
         self.pack.as_ref().is_some_and(|pack| {
             let sealing: usize = pack.sealing.iter().map(|(bytes, _)| bytes).sum();
             let bytes = pack.sealed.iter().map(Vec::len).sum::<usize>() + (sealing as f64 * self.ratio) as usize;
-            bytes >= self.run.lease.settings.pack_bytes as usize
+            bytes >= self.run.pack_bytes()
                 || pack.chunk_ids.len() == PACK_FRAMES
                 || pack.chunk_ids.iter().map(Vec::len).sum::<usize>() + MAX_FRAME_CHUNKS > MAX_PACK_CHUNKS
         })
@@ -127,5 +127,11 @@ impl Packer {
             sealed.push(footer.to_tail());
             sealed
         })
+    }
+}
+
+impl Run {
+    fn pack_bytes(&self) -> usize {
+        self.options.pack_bytes.unwrap_or(self.lease.settings.pack_bytes) as usize
     }
 }

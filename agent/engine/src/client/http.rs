@@ -189,6 +189,12 @@ fn refusal(response: Response<Body>) -> ApiError {
     let reason: String = reason.chars().take_while(char::is_ascii_alphanumeric).take(64).collect();
     let code = match (status, reason.as_str()) {
         (404, _) => ErrorCode::NotFound,
+        (403, "InvalidObjectState") => {
+            return ApiError::new(
+                ErrorCode::Archived,
+                "the data is in Deep Archive; run `holdfast thaw` on its vault first",
+            );
+        }
         (408 | 409 | 429 | 500.., _) | (400, "RequestTimeout" | "BadDigest" | "IncompleteBody") => {
             ErrorCode::Unavailable
         }

@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use holdfast_protocol::api::{
-    Abandon, AbandonCopy, Call, Checkpoint, CheckpointCopy, ClaimFrames, CopyLease, ErrorCode, MAX_CHECKPOINT_PACKS,
+    Abandon, AbandonCopy, Call, Checkpoint, CheckpointCopy, ClaimFrames, CopyLease, MAX_CHECKPOINT_PACKS,
     MAX_CLAIMED_PACKS, Poll, PollCopy, Progress, SignCopy, Upload, Wanted,
 };
-use holdfast_protocol::pack::{self, Checksum, Footer};
+use holdfast_protocol::pack::{self, Checksum, Footer, MAX_FRAMES};
 use holdfast_protocol::records::{Contents, Snapshot};
+use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind};
 
-use super::{Copier, source};
+use super::{Copier, concerns_one_snapshot, source};
 use crate::client::bad_reply;
 use crate::{Client, Error, Result, Task};
 
@@ -66,7 +67,7 @@ impl<'a> Errand<'a> {
             false => Ok(false),
         });
         // After any other failure the lease stays open, and keeps what has come for the next copy.
-        if listed.as_ref().is_err_and(|error| error.is_damage() || error.code() == Some(ErrorCode::Damaged)) {
+        if listed.as_ref().is_err_and(concerns_one_snapshot) {
             self.copier.replica.call(&AbandonCopy(Abandon { lease: self.lease.id }))?;
         }
         listed
@@ -125,8 +126,11 @@ impl<'a> Errand<'a> {
         let needed: BTreeSet<_> = wanted.lacking.frames_in(pack).collect();
         if needed.is_empty() {
             let needed: BTreeSet<_> = wanted.absent.frames_in(pack).collect();
-            let Copier { ahead, damaged, .. } = &*self.copier;
-            let later = ahead.frames_in(pack).filter(|&frame| !damaged.contains(FrameRef { pack, frame }));
+            let Copier { ahead, damaged, settings, .. } = &*self.copier;
+            // Adding to an archived pack takes a thaw, so it gets all that any snapshot may come to need.
+            let whole = settings.storage_class == StorageClass::DeepArchive && pack.kind() == Some(PackKind::Data);
+            let later = ahead.frames_in(pack).chain((0..MAX_FRAMES as u16).filter(|_| whole));
+            let later = later.filter(|&frame| !damaged.contains(FrameRef { pack, frame }));
             return Ok(Shipment { pack, wanted: later.chain(needed.clone()).collect(), needed, carrier: None });
         }
         self.carriers += 1;

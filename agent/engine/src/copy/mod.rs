@@ -28,7 +28,7 @@ pub enum Outcome {
     Dropped,
     /// The source has let it go meanwhile.
     Gone,
-    /// Damage keeps it from being whole in the replica, so it is not listed there.
+    /// Damage, or a pack that must first be thawed, keeps it from being whole in the replica, so it is not listed there.
     Failed(String),
 }
 
@@ -46,6 +46,11 @@ pub struct Copier {
     ahead: FrameSet,
     /// What the source cannot give.
     damaged: FrameSet,
+}
+
+/// Whether the other snapshots may still be copied.
+fn concerns_one_snapshot(error: &Error) -> bool {
+    error.is_damage() || matches!(error.code(), Some(ErrorCode::Damaged | ErrorCode::Archived))
 }
 
 impl Copier {
@@ -88,7 +93,7 @@ impl Copier {
         }
         for snapshot in wanted {
             let outcome = match self.bring(snapshot) {
-                Err(error) if error.is_damage() || error.code() == Some(ErrorCode::Damaged) => {
+                Err(error) if concerns_one_snapshot(&error) => {
                     let kept = self.source.snapshots()?.iter().any(|listed| listed.snapshot.id == snapshot.id);
                     if kept { Outcome::Failed(error.to_string()) } else { Outcome::Gone }
                 }

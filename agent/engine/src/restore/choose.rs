@@ -1,7 +1,10 @@
 //! The entries that a restore is about, in tree order.
 
+use std::collections::BTreeSet;
 use std::collections::VecDeque;
 use std::sync::Arc;
+
+use holdfast_protocol::PackId;
 
 use super::Options;
 use super::target::is_partial_name;
@@ -139,6 +142,19 @@ pub fn measure(reader: &Arc<Reader>, root: &Root, options: &Options) -> Result<u
         Err(Lost { error, .. }) if error.is_damage() => Ok(total),
         Err(Lost { error, .. }) => Err(error),
     })
+}
+
+/// The packs that hold the files that a restore is about.
+pub fn packs(reader: &Arc<Reader>, root: &Root, options: &Options) -> Result<BTreeSet<PackId>> {
+    let mut packs = BTreeSet::new();
+    for entry in Chosen::open(reader, root, options)? {
+        match entry {
+            Ok(entry) => packs.extend(entry.chunks().map(|(_, chunk)| chunk.place.pack)),
+            Err(Lost { error, .. }) if error.is_damage() => {}
+            Err(Lost { error, .. }) => return Err(error),
+        }
+    }
+    Ok(packs)
 }
 
 /// The parts of one file's own contents. They end early if any is lost.

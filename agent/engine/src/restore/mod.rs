@@ -26,7 +26,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use choose::Chosen;
-pub use choose::measure;
+pub use choose::{measure, packs};
 pub use compare::Overwrite;
 use names::{Namer, Pass, Renames};
 use plan::Planner;

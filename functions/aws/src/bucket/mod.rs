@@ -3,6 +3,7 @@
 mod hosted;
 mod list;
 mod request;
+mod tiers;
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
@@ -12,7 +13,7 @@ use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::get_object::builders::GetObjectFluentBuilder;
 use aws_sdk_s3::primitives::DateTime;
 use aws_sdk_s3::types::{ChecksumMode, ObjectLockRetention};
-use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Version};
+use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Tiers, Version};
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, Timestamp, VaultId};
@@ -71,6 +72,7 @@ impl Bucket {
                 (Some(416), _) => Ok(Vec::new()),
                 // A delete marker, asked for by its version, gives 405.
                 (Some(405), _) | (_, Some("NoSuchKey" | "NoSuchVersion")) => Err(PortError::Missing),
+                (_, Some("InvalidObjectState")) => Err(PortError::Archived),
                 _ => Err(failure(&action, &error)),
             },
         }
@@ -87,12 +89,7 @@ impl Objects for Bucket {
     }
 
     fn put(&self, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version> {
-        let request = self.put_request(key, bytes.len() as u64, Checksum::of(bytes), lock).body(bytes.to_vec().into());
-        match self.aws.block_on(request.customize().config_override(time_to_send(bytes)).send()) {
-            Ok(stored) => Ok(self.version_in_reply(stored.version_id)),
-            Err(error) if status(&error) == Some(412) => Err(PortError::Conflict),
-            Err(error) => Err(failure(&self.action("write", &self.key(key)), &error)),
-        }
+        self.send_put(self.put_request(key, bytes.len() as u64, Checksum::of(bytes), lock), key, bytes)
     }
 
     fn head(&self, key: &ObjectKey, version: Option<&Version>) -> Result<Head> {
@@ -169,8 +166,11 @@ impl Objects for Bucket {
     }
 
     fn sign_put(&self, key: &ObjectKey, length: u64, checksum: Checksum, lock: Lock, valid: Seconds) -> Result<Signed> {
-        let request = self.put_request(key, length, checksum, lock).presigned(presigning(valid)?);
-        self.aws.block_on(request).map(signed).map_err(|error| failure("sign an upload", &error))
+        self.presign_put(self.put_request(key, length, checksum, lock), valid)
+    }
+
+    fn tiers(&self) -> Option<&dyn Tiers> {
+        Some(self)
     }
 
     fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed> {

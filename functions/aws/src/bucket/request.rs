@@ -14,6 +14,7 @@ use holdfast_protocol::records::LockMode;
 use holdfast_protocol::{Array, Seconds, Timestamp};
 
 use super::Bucket;
+use crate::error::{failure, status};
 use crate::sdk::{ATTEMPT_TIMEOUT, timeouts};
 
 const SLOWEST_BYTES_PER_SECOND: u64 = 2 << 20;
@@ -34,6 +35,20 @@ impl Bucket {
             .if_none_match("*")
             .set_object_lock_mode(lock.map(|lock| mode_name(lock.mode).into()))
             .set_object_lock_retain_until_date(lock.map(|lock| DateTime::from_millis(lock.until.0)))
+    }
+
+    pub(super) fn send_put(&self, request: PutObjectFluentBuilder, key: &ObjectKey, bytes: &[u8]) -> Result<Version> {
+        let request = request.body(bytes.to_vec().into());
+        match self.aws.block_on(request.customize().config_override(time_to_send(bytes)).send()) {
+            Ok(stored) => Ok(self.version_in_reply(stored.version_id)),
+            Err(error) if status(&error) == Some(412) => Err(PortError::Conflict),
+            Err(error) => Err(failure(&self.action("write", &self.key(key)), &error)),
+        }
+    }
+
+    pub(super) fn presign_put(&self, request: PutObjectFluentBuilder, valid: Seconds) -> Result<Signed> {
+        let request = request.presigned(presigning(valid)?);
+        self.aws.block_on(request).map(signed).map_err(|error| failure("sign an upload", &error))
     }
 }
 

@@ -8,13 +8,13 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::envelope::to_cbor;
 use holdfast_protocol::pack::MAX_PACK_BYTES;
-use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId, PackKind, Place, paths};
+use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId, PackKind, Place};
 
 use crate::catalog::{ClaimRow, JobKey, JobRow, LeaseRow, PackRow, SnapshotRow, Tx, UploadRow};
-use crate::error::{About, Result, at_most, bad_request, conflict, not_found};
+use crate::error::{Result, at_most, bad_request, conflict, not_found};
 use crate::leases::lease_ended;
 use crate::locks::PACKS_PER_WRITE;
-use crate::store::{SIGNED_FOR, Vault};
+use crate::store::Vault;
 
 pub fn open_lease(vault: &Vault, host: &Host, OpenLease { parent }: OpenLease) -> Result<Lease> {
     vault.check_snapshots_left(host)?;
@@ -89,12 +89,7 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
         tx.load::<PackRow>(packs.iter().map(|upload| &upload.pack))?;
         packs.iter().try_for_each(|upload| record_upload(tx, host, quota, lease, upload))
     })?;
-    let lock = vault.full_lock();
-    let sign = |&Upload { pack, length, checksum }: &Upload| {
-        let key = vault.key(&paths::pack(pack, 0));
-        vault.retry(|| vault.ports.objects.sign_put(&key, length, checksum, lock, SIGNED_FOR)).about(&key.path)
-    };
-    packs.iter().map(sign).collect()
+    packs.iter().map(|upload| vault.sign_pack(upload, 0, vault.class_of(upload.pack, upload.length))).collect()
 }
 
 fn record_upload(tx: &mut Tx, host: &Host, quota: Quota, lease: LeaseId, upload: &Upload) -> Result<()> {

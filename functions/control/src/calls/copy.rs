@@ -8,17 +8,18 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::pack::MAX_PACK_BYTES;
 use holdfast_protocol::records::check_name;
+use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{Bytes, FrameRef, LeaseId, PackId, PackKind, Seconds, Timestamp, paths};
 
 use super::{backup, page};
 use crate::catalog::{
     CopyRow, FilledRow, GenerationRow, LeaseRow, Life, PackRow, QuarantineRow, TokenRow, Tx, UploadRow, VaultRow,
 };
-use crate::error::{About, Result, at_most, bad_request, conflict};
+use crate::error::{Result, at_most, bad_request, conflict};
 use crate::leases::lease_ended;
 use crate::locks::PACKS_PER_WRITE;
 use crate::replica::{Arrival, COPIER, Cargo, dropped_by};
-use crate::store::{SIGNED_FOR, Vault};
+use crate::store::Vault;
 
 /// How far the source's clock may be ahead of this vault's.
 const MAX_SKEW: Seconds = Seconds::days(1);
@@ -96,9 +97,9 @@ pub fn claim(vault: &Vault, _: &TokenRow, ClaimFrames { lease, frames }: ClaimFr
     vault.check_open(COPIER, lease)?;
     let mut rows = vault.get_many::<PackRow>(frames.packs())?;
     let revived = |pack: PackId, row: &PackRow| {
-        let mut row = row.clone();
+        let (whole, mut row) = (vault.is_archived(pack, row), row.clone());
         for kept in row.frames.iter_mut().filter(|kept| matches!(kept.life, Life::Condemned(_))) {
-            if frames.contains(FrameRef { pack, frame: kept.frame.number }) {
+            if whole || frames.contains(FrameRef { pack, frame: kept.frame.number }) {
                 kept.life = Life::Live;
             }
         }
@@ -142,14 +143,16 @@ pub fn sign(vault: &Vault, _: &TokenRow, SignCopy { lease, upload, carries_for }
     if kind.is_none() || !fits || !(1..=MAX_PACK_BYTES).contains(&length) {
         return Err(bad_request(format!("pack {pack} is not one that this lease may upload")));
     }
+    vault.check_open(COPIER, lease)?;
+    carries_for.iter().try_for_each(|other| vault.insist_on_reading(*other))?;
     let generation = vault.update(|tx| {
         let generation = vault.while_open(tx, lease)?.copy.ok_or_else(|| lease_ended(lease))?.generation;
         let cargo = carries_for.map_or(Cargo::Pack { generation }, Cargo::Frames);
         let row = UploadRow { lease, host: COPIER, length, checksum, cargo: Some(cargo) };
         record_upload(vault, tx, pack, &row).map(|()| row.generation())
     })?;
-    let (key, lock) = (vault.key(&paths::pack(pack, generation)), vault.full_lock());
-    vault.retry(|| vault.ports.objects.sign_put(&key, length, checksum, lock, SIGNED_FOR)).about(&key.path)
+    let class = if carries_for.is_some() { StorageClass::Standard } else { vault.class_of(pack, length) };
+    vault.sign_pack(&upload, generation, class)
 }
 
 fn record_upload(vault: &Vault, tx: &mut Tx, pack: PackId, row: &UploadRow) -> Result<()> {

@@ -46,6 +46,9 @@ pub fn create(store: Store, CreateVault { settings, keyring }: CreateVault) -> R
 
 fn check_settings(store: &Store, settings: &Settings) -> Result<()> {
     settings.check().map_err(bad_request)?;
+    if !settings.storage_class.is_standard() && store.ports.objects.tiers().is_none() {
+        return Err(bad_request("this store has no storage classes; they are for a stack on AWS"));
+    }
     match store.options.max_lock {
         Some(max) if settings.lock.millis() / 2 * 3 > max.millis() => Err(bad_request(format!(
             "locks last up to 1.5 lock periods, and this bucket allows {} seconds ({} days); \

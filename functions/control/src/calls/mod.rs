@@ -15,6 +15,7 @@ mod read;
 mod runs;
 mod share;
 mod status;
+mod thaw;
 
 use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
 use holdfast_protocol::{Bytes, Digest, Timestamp, VaultId};
@@ -131,6 +132,7 @@ trait Router {
             .or_else(|| self.serve(Roles(READERS, read::locate)))
             .or_else(|| self.serve(Roles(READERS, read::segment)))
             .or_else(|| self.serve(Roles(READERS, read::footer)))
+            .or_else(|| self.serve(Roles(READERS, thaw::thaw)))
             .or_else(|| self.serve(Roles(ADMIN, read::log)))
             .or_else(|| self.serve(Roles(WATCHERS, keep::policy)))
             .or_else(|| self.serve(Roles(WATCHERS, keep::preview_policy)))

@@ -40,6 +40,9 @@ tables! {
         /// The highest generation that anyone has begun to write. None is used twice.
         pub claimed: u32,
         pub object: Object,
+        /// About when this generation was stored.
+        #[serde(default)]
+        pub written: Timestamp,
         pub length: u64,
         /// Of the whole object. Recovery does not always learn it.
         pub checksum: Option<Checksum>,
@@ -120,6 +123,7 @@ impl PackRow {
             generation: footer.generation,
             claimed: footer.generation,
             object,
+            written: Timestamp::default(),
             length,
             checksum: None,
             keys: footer.keys.clone(),

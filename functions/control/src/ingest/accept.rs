@@ -50,7 +50,8 @@ impl Vault<'_> {
         if footer.keys.len() > 1 && upload.cargo.is_none() {
             return Err(damaged(path, "a new pack has more than one key"));
         }
-        let row = PackRow::new(&footer, head.into(), upload.length, self.row.incarnation);
+        let row =
+            PackRow { written: self.now(), ..PackRow::new(&footer, head.into(), upload.length, self.row.incarnation) };
         Ok((PackRow { lease: upload.lease, host: Some(upload.host), checksum: Some(upload.checksum), ..row }, footer))
     }
 

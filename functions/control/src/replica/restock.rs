@@ -135,7 +135,10 @@ impl Vault<'_> {
             let frames =
                 frames.map(|&frame| FrameRow { frame, life: life(frame.number), quarantined: false }).collect();
             // No manifest has this generation's footer, so it is read from the pack.
-            let fresh = PackRow::new(&new.footer, new.object.clone(), new.length, row.incarnation);
+            let fresh = PackRow {
+                written: self.now(),
+                ..PackRow::new(&new.footer, new.object.clone(), new.length, row.incarnation)
+            };
             tx.put(&id, &PackRow { lease: row.lease, host: row.host, checksum: Some(new.checksum), frames, ..fresh });
             tx.quarantine(id, |row| row.found = &(&row.found - &new.brought) | &new.damaged)?;
             tx.delete::<UploadRow>(&(carrier,));

@@ -34,13 +34,13 @@ impl Pass<'_> {
         if at.marks.is_none() {
             self.forget_lost_frames(shard, &in_use)?;
         }
-        let cost = |_, row: &PackRow| match row
+        let cost = |id, row: &PackRow| match row
             .frames
             .iter()
             .any(|frame| matches!(frame.life, Life::Condemned(_) | Life::Swept))
         {
             true => self.chunks_cost(row) + self.bytes_cost(row),
-            false if self.is_worth_compacting(row) => self.bytes_cost(row),
+            false if self.is_worth_compacting(id, row) => self.bytes_cost(row),
             false => 0.0,
         };
         self.scan_packs((shard, &in_use), (at, out), cost, |page, out| {
@@ -50,7 +50,7 @@ impl Pass<'_> {
             self.judge_frames(&mut rows, shard, &in_use, &mut out.report.totals)?;
             self.clear_swept(&mut rows)?;
             self.retire_manifests(manifests, &in_use)?;
-            for (id, row) in rows.iter().filter(|(_, row)| self.is_worth_compacting(row)) {
+            for (id, row) in rows.iter().filter(|(id, row)| self.is_worth_compacting(**id, row)) {
                 // A full disk must not keep the run from getting to its deletions.
                 match self.compact(*id, row, out) {
                     Err(error) if !is_transient(&error) => out.report.fail(error),
@@ -59,6 +59,11 @@ impl Pass<'_> {
             }
             Ok(())
         })
+    }
+
+    /// An archived pack is never compacted, so sweeping a part of it would free nothing, and only a thaw could undo it.
+    pub(super) fn keeps(&self, in_use: &InUse, id: PackId, row: &PackRow, frame: u16) -> bool {
+        in_use.is_marked(id, row, frame) || self.is_archived(id, row) && in_use.needs_pack(id)
     }
 
     fn judge_frames(
@@ -71,7 +76,7 @@ impl Pass<'_> {
         let judged = |id: PackId, row: &PackRow| {
             let mut judged = row.clone();
             for frame in &mut judged.frames {
-                let marked = in_use.is_marked(id, row, frame.frame.number);
+                let marked = self.keeps(in_use, id, row, frame.frame.number);
                 frame.life = next_life(frame.life, marked, self.context.epoch, shard.oldest_lease);
             }
             judged

@@ -13,16 +13,16 @@ use crate::ports::PortError;
 
 impl Pass<'_> {
     /// Whether dropping `dead` bytes saves more than storing the rest twice for a while, and the requests, cost.
-    pub fn pays_to_drop(&self, row: &PackRow, dead: u64) -> bool {
+    pub fn pays_to_drop(&self, id: PackId, row: &PackRow, dead: u64) -> bool {
         let all: u64 = row.frames.iter().map(|row| u64::from(row.frame.length)).sum();
-        dead >= self.options.min_compaction_bytes.max(1) && dead * 2 >= all
+        dead >= self.options.min_compaction_bytes.max(1) && dead * 2 >= all && self.class_pays_to_drop(id, row, dead)
     }
 
     /// A pack with condemned frames waits until they are swept or live, and a damaged one is left as it is.
-    pub fn is_worth_compacting(&self, row: &PackRow) -> bool {
+    pub fn is_worth_compacting(&self, id: PackId, row: &PackRow) -> bool {
         let dead = row.frames.iter().filter(|row| row.is_swept()).map(|row| u64::from(row.frame.length)).sum();
         let settled = |frame: &FrameRow| matches!(frame.life, Life::Live | Life::Unindexed) && !frame.quarantined;
-        self.pays_to_drop(row, dead) && row.frames.iter().all(settled)
+        self.pays_to_drop(id, row, dead) && self.has_served_minimum(id, row) && row.frames.iter().all(settled)
     }
 
     /// Whatever it writes and does not switch to is a stray, which a later round retires.
@@ -40,7 +40,7 @@ impl Pass<'_> {
         }
         let (path, lock) =
             (paths::pack(id, generation), self.lock_until(old.object.locked_until.max(self.now() + self.grace())));
-        let mut object = match self.retry(|| self.ports.objects.put(&self.key(&path), &bytes, lock)) {
+        let mut object = match self.write(&path, &bytes, lock) {
             Err(PortError::Conflict) => return Ok(()),
             stored => self.locked(stored.about(&path)?, lock),
         };
@@ -128,6 +128,7 @@ impl Pass<'_> {
                 &PackRow {
                     generation: footer.generation,
                     object: object.clone(),
+                    written: self.now(),
                     length,
                     checksum,
                     keys,

@@ -19,7 +19,7 @@ impl Pass<'_> {
             |page, out| {
                 for (&pack, row) in page.rows.iter().filter(|(id, _)| id.kind() != Some(PackKind::Manifest)) {
                     let is_dead =
-                        |frame: &&FrameRow| frame.is_swept() || !in_use.is_marked(pack, row, frame.frame.number);
+                        |frame: &&FrameRow| frame.is_swept() || !self.keeps(&in_use, pack, row, frame.frame.number);
                     let dead: Vec<_> = row.frames.iter().filter(is_dead).map(|row| row.frame).collect();
                     let bytes = dead.iter().map(|frame| u64::from(frame.length)).sum();
                     let in_trash =
@@ -28,7 +28,7 @@ impl Pass<'_> {
                         row.object.locked_until.max(if in_trash { shard.trash_ends } else { Timestamp::default() });
                     if dead.len() == row.frames.len() {
                         self.would_free(row.length, after, out);
-                    } else if self.pays_to_drop(row, bytes) {
+                    } else if self.pays_to_drop(pack, row, bytes) {
                         self.would_free(bytes, after, out);
                     }
                 }

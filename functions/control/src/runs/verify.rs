@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use holdfast_protocol::api::{Damage, Task};
 use holdfast_protocol::envelope::Record;
-use holdfast_protocol::{Digest, PackId, PackKind, Timestamp, pack, paths};
+use holdfast_protocol::{Digest, PackId, PackKind, Seconds, Timestamp, pack, paths};
 
 use super::renew::Affected;
 use super::report::{Notes, extend};
@@ -26,16 +26,23 @@ struct Finding {
 
 impl Pass<'_> {
     /// Each pack has its own moment in the period, drawn from its id, so no row need say when it was last read.
-    fn is_due(&self, shard: &PackShard, id: PackId) -> bool {
-        let period = self.options.verify_period.millis().max(1);
+    fn is_due(&self, shard: &PackShard, id: PackId, period: Seconds) -> bool {
+        let period = period.millis().max(1);
         let [a, b, c, d, e, f, g, ..] = Digest::of(&id.0).0;
         let turns = |time: Timestamp| (time.0 - i64::from_be_bytes([0, a, b, c, d, e, f, g])).div_euclid(period);
         self.context.task == Task::Verify { read_all: true } || turns(self.context.started) > turns(shard.verified)
     }
 
-    /// A pack with frames in quarantine is read every time, so that they get out once they check out.
+    /// Outside Standard, a look at every pack in every run could cost more than storing them.
+    fn must_look(&self, shard: &PackShard, id: PackId, row: &PackRow) -> bool {
+        self.class_of(id, row.length).is_standard() || self.is_due(shard, id, self.options.verify_period)
+    }
+
+    /// A pack with frames in quarantine is read at every look, so that they get out once they check out.
     fn must_read(&self, shard: &PackShard, id: PackId, row: &PackRow) -> bool {
-        self.is_due(shard, id) || row.unswept().any(|frame| frame.quarantined)
+        let suspect = row.unswept().any(|frame| frame.quarantined) && self.must_look(shard, id, row);
+        let due = self.is_due(shard, id, self.reading_period(self.class_of(id, row.length)));
+        (due || suspect) && !self.is_archived(id, row)
     }
 
     pub(super) fn note_verified(&self) -> Result<()> {
@@ -56,7 +63,12 @@ impl Pass<'_> {
             self.quarantine_found(&page.lost)?;
             out.report.totals.damaged_frames += page.lost.iter().count() as u64;
             let rows: Vec<_> = page.rows.into_iter().filter(|(id, _)| wanted(*id)).collect();
-            let findings = self.each(&rows, |(id, row)| self.examine(*id, row, self.must_read(shard, *id, row)))?;
+            let findings = self.each(&rows, |(id, row)| match self.must_read(shard, *id, row) {
+                read if read || self.must_look(shard, *id, row) => self.examine(*id, row, read),
+                _ => {
+                    Ok(Finding { locked_until: self.locks().then_some(row.object.locked_until), ..Finding::default() })
+                }
+            })?;
             rows.iter().zip(findings).try_for_each(|((id, row), finding)| self.record(*id, row, finding, &in_use, out))
         })
     }
@@ -73,7 +85,7 @@ impl Pass<'_> {
             locked_until: self.locks().then(|| head.locked_until.unwrap_or_default()),
             flaw: changed.then(|| format!("{path}: its length or checksum has changed")),
             frames: None,
-            read: due || changed,
+            read: due || changed && !self.is_archived(id, row),
         };
         if finding.read {
             let mut damaged = BTreeSet::new();

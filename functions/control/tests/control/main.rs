@@ -9,5 +9,6 @@ mod locks;
 mod recovery;
 mod replica;
 mod retention;
+mod tiers;
 mod verification;
 mod watching;

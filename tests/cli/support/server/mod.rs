@@ -1,5 +1,6 @@
 //! A folder vault served at a URL on loopback: the control plane's API, and storage behind signed, expiring URLs.
 
+mod cloud;
 mod storage;
 mod wire;
 
@@ -9,6 +10,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use cloud::Cloud;
 use holdfast_control::ports::Ports;
 use holdfast_control::{Control, Options};
 use holdfast_local::Folder;

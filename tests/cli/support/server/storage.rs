@@ -77,7 +77,7 @@ impl Storage {
     }
 }
 
-fn range(header: &str) -> Option<Range<u64>> {
+pub fn range(header: &str) -> Option<Range<u64>> {
     let (first, last) = header.strip_prefix("bytes=")?.split_once('-')?;
     Some(first.parse().ok()?..last.parse::<u64>().ok()? + 1)
 }

@@ -66,6 +66,7 @@ impl Pass<'_> {
             for ((id, versions), row) in batch.iter().zip(found) {
                 note_ignored(versions, row.is_some(), out);
                 let Some((mut row, written)) = row else { continue };
+                row.written = written;
                 if id.kind() == Some(PackKind::Manifest) {
                     row.describes = self.leave_hints(*id, &row, written)?;
                 }

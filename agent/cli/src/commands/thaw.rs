@@ -1,0 +1,34 @@
+use anyhow::Result;
+use holdfast_engine::thaw;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::select::Several;
+use crate::tiers::{self, Speed};
+use crate::vault::Vault;
+
+/// Say what it costs to make snapshots in Deep Archive readable, or order that. It exits 3 until they are
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  holdfast thaw latest\n  holdfast thaw latest --speed bulk")]
+pub struct Thaw {
+    #[command(flatten)]
+    chosen: Several,
+    /// Order the thaw, which costs money
+    #[arg(long, ignore_case = true)]
+    speed: Option<Speed>,
+}
+
+impl Thaw {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let vault = Vault::open(context)?;
+        let client = vault.admin()?;
+        let packs = Vec::from_iter(thaw::packs_of(&client, &self.chosen.pick(&vault, &client)?)?);
+        let survey = thaw::survey(&client, &packs, None)?;
+        tiers::tell(context, &survey)?;
+        if let Some(speed) = self.speed.filter(|_| !survey.frozen.ids.is_empty()) {
+            thaw::survey(&client, &survey.frozen.ids, Some(speed.into()))?;
+            context.terminal.note("note", "the thaw is ordered; run this again to see how far it is");
+        }
+        Ok(Exit::complete_if(survey.frozen.ids.is_empty() && survey.thawing.ids.is_empty()))
+    }
+}

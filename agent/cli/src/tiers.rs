@@ -1,0 +1,144 @@
+//! Choosing a storage class, and telling what a thaw costs before it is ordered.
+
+use anyhow::Result;
+use holdfast_engine::Client;
+use holdfast_engine::thaw::{self, Packs, Survey};
+use holdfast_protocol::PackId;
+use holdfast_protocol::api::{GetVault, Task};
+use holdfast_protocol::records::Settings;
+use holdfast_protocol::tiers::{GB, StorageClass, THAWED_DAYS, ThawSpeed};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::cost::prices::DOWNLOAD_GIB_USD;
+use crate::exit::Exit;
+use crate::terminal::{count, size};
+
+/// With smaller packs, a cold class's requests cost a large part of what it saves.
+const LARGE_PACK_BYTES: u32 = 64 << 20;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Class {
+    Standard,
+    IntelligentTiering,
+    /// Standard, Infrequent Access
+    StandardIa,
+    /// Glacier Instant Retrieval
+    GlacierIr,
+    /// For replicas: a restore first waits up to 48 hours
+    DeepArchive,
+}
+
+impl From<Class> for StorageClass {
+    fn from(class: Class) -> Self {
+        match class {
+            Class::Standard => Self::Standard,
+            Class::IntelligentTiering => Self::IntelligentTiering,
+            Class::StandardIa => Self::StandardIa,
+            Class::GlacierIr => Self::GlacierIr,
+            Class::DeepArchive => Self::DeepArchive,
+        }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Speed {
+    /// Within 12 hours
+    Standard,
+    /// Within 48 hours, and cheaper
+    Bulk,
+}
+
+impl From<Speed> for ThawSpeed {
+    fn from(speed: Speed) -> Self {
+        match speed {
+            Speed::Standard => Self::Standard,
+            Speed::Bulk => Self::Bulk,
+        }
+    }
+}
+
+/// Checks a new vault's class before anything is created, and says when its packs are too small for it.
+pub fn check_class(context: &Context, settings: &Settings, is_folder: bool) -> Result<()> {
+    if is_folder && !settings.storage_class.is_standard() {
+        return Err(Exit::Usage.with("a folder has no storage classes; --storage-class is for a stack"));
+    }
+    let is_cold = matches!(settings.storage_class, StorageClass::GlacierIr | StorageClass::DeepArchive);
+    if is_cold && settings.pack_bytes < LARGE_PACK_BYTES {
+        let advice = "this class charges much for each object, and a pack keeps the size that its backup gave it; \
+                      back up with --pack-size 128MiB, and choose a long --lock (docs/tiers.md)";
+        context.terminal.note("note", advice);
+    }
+    Ok(())
+}
+
+pub fn class_of(client: &Client) -> Result<StorageClass> {
+    Ok(client.call(&GetVault {})?.config.settings.storage_class)
+}
+
+/// Says what a run of `verify` will leave unread, or will pay to read.
+pub fn before_verifying(context: &Context, client: &Client, task: Task) -> Result<()> {
+    match class_of(client)? {
+        StorageClass::Standard => {}
+        StorageClass::DeepArchive => {
+            let limit = "packs in Deep Archive are not read, only looked for; --deep reads them after `holdfast thaw`";
+            context.terminal.note("note", limit);
+        }
+        class if task == (Task::Verify { read_all: true }) => {
+            let fee = money(class.prices().retrieval * 1024.0);
+            context.terminal.note("note", format!("reading this class costs about {fee} a TiB; --quick reads little"));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Says how far the packs are from being readable and, if any is frozen, what each speed would cost.
+pub fn tell(context: &Context, Survey { readable, thawing, frozen }: &Survey) -> Result<()> {
+    let amount = |packs: &Packs| format!("{} ({})", count(packs.ids.len() as u64, "pack"), size(packs.bytes));
+    let numbers = |packs: &Packs| json!({"packs": packs.ids.len(), "bytes": packs.bytes});
+    let mut lines =
+        vec![format!("Readable: {}. Thawing: {}. Frozen: {}.", amount(readable), amount(thawing), amount(frozen))];
+    let mut quotes = Vec::<Value>::new();
+    let download = (readable.bytes + thawing.bytes + frozen.bytes) as f64 / GB * DOWNLOAD_GIB_USD;
+    if !frozen.ids.is_empty() {
+        for (name, speed) in [("standard", ThawSpeed::Standard), ("bulk", ThawSpeed::Bulk)] {
+            let (dollars, hours) = (speed.cost(frozen.ids.len() as u64, frozen.bytes), speed.hours());
+            lines.push(format!("  A {name} thaw takes up to {hours} hours, and costs about {}", money(dollars)));
+            quotes.push(json!({"speed": speed, "hours": hours, "dollars": dollars}));
+        }
+        lines.push(format!("  Downloading it all from AWS costs up to {} more", money(download)));
+        lines.push(format!(
+            "  Costs are modelled on us-east-1's list prices. Packs stay thawed for {THAWED_DAYS} days."
+        ));
+    }
+    let json = json!({
+        "type": "thaw", "readable": numbers(readable), "thawing": numbers(thawing), "frozen": numbers(frozen),
+        "quotes": quotes, "download_dollars": download,
+    });
+    context.terminal.result(json, lines)
+}
+
+/// To the next cent above, so that no cost shows as nothing.
+fn money(dollars: f64) -> String {
+    format!("${:.2}", (dollars * 100.0).ceil() / 100.0)
+}
+
+/// Returns once all the packs can be read. Without a `speed` it waits for a thaw under way, and orders none.
+pub fn make_readable(context: &Context, client: &Client, packs: &[PackId], speed: Option<Speed>) -> Result<()> {
+    // A pack that was readable may have been archived during the wait, so all are looked at again.
+    loop {
+        let mut survey = thaw::survey(client, packs, None)?;
+        if survey.frozen.ids.is_empty() && survey.thawing.ids.is_empty() {
+            return Ok(());
+        }
+        tell(context, &survey)?;
+        if !survey.frozen.ids.is_empty() {
+            let advice = "some of this is in Deep Archive; to have it thawed, add --thaw standard or --thaw bulk";
+            let speed = speed.ok_or_else(|| Exit::Usage.with(advice))?;
+            survey.thawing.ids.extend(thaw::survey(client, &survey.frozen.ids, Some(speed.into()))?.thawing.ids);
+        }
+        context.terminal.note("note", "waiting for the thaw; it goes on if you stop this, and run it again later");
+        thaw::wait(client, &survey.thawing.ids)?;
+    }
+}

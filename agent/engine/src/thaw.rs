@@ -1,0 +1,72 @@
+//! Finding out which packs are in Deep Archive, and having them thawed.
+//!
+//! Only S3 knows how far a thaw is, so any machine can take over the wait.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use holdfast_protocol::PackId;
+use holdfast_protocol::api::{MAX_SIGNED_PACKS, ReadSegment, Thaw};
+use holdfast_protocol::records::Snapshot;
+use holdfast_protocol::tiers::{ThawSpeed, Warmth};
+
+use crate::{Client, Result};
+
+const FIRST_POLL: Duration = Duration::from_secs(1);
+const LONGEST_POLL: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub struct Packs {
+    pub ids: Vec<PackId>,
+    pub bytes: u64,
+}
+
+/// Packs, by whether they can be read.
+#[derive(Default)]
+pub struct Survey {
+    pub readable: Packs,
+    pub thawing: Packs,
+    pub frozen: Packs,
+}
+
+/// The packs that whole snapshots need. It takes no key.
+pub fn packs_of<'a>(client: &Client, snapshots: impl IntoIterator<Item = &'a Snapshot>) -> Result<BTreeSet<PackId>> {
+    let segments: BTreeSet<_> = snapshots.into_iter().flat_map(|snapshot| &snapshot.contents.segments).collect();
+    let mut packs = BTreeSet::new();
+    for &segment in segments {
+        packs.extend(client.call(&ReadSegment { segment })?.packs());
+    }
+    Ok(packs)
+}
+
+/// With a `speed`, it first has those that are frozen thawed.
+pub fn survey(client: &Client, packs: &[PackId], speed: Option<ThawSpeed>) -> Result<Survey> {
+    let mut survey = Survey::default();
+    for batch in packs.chunks(MAX_SIGNED_PACKS) {
+        client.report.check_interrupt()?;
+        for (id, found) in batch.iter().zip(client.call(&Thaw { packs: batch.to_vec(), speed })?) {
+            // Whoever reads a pack that is missing reports it.
+            let Some(found) = found else { continue };
+            let group = match found.warmth {
+                Warmth::Readable => &mut survey.readable,
+                Warmth::Thawing => &mut survey.thawing,
+                Warmth::Frozen => &mut survey.frozen,
+            };
+            group.ids.push(*id);
+            group.bytes += found.length;
+        }
+    }
+    Ok(survey)
+}
+
+/// Waits until none of `packs` is thawing. It asks about a few at a time, since all take about as long.
+pub fn wait(client: &Client, packs: &[PackId]) -> Result<()> {
+    let mut delay = FIRST_POLL;
+    for batch in packs.chunks(MAX_SIGNED_PACKS) {
+        while !survey(client, batch, None)?.thawing.ids.is_empty() {
+            client.pause(delay)?;
+            delay = delay.mul_f32(1.5).min(LONGEST_POLL);
+        }
+    }
+    Ok(())
+}
