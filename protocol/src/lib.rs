@@ -14,6 +14,7 @@ pub mod pack;
 pub mod paths;
 pub mod policy;
 pub mod records;
+mod slots;
 pub mod tiers;
 mod time;
 
@@ -23,4 +24,5 @@ pub use frames::{FrameRef, FrameSet, Place};
 pub use ids::{
     ChunkId, Digest, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, TicketId, VaultId,
 };
+pub use slots::SlotSet;
 pub use time::{Seconds, Timestamp};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{AlertRules, DrillKind, Host, Quota, Rewrite, Role, SnapshotRef};
 use crate::envelope::Record;
 use crate::policy::Policy;
-use crate::{Bytes, Digest, FrameSet, HostId, PackId, TicketId, Timestamp};
+use crate::{Bytes, Digest, FrameSet, HostId, PackId, SnapshotId, TicketId, Timestamp};
 
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
 pub const MAX_ENTRY_PACKS: usize = 32;
@@ -154,6 +154,25 @@ pub enum Event {
     Judged {
         frames: FrameSet,
         damaged: bool,
+    },
+    /// A key holder's revisions of these packs, by generation, took the place of all earlier ones.
+    Revised {
+        packs: Vec<(PackId, u32)>,
+    },
+    /// A purge listed `by` in this snapshot's place. The next entry expunges the snapshot.
+    Replaced {
+        snapshot: SnapshotRef,
+        by: SnapshotId,
+        trashed: Option<Timestamp>,
+        undeleted: Option<Timestamp>,
+    },
+    /// The mark is a keyed hash of the purge's patterns.
+    PurgeBegun {
+        mark: Digest,
+    },
+    /// The last copy has been deleted.
+    PurgeCompleted {
+        mark: Digest,
     },
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::envelope::{self, Record};
 use crate::records::Sealed;
-use crate::{Array, ChunkId, FormatError, PackId, PackKind};
+use crate::{Array, ChunkId, FormatError, PackId, PackKind, SlotSet};
 
 pub const HEADER: [u8; envelope::HEADER_LEN] = envelope::header(*b"pk");
 pub const MAX_PACK_BYTES: u64 = 512 << 20;
@@ -20,6 +20,8 @@ pub const MAX_FRAME_BYTES: usize = 16 << 20;
 pub const MAX_FRAME_CHUNKS: usize = 4096;
 pub const MAX_PACK_CHUNKS: usize = 32_768;
 pub const MAX_FOOTER_BYTES: usize = 1 << 20;
+/// The id of an emptied slot, which holds no bytes.
+pub const EMPTIED: ChunkId = ChunkId([0; ChunkId::LEN]);
 
 /// CRC-64/NVME, big-endian, which S3 computes too. It finds rot; the cipher finds forgery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -73,11 +75,29 @@ pub struct Footer {
     pub frames: Vec<Frame>,
     /// One for each of `frames`. Only data packs list any chunks.
     pub chunks: Vec<Slots>,
+    /// The last generation in its ancestry that a key holder made, or 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub revision: u32,
+    /// The slots that revisions have emptied. Their ids in `chunks` are [`EMPTIED`].
+    #[serde(default, skip_serializing_if = "SlotSet::is_empty")]
+    pub emptied: SlotSet,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Footer {
     pub fn new(pack: PackId, generation: u32, keys: Vec<Sealed>) -> Self {
-        Self { pack, generation, keys, frames: Vec::new(), chunks: Vec::new() }
+        Self {
+            pack,
+            generation,
+            keys,
+            frames: Vec::new(),
+            chunks: Vec::new(),
+            revision: 0,
+            emptied: SlotSet::default(),
+        }
     }
 
     /// Lists `stored` as the pack's next frame.
@@ -144,6 +164,7 @@ impl Record for Footer {
             && self.chunks.len() == self.frames.len()
             && self.chunks.iter().map(|slots| slots.0.len()).sum::<usize>() <= MAX_PACK_CHUNKS
             && self.keys.len() <= self.frames.len()
+            && self.revision <= self.generation
             && self.keys.iter().all(Sealed::is_a_key)
             && self.frames.iter().zip(&self.chunks).all(|(frame, slots)| self.check_frame(kind, frame, &slots.0));
         if whole { Ok(()) } else { Err("its footer breaks the format's rules or limits".to_owned()) }

@@ -20,6 +20,7 @@ mod mount;
 mod networks;
 mod parity;
 mod proxies;
+mod purging;
 mod reading;
 mod restoring;
 mod retention;

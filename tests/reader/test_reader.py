@@ -214,6 +214,21 @@ class FreshVault(Case):
         self.assertTrue((self.vault / "parity/packs").is_dir())
         self.assert_restores("latest", listing(source))
 
+    def test_it_is_restored_after_a_purge_and_as_it_was_while_the_old_objects_last(self):
+        source = self.scratch / "source"
+        write_sample(source)
+        self.holdfast.init()
+        first, rows = self.holdfast.backup(source)["snapshot"], listing(source)
+        before = shutil.copytree(self.vault, self.scratch / "before")
+        (replaced,) = self.holdfast("purge", "--yes", "docs.txt")["replaced"]
+        self.assertTrue(any(not pack.name.endswith("-0") for pack in self.packs(0)), "a data pack was revised")
+        self.assertNotIn(first, self.read().stdout)
+        self.assert_restores(replaced["by"], [row for row in rows if row["path"] != "docs.txt"])
+        # A lock would have kept these.
+        for folder in ("packs", "snapshots"):
+            shutil.copytree(before / folder, self.vault / folder, dirs_exist_ok=True)
+        self.assert_restores(first, rows)
+
     def test_it_is_restored_after_compaction(self):
         source = self.scratch / "source"
         source.mkdir()

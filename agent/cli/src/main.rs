@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod context;
 mod cost;
+mod deep;
 mod direct;
 #[cfg(test)]
 mod examples;
@@ -19,6 +20,7 @@ mod parse;
 mod passphrase;
 mod platform;
 mod replica;
+mod revising;
 mod runs;
 mod schedule;
 mod select;

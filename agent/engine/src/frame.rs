@@ -40,6 +40,10 @@ impl Chunks {
         self.data.get(start as usize..end as usize)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..).map_while(|slot| self.get(slot))
+    }
+
     pub fn count(&self) -> usize {
         self.ends.len()
     }

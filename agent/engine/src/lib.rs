@@ -19,6 +19,7 @@ mod pool;
 mod reader;
 mod report;
 pub mod restore;
+pub mod revise;
 pub mod share;
 pub mod thaw;
 pub mod tree;

@@ -29,6 +29,8 @@ impl Vault<'_> {
             ended: None,
             committed: false,
             copy: None,
+            fence: self.last_fence()?,
+            replaces: None,
         };
         self.update(|tx| {
             if tx.get::<LeaseRow>(&id)?.is_none() {
@@ -47,6 +49,7 @@ impl Vault<'_> {
             parent_pinned: row.parent.is_some(),
             quarantined: quarantined.unwrap_or_default(),
             empty: row.first,
+            fence: self.fence_for_host()?,
         })
     }
 

@@ -20,6 +20,7 @@ mod quarantine;
 mod quotas;
 mod replica;
 mod retention;
+mod revise;
 mod runs;
 mod snapshots;
 mod steps;

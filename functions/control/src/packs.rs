@@ -6,7 +6,7 @@ use holdfast_protocol::api::{ApiError, ErrorCode};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::pack::{Checksum, Footer, Frame, MAX_FOOTER_BYTES};
-use holdfast_protocol::{FrameRef, FrameSet, PackId, paths};
+use holdfast_protocol::{FrameRef, FrameSet, PackId, Place, paths};
 
 use crate::catalog::{FrameRow, Life, PackRow};
 use crate::error::{About, Result, damaged, unless_damaged};
@@ -25,11 +25,20 @@ fn hide_condemned(frame: &FrameRow) -> bool {
     frame.life == Life::Live
 }
 
+/// A slot that a key holder has withheld may be emptied as soon as the backups from before then have ended.
+fn hide_withheld(row: &PackRow, place: Place) -> bool {
+    !row.hollow.withheld.contains(place.frame, place.slot)
+}
+
 impl Vault<'_> {
     /// Whether a backup that does not inherit the frame may refer to it. `rows` were read after its lease was written.
     pub fn offers(&self, rows: &BTreeMap<PackId, PackRow>, at: FrameRef) -> bool {
         let row = rows.get(&at.pack).filter(|row| row.incarnation == self.row.incarnation);
         row.and_then(|row| row.frame(at.frame)).is_some_and(|frame| hide_condemned(frame) && !frame.quarantined)
+    }
+
+    pub fn offers_slot(&self, rows: &BTreeMap<PackId, PackRow>, place: Place) -> bool {
+        self.offers(rows, place.frame_ref()) && rows.get(&place.pack).is_some_and(|row| hide_withheld(row, place))
     }
 }
 

@@ -5,6 +5,7 @@ use holdfast_protocol::{HostId, Seconds, Timestamp};
 
 use crate::catalog::{QuotaRow, Tx, UsageRow};
 use crate::error::Result;
+use crate::revise::rewrite::REWRITER;
 use crate::store::Vault;
 
 impl UsageRow {
@@ -18,6 +19,9 @@ impl UsageRow {
 impl Vault<'_> {
     /// The quota in force, and whether it is inherited.
     pub fn quota(&self, host: Option<HostId>) -> Result<(Quota, bool)> {
+        if host == Some(REWRITER) {
+            return Ok((Quota::default(), false));
+        }
         let (own, vault) = (host.unwrap_or_default(), HostId::default());
         let rows = self.get_many::<QuotaRow>([own, vault])?;
         let of = |id: HostId| rows.get(&id).and_then(|row| row.quota);

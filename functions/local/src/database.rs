@@ -17,8 +17,9 @@ use crate::OpenError;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"HFST");
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// `EXTRA` also syncs the journal's removal, which is what commits.
-const SETTINGS: &str = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA cache_size = -4096;";
+/// `EXTRA` also syncs the journal's removal, which is what commits. What a purge removes must not linger in free pages.
+const SETTINGS: &str =
+    "PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA cache_size = -4096;";
 
 /// Vaults and packs get small numbers, so that a chunk's row is little more than its id. SQLite has no
 /// checksums, so each row carries its own in `sum`: a flipped bit must not pass for another place or another policy.

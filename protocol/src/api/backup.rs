@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{ApiError, Done, Host, Signed, call};
 use crate::pack::Checksum;
 use crate::records::{Contents, Settings};
-use crate::{ChunkId, FrameSet, LeaseId, PackId, Place, SnapshotId, Timestamp};
+use crate::{ChunkId, Digest, FrameSet, LeaseId, PackId, Place, SnapshotId, Timestamp};
 
 pub const MAX_LOOKUP_CHUNKS: usize = 4096;
 pub const MAX_CONFIRM_PACKS: usize = 2048;
@@ -31,6 +31,8 @@ pub struct Lease {
     pub quarantined: FrameSet,
     /// The vault has no packs yet, so a lookup could only find what this backup itself stores.
     pub empty: bool,
+    /// It changes whenever slots may have been withheld. A cache that knows another must ask what is [`super::Intact`].
+    pub fence: Digest,
 }
 
 /// Replies with a place, or null, for each chunk. It offers only frames that a consistent read showed live.

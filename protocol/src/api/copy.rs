@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Abandon, Checkpoint, Done, Poll, Progress, Signed, SnapshotRef, Upload, call};
 use crate::records::SealedKeyring;
-use crate::{Bytes, FrameSet, LeaseId, PackId, SnapshotId, Timestamp};
+use crate::{Bytes, FrameSet, LeaseId, PackId, SlotSet, SnapshotId, Timestamp};
 
 /// Few enough that a claim can write to each of them well before a request times out.
 pub const MAX_CLAIMED_PACKS: usize = 1024;
@@ -75,6 +75,8 @@ pub struct Wanted {
     pub lacking: FrameSet,
     /// The vault has them and cannot rely on them, and a copy cannot change that.
     pub unusable: FrameSet,
+    /// Slots of the other frames that the vault has emptied, or may. The snapshot must need none of them.
+    pub withheld: Vec<(PackId, SlotSet)>,
 }
 
 /// Records a pack and signs its PUT. If another copy is bringing the same pack, that copy's lease ends.

@@ -10,6 +10,7 @@ mod error;
 mod hosts;
 mod keep;
 mod read;
+mod revise;
 mod runs;
 mod status;
 mod thaw;
@@ -44,6 +45,11 @@ pub use keep::{
 pub use read::{
     GetKeyring, GetVault, ListSnapshots, Listed, Locate, Location, PackFooter, ReadFooter, ReadSegment, Signed,
     SnapshotPage, SnapshotRef, VaultInfo,
+};
+pub use revise::{
+    ByKey, CountRemnants, Fence, Fenced, GetPacks, Hollow, Intact, IsKept, ListPacks, ListPurges, MAX_REVISED_PACKS,
+    MAX_WITHHELD_PACKS, OpenBackup, OpenRewrite, PackPage, PackState, PurgeInfo, PurgePage, Remnants, Revise, Revision,
+    RewriteLease, SignRevision, Stage, TakeTurn, TrackPurge, TrimManifest, Withhold,
 };
 pub use runs::{
     ClearDamage, Damage, DamagePage, Freeable, GetRun, ListDamage, ListRuns, MAX_REPORTED, MAX_REPORTED_PACKS, Report,

@@ -10,7 +10,7 @@ mod server;
 mod shell;
 mod tree;
 
-pub use machine::{Machine, Ran};
+pub use machine::{Machine, PASSPHRASE, Ran};
 pub use running::Running;
 pub use served::Served;
 pub use server::{Cloud, Fault, OWNER, Server};

@@ -13,7 +13,9 @@ use holdfast_protocol::api::{
     StartRun, Task, Undelete,
 };
 use holdfast_protocol::records::{SealedKeyring, Settings};
-use holdfast_protocol::{Bytes, FrameSet, HostId, LeaseId, RunId, Seconds, SnapshotId, TicketId, Timestamp, api};
+use holdfast_protocol::{
+    Array, Bytes, FrameSet, HostId, LeaseId, RunId, Seconds, SnapshotId, TicketId, Timestamp, api,
+};
 
 use super::client::{Client, Pack, digest, new_token, new_vault};
 use super::{Backend, unique};
@@ -46,6 +48,7 @@ fn lease_routes(pack: &Pack) -> Vec<Route> {
     vec![
         route(Lookup { lease, chunks: pack.footer.chunks[0].0.clone() }, &[Backup]),
         route(Confirm { lease, frames: pack.frames() }, &[Backup]),
+        route(api::Intact { lease, frames: pack.frames() }, &[Backup]),
         route(SignUploads { lease, packs: vec![pack.upload()] }, &[Backup]),
         route(Checkpoint { lease, number: 0, packs: vec![pack.id()], commit: None }, &[Backup]),
         route(Poll { lease, number: 0 }, &[Backup]),
@@ -115,6 +118,34 @@ fn ending_routes(admin: &Client) -> Vec<Route> {
     ]
 }
 
+/// No role is enough for an order: it takes the keyring's signature too.
+fn revision_routes(snapshot: SnapshotRef, pack: &Pack) -> Vec<Route> {
+    fn unsigned<T>(order: T) -> Route
+    where
+        api::ByKey<T>: Call,
+    {
+        route(api::ByKey { turn: RunId(unique()), order, key: Array([1; 32]), signature: Array([2; 64]) }, &[])
+    }
+    let (lease, mark) = (pack.id().lease(), digest("patterns"));
+    vec![
+        unsigned(api::TakeTurn {}),
+        unsigned(api::Withhold { packs: Vec::new() }),
+        unsigned(api::Fence { raise: true, interrupt: true }),
+        unsigned(api::SignRevision { generation: 1, upload: pack.upload() }),
+        unsigned(api::Revise { revisions: Vec::new() }),
+        unsigned(api::TrimManifest { pack: pack.id() }),
+        unsigned(api::OpenRewrite { snapshot, frames: FrameSet::default() }),
+        unsigned(SignUploads { lease, packs: Vec::new() }),
+        unsigned(Checkpoint { lease, number: 0, packs: Vec::new(), commit: None }),
+        unsigned(api::TrackPurge { mark, stage: api::Stage::Complete }),
+        route(api::CountRemnants { retired: Default::default(), after: None }, &[Admin]),
+        route(api::ListPacks::default(), READERS),
+        route(api::GetPacks { packs: vec![pack.id()] }, READERS),
+        route(api::ListPurges::default(), &ROLES),
+        route(api::IsKept { snapshot }, READERS),
+    ]
+}
+
 pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     let (admin, neighbour, proof) = (Client::admin(backend), backend.neighbour(), new_token());
     let keyring = SealedKeyring { serial: 2, ..admin.call(&GetKeyring {}).unwrap() };
@@ -154,6 +185,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
         route(OpenLease { parent: None }, &[Backup]),
     ];
     let care = care_routes(SnapshotRef { host: snapshot.host, id: snapshot.id });
+    let care = care.into_iter().chain(revision_routes(shared, &pack));
     for (name, body, roles) in
         routes.into_iter().chain(lease_routes(&pack)).chain(care).chain(copying).chain(ending_routes(&admin))
     {

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use fastrand::Rng;
+use holdfast_engine::revise::Purged;
 use holdfast_engine::{Client, Result, copy};
-use holdfast_protocol::api::{ErrorCode, Forget, GetRun, Listed, Run, RunStatus, StartRun, Undelete};
-use holdfast_protocol::{RunId, SnapshotId};
+use holdfast_protocol::SnapshotId;
+use holdfast_protocol::api::{ErrorCode, Forget, Listed, Run, Undelete};
 
 use crate::cloud::Network;
 use crate::faults::INJECTED;
 use crate::plot::Deed;
+use crate::revising;
 use crate::rig::{self, Line};
 use crate::upstream;
 
@@ -22,6 +24,9 @@ pub enum Outcome {
     Copied(Vec<(SnapshotId, copy::Outcome)>),
     Ran(Box<Run>),
     Undeleted,
+    Purged(Purged),
+    Emptied(u64),
+    Mended(u64),
     Other,
 }
 
@@ -37,13 +42,12 @@ pub fn perform(deed: Deed, owner: &Line, source: Option<Line>, caches: PathBuf, 
             let source = source.expect("only a replica's story has copies");
             upstream::copy(&source, &client, rng.usize(1..4)).map(Outcome::Copied)
         }
-        Deed::Run(task) => {
-            let mut run = client.call(&StartRun { id: RunId(rng.u128(..).to_be_bytes()), task })?;
-            while run.status == RunStatus::Running {
-                client.pause(std::time::Duration::ZERO)?;
-                run = client.call(&GetRun { id: run.id })?;
-            }
-            Ok(Outcome::Ran(Box::new(run)))
+        Deed::Run(task) => Ok(Outcome::Ran(Box::new(revising::run(&client, task, &mut rng)?))),
+        Deed::Purge { file, interrupt } => revising::purge(&client, file, interrupt, &mut rng).map(Outcome::Purged),
+        Deed::Deep { interrupt } => revising::free_dead_chunks(&client, interrupt, &mut rng).map(Outcome::Emptied),
+        Deed::Mend { accuse } => {
+            accuse.then(|| revising::accuse(&client, &mut rng)).transpose()?;
+            revising::mend(&client, &mut rng).map(Outcome::Mended)
         }
         Deed::Forget { all } => {
             let chosen = client.snapshots()?.iter().filter(|_| all || rng.bool()).map(Listed::reference).collect();

@@ -14,9 +14,12 @@ pub struct Files(pub u8);
 
 impl Files {
     /// At the smallest pack size, most fill a frame each. The last two share one.
+    pub fn file(n: u8) -> (TreePath, Vec<u8>) {
+        (TreePath::from_slashes(&[b'a' + n]), vec![n + 1; if n < 6 { 4096 } else { 2048 }])
+    }
+
     fn each(self) -> impl Iterator<Item = (TreePath, Vec<u8>)> {
-        let file = |n: u8| (TreePath::from_slashes(&[b'a' + n]), vec![n + 1; if n < 6 { 4096 } else { 2048 }]);
-        (0..8).filter(move |n| self.0 >> n & 1 == 1).map(file)
+        (0..8).filter(move |n| self.0 >> n & 1 == 1).map(Self::file)
     }
 
     /// A snapshot says in its tag what it should hold.
@@ -24,8 +27,19 @@ impl Files {
         self.0.to_string()
     }
 
+    pub fn tagged(snapshot: &Snapshot) -> Option<Self> {
+        snapshot.contents.tags.first().and_then(|tag| tag.parse().ok()).map(Self)
+    }
+
     /// Decrypts the whole snapshot, and compares it with the files that its tag names.
     pub fn check_restore(reader: &Arc<Reader>, snapshot: &Snapshot) -> Result<()> {
+        Self::tagged(snapshot)
+            .ok_or_else(|| Error::Refused("its tag names no files".to_owned()))?
+            .check_in(reader, snapshot)
+    }
+
+    /// Decrypts the whole snapshot, and compares it with these files.
+    pub fn check_in(self, reader: &Arc<Reader>, snapshot: &Snapshot) -> Result<()> {
         let mut restored = Vec::new();
         for entry in Cursor::open(reader, &reader.root(snapshot)?.tree, &TreePath::root())? {
             let (entry, mut bytes) = (entry.map_err(|lost| lost.error)?, Vec::new());
@@ -34,8 +48,7 @@ impl Files {
             }
             restored.push((entry.key.path, bytes));
         }
-        let files = snapshot.contents.tags.first().and_then(|tag| tag.parse().ok()).map(Self);
-        if files.is_some_and(|files| files.each().eq(restored)) {
+        if self.each().eq(restored) {
             return Ok(());
         }
         Err(Error::Refused("it holds other files than were backed up".to_owned()))

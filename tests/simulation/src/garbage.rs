@@ -12,7 +12,7 @@ use crate::promises::Promises;
 use crate::rig::VAULT;
 
 /// The tables that may keep rows which no snapshot needs: the vault's own, hosts, tokens, the log and recent runs.
-const LASTING_TABLES: &[u8] = b"CGHWbefghnrtuvwy";
+const LASTING_TABLES: &[u8] = b"CEGHVWbefghnrtuvwy";
 
 /// Describes everything in the bucket, the catalog and the index that no listed snapshot needs.
 pub fn find(memory: &Memory, promises: &Promises) -> Vec<String> {

@@ -9,6 +9,7 @@ mod garbage;
 pub mod machine;
 mod plot;
 mod promises;
+pub mod revising;
 pub mod rig;
 pub mod scale;
 mod scheduler;

@@ -27,6 +27,16 @@ pub enum Deed {
         all: bool,
     },
     Undelete,
+    Purge {
+        file: u8,
+        interrupt: bool,
+    },
+    Deep {
+        interrupt: bool,
+    },
+    Mend {
+        accuse: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,10 +100,25 @@ const RUN_STOPS: &[Stop] = &[
     Stop::at("delete packs"),
 ];
 
+const KEY_STOPS: &[Stop] = &[
+    Stop::at("api withhold"),
+    Stop { after: "api withhold", ..Stop::at("api fence") },
+    Stop { after: "api withhold", ..Stop::at("api snapshots") },
+    Stop::at("api sign-revision"),
+    Stop::at("api revise"),
+    Stop::at("api checkpoint-rewrite"),
+    Stop::at("api trim-manifest"),
+    Stop::at("put snapshots"),
+];
+
 pub fn plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
     let mut beats = Vec::new();
     for _ in 0..scenes {
-        let outline = if rng.u8(..3) == 0 { Vec::from_iter((0..10).map(|_| any_beat(rng))) } else { outline(rng) };
+        let outline = match rng.u8(..12) {
+            ..3 => Vec::from_iter((0..10).map(|_| any_beat(rng))),
+            3..6 => revision_outline(rng),
+            _ => outline(rng),
+        };
         for beat in outline {
             match rng.u8(..20) {
                 0 => {}
@@ -177,9 +202,34 @@ fn outline(rng: &mut Rng) -> Vec<Beat> {
     [opening, race].concat()
 }
 
+/// The last two files share a frame, and the last is to be emptied from it.
+fn revision_outline(rng: &mut Rng) -> Vec<Beat> {
+    let (first, host, interrupt) = (rng.usize(..HOSTS), rng.usize(..HOSTS), rng.u8(..4) == 0);
+    let (both, one) = (Files(rng.u8(..) & 3 | 0xc0), Files(0x40));
+    let by = |host, files, stop| Beat::Start(Deed::Backup { host, files }, stop);
+    let (deed, opening): (_, &[Beat]) = match rng.u8(..5) {
+        0 | 1 => (Deed::Purge { file: 7, interrupt }, &[by(first, both, None), by(host, both, None)]),
+        2 => (Deed::Purge { file: 7, interrupt }, &[by(first, both, None), FORGET, by(host, one, None), AGE, COLLECT]),
+        _ => (Deed::Deep { interrupt }, &[by(first, both, None), FORGET, by(host, one, None), AGE, COLLECT]),
+    };
+    let (revise, stopped) = (Beat::Start(deed, None), Beat::Start(deed, rng.choice(KEY_STOPS).copied()));
+    let (again, held) = (by(first, both, None), by(first, both, rng.choice(&BACKUP_STOPS[..4]).copied()));
+    let race: &[Beat] = match rng.u8(..8) {
+        0 => &[revise, again],
+        1 => &[held, revise, OLDEST, revise],
+        2 => &[stopped, again, OLDEST],
+        3 => &[stopped, held, OLDEST, OLDEST],
+        4 => &[stopped, COLLECT, revise, again, OLDEST],
+        5 => &[stopped, Beat::Kill, again, revise],
+        6 => &[Beat::Start(MAINTAIN, rng.choice(RUN_STOPS).copied()), stopped, OLDEST, OLDEST],
+        _ => &[Beat::Start(Deed::Mend { accuse: true }, rng.choice(&KEY_STOPS[3..5]).copied()), held, revise, OLDEST],
+    };
+    [opening, race].concat()
+}
+
 fn any_beat(rng: &mut Rng) -> Beat {
     let host = rng.usize(..HOSTS);
-    let (deed, stops) = match rng.u8(..32) {
+    let (deed, stops) = match rng.u8(..35) {
         ..8 => (Deed::Backup { host, files: Files(rng.u8(..)) }, BACKUP_STOPS),
         8..13 => (MAINTAIN, RUN_STOPS),
         13 | 14 => (Deed::Run(Task::Renew), RUN_STOPS),
@@ -190,6 +240,9 @@ fn any_beat(rng: &mut Rng) -> Beat {
         24..27 => return Beat::Resume { newest: rng.bool() },
         27 | 28 => return Beat::Kill,
         29 | 30 => return Beat::Echo { back: rng.usize(..3) },
+        31 => (Deed::Purge { file: rng.u8(4..8), interrupt: rng.bool() }, KEY_STOPS),
+        32 => (Deed::Deep { interrupt: rng.bool() }, KEY_STOPS),
+        33 => (Deed::Mend { accuse: true }, KEY_STOPS),
         _ => return Beat::LoseCache { host },
     };
     let anywhere = Stop { skip: rng.u32(..if stops.is_empty() { 20 } else { 150 }), ..Stop::at("") };

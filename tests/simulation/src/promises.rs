@@ -20,6 +20,8 @@ pub struct Kept {
     pub listed: Listed,
     /// All that it needs, its list included.
     pub frames: FrameSet,
+    /// Those of its tag, but for any that have been purged from it.
+    files: Files,
     /// The step since which it has been out of the trash.
     since: u64,
 }
@@ -43,12 +45,14 @@ pub struct Promises {
     /// The last step at which a snapshot came onto the list.
     pub last_listing: u64,
     pub restores: u64,
+    /// The files that anyone has set out to purge.
+    pub doomed: Files,
 }
 
 impl Promises {
     pub fn new(line: Line, lock: Seconds, punctual: bool) -> Self {
         let (client, (kept, packs, ever_listed)) = (rig::client(line.clone()), Default::default());
-        Self { line, client, lock, punctual, kept, packs, ever_listed, last_listing: 0, restores: 0 }
+        Self { line, client, lock, punctual, kept, packs, ever_listed, last_listing: 0, restores: 0, doomed: Files(0) }
     }
 
     pub fn after(&mut self, call: &Call, step: u64) -> Verdict {
@@ -71,12 +75,19 @@ impl Promises {
 
     fn relist(&mut self, step: u64) -> Verdict {
         let mut before = std::mem::take(&mut self.kept);
-        for listed in self.client.snapshots().map_err(|error| format!("the snapshots cannot be listed: {error}"))? {
+        let all = self.client.snapshots().map_err(|error| format!("the snapshots cannot be listed: {error}"))?;
+        let gone = before.keys().copied().find(|id| all.iter().all(|listed| listed.snapshot.id != *id));
+        for listed in all {
             let id = listed.snapshot.id;
             let kept = match before.remove(&id) {
                 Some(kept) if kept.listed.trashed.is_some() => Kept { listed, since: step, ..kept },
                 Some(kept) => Kept { listed, ..kept },
-                None if self.ever_listed.insert(id) => self.admit(listed, step)?,
+                None if self.ever_listed.insert(id) => match gone.and_then(|id| before.remove(&id)) {
+                    Some(original) => self.admit_in_place_of(&original, listed, step)?,
+                    None => {
+                        self.admit(Files::tagged(&listed.snapshot).ok_or("a snapshot has lost its tag")?, listed, step)?
+                    }
+                },
                 None => return Err(format!("snapshot {id} came back after it was expunged")),
             };
             self.last_listing = self.last_listing.max(if kept.listed.trashed.is_none() { kept.since } else { 0 });
@@ -88,7 +99,22 @@ impl Promises {
         }
     }
 
-    fn admit(&mut self, listed: Listed, since: u64) -> Verdict<Kept> {
+    /// A step that both adds and removes a snapshot is a purge's. It may take out one doomed file, and nothing else.
+    fn admit_in_place_of(&mut self, original: &Kept, listed: Listed, since: u64) -> Verdict<Kept> {
+        let labels = |Listed { snapshot, trashed, held, .. }: &Listed| {
+            (snapshot.host, snapshot.time, snapshot.contents.tags.clone(), *trashed, *held)
+        };
+        let mut verdict = Err(format!("snapshot {} is no replacement for the one that went", listed.snapshot.id));
+        if labels(&original.listed) == labels(&listed) {
+            let (had, doomed) = (original.files.0, self.doomed.0);
+            for file in (0..8).map(|n| 1 << n).filter(|file| had & doomed & file != 0) {
+                verdict = verdict.or_else(|_| self.admit(Files(had & !file), listed.clone(), since));
+            }
+        }
+        verdict
+    }
+
+    fn admit(&mut self, files: Files, listed: Listed, since: u64) -> Verdict<Kept> {
         let mut frames = FrameSet::default();
         for &segment in &listed.snapshot.contents.segments {
             let read = self.client.call(&ReadSegment { segment });
@@ -96,7 +122,7 @@ impl Promises {
             frames.insert(segment.at);
         }
         self.locate(&Vec::from_iter(frames.packs()))?;
-        let kept = Kept { listed, frames, since };
+        let kept = Kept { listed, frames, files, since };
         self.restores += 1;
         self.check_restore(&kept).map(|()| kept)
     }
@@ -123,7 +149,7 @@ impl Promises {
         let snapshot = &kept.listed.snapshot;
         let read = |&segment| self.client.call(&ReadSegment { segment }).map(drop);
         let restored = snapshot.contents.segments.iter().try_for_each(read);
-        let restored = restored.and_then(|()| Files::check_restore(&self.line.reader(), snapshot));
+        let restored = restored.and_then(|()| kept.files.check_in(&self.line.reader(), snapshot));
         restored.map_err(|error| format!("snapshot {} is lost: {error}", snapshot.id))
     }
 

@@ -13,7 +13,7 @@ use holdfast_control::ports::Ports;
 use holdfast_control::{Control, Options};
 use holdfast_engine::copy;
 use holdfast_memory::Memory;
-use holdfast_protocol::api::{Run, RunStatus, SetPolicy, Task};
+use holdfast_protocol::api::{ErrorCode, Run, RunStatus, SetPolicy, Task};
 use holdfast_protocol::policy::Policy;
 use holdfast_protocol::records::Settings;
 use holdfast_protocol::{Seconds, SnapshotId};
@@ -27,7 +27,7 @@ use crate::promises::Promises;
 use crate::rig::{self, Line};
 use crate::scheduler::{Scheduler, Stop, Weather};
 use crate::upstream::{self, Upstream};
-use crate::{Files, Verdict, faults, garbage};
+use crate::{Files, Verdict, faults, garbage, revising};
 
 const LOCK: Seconds = Seconds::days(8);
 /// A renewal leaves a quarter of the lock period to spare, and retries take a little of it.
@@ -74,6 +74,14 @@ struct World {
     /// The steps at which time last jumped, and at which the last renewal that completed began.
     jumped: Option<u64>,
     renewed: Option<u64>,
+    /// The files of each task that is a backup.
+    backups: BTreeMap<usize, Files>,
+    /// The doomed files of which no backup has opened a lease since.
+    erasing: Files,
+    /// The files whose purges have been completed.
+    erased: Files,
+    /// Whether a sound frame has been quarantined, so that it would be mended.
+    accused: bool,
     seen: Seen,
     history: DefaultHasher,
     tell: bool,
@@ -141,6 +149,10 @@ impl World {
             outcomes: Rc::default(),
             jumped: None,
             renewed: None,
+            backups: BTreeMap::new(),
+            erasing: Files(0),
+            erased: Files(0),
+            accused: false,
             seen: Seen::new(),
             history: DefaultHasher::new(),
             rng,
@@ -185,6 +197,21 @@ impl World {
     }
 
     fn start(&mut self, deed: Deed, stop: Option<Stop>) {
+        // A replica that is purged by itself, or has a frame in doubt, is right to refuse copies.
+        let deed = match deed {
+            Deed::Purge { .. } | Deed::Mend { .. } if self.upstream.is_some() => Deed::Deep { interrupt: false },
+            deed => deed,
+        };
+        match deed {
+            Deed::Backup { files, .. } => drop(self.backups.insert(self.scheduler.next_task(), files)),
+            Deed::Purge { file, .. } => {
+                self.erasing.0 |= 1 << file & !self.promises.doomed.0;
+                self.erased.0 &= !(1 << file);
+                self.promises.doomed.0 |= 1 << file;
+            }
+            Deed::Mend { accuse } => self.accused |= accuse,
+            _ => {}
+        }
         let (line, caches, rng) = (self.line.clone(), self.caches.path().to_owned(), self.rng.fork());
         let (outcomes, began) = (self.outcomes.clone(), (deed, self.scheduler.steps));
         if let (Deed::Copy { host, files }, Some(upstream)) = (deed, &mut self.upstream) {
@@ -225,6 +252,9 @@ impl World {
             ));
             self.count_fate(turn.fate);
             self.count("packs restocked", u64::from(call.label == "write abdgop"));
+            if let Some(files) = self.backups.get(&turn.task).filter(|_| call.label == "write l") {
+                self.erasing.0 &= !files.0;
+            }
             self.promises.after(call, step)?;
             self.outcomes.take().into_iter().try_for_each(|(began, outcome)| self.judge(began, outcome))?;
             if step > MAX_STEPS {
@@ -255,7 +285,18 @@ impl World {
             Ok(Outcome::Copied(all)) => all.into_iter().try_for_each(|(id, outcome)| self.judge_copy(id, outcome))?,
             Ok(Outcome::Ran(run)) => self.judge_run(&run, began, days_went_by)?,
             Ok(Outcome::Undeleted) => self.count("undeletes", 1),
+            Ok(Outcome::Purged(purged)) => {
+                self.count("snapshots replaced", purged.replaced.len() as u64);
+                self.count("packs revised by purges", purged.packs_revised);
+                if let Deed::Purge { file, .. } = deed {
+                    self.erased.0 |= u8::from(purged.complete) << file;
+                }
+            }
+            Ok(Outcome::Emptied(packs)) => self.count("packs rid of dead chunks", packs),
+            Ok(Outcome::Mended(frames)) => self.count("frames mended", frames),
             Ok(Outcome::Other) => {}
+            // A replacement is not tried again, as a backup would be, once its lease has ended.
+            Err(error) if matches!(deed, Deed::Purge { .. }) && error.code() == Some(ErrorCode::LeaseEnded) => {}
             Err(error) if is_excused(&error.to_string(), days_went_by) => self.count("deeds failed", 1),
             Err(error) => return Err(format!("{deed:?} was refused: {error}")),
         }
@@ -288,8 +329,10 @@ impl World {
     fn judge_run(&mut self, run: &Run, began: u64, days_went_by: bool) -> Verdict {
         let (report, totals) = (&run.report, run.report.totals);
         let lapsed = |cause: &str| cause.contains("run `renew`") && (!self.promises.punctual || days_went_by);
-        if report.found_damage()
-            || !report.failures.iter().all(|cause| is_excused(cause, days_went_by) || lapsed(cause))
+        // A purge lets frames be collected with no time in the trash, so it has the same effect as days going by.
+        let outlived = |cause: &str| cause.contains("may have collected") && self.promises.doomed.0 != 0;
+        if report.found_damage() && (!self.accused || totals.damaged_objects > 0)
+            || !report.failures.iter().all(|cause| is_excused(cause, days_went_by) || lapsed(cause) || outlived(cause))
         {
             return Err(format!(
                 "{:?} raised a false alarm: {:?} {:?}",
@@ -310,6 +353,29 @@ impl World {
         Ok(())
     }
 
+    /// Runs a purge that has begun until it says that it is complete, and then takes it at its word.
+    fn finish_purge(&mut self, file: u8) -> Verdict {
+        let has = |files: Files| files.0 >> file & 1 == 1;
+        for runs in 0.. {
+            if !has(self.promises.doomed) || has(self.erased) {
+                break;
+            } else if runs == MAX_QUIET_RUNS {
+                return Err(format!("the purge of file {file} does not end"));
+            }
+            self.pass(Seconds::days(if runs == 0 { 0 } else { 7 }))?;
+            self.start(Deed::Purge { file, interrupt: runs > 0 }, None);
+            self.run(MAX_STEPS)?;
+        }
+        if !has(self.erasing) {
+            return Ok(());
+        }
+        self.count("purges proved", 1);
+        match &revising::traces(&self.line.memory, file)[..] {
+            [] => Ok(()),
+            traces => Err(format!("the purge of file {file} was said to be complete, and left {}", traces.join(", "))),
+        }
+    }
+
     /// Lets everyone finish, and then maintains the vault once a month until no garbage is left.
     fn wind_down(&mut self) -> Verdict {
         self.tell(format_args!("== Quiet"));
@@ -319,6 +385,11 @@ impl World {
             self.finish_copying()?;
         }
         self.promises.punctual = false;
+        if self.accused {
+            self.start(Deed::Mend { accuse: false }, None);
+            self.run(MAX_STEPS)?;
+        }
+        (0..8).try_for_each(|file| self.finish_purge(file))?;
         for runs in 0.. {
             let garbage = garbage::find(&self.line.memory, &self.promises);
             if garbage.is_empty() {

@@ -1,5 +1,7 @@
 //! The part of the simulation and of the scale survey that is quick enough for every change.
 
+mod revisions;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::thread;
@@ -20,7 +22,7 @@ fn no_story_breaks_a_promise() {
         assert_eq!(story.verdict, Ok(()), "seed {seed}: docs/testing.md says how to replay it");
         story.seen.into_iter().for_each(|(what, times)| *seen.entry(what).or_default() += times);
     }
-    assert!(seen.len() >= 19 && seen.values().all(|&times| times > 0), "something never happened: {seen:?}");
+    assert!(seen.len() >= 24 && seen.values().all(|&times| times > 0), "something never happened: {seen:?}");
 }
 
 #[test]

@@ -150,6 +150,16 @@ impl Names {
                 json!({"kind": kind, "snapshots_read": snapshots}),
             ),
             Event::Forgotten { snapshots } => self.snapshots("forgot", snapshots),
+            Event::PurgeBegun { mark } => (format!("began purge {mark:.8}"), json!({"purge": mark})),
+            Event::PurgeCompleted { mark } => (format!("completed purge {mark:.8}"), json!({"purge": mark})),
+            Event::Replaced { snapshot, by, .. } => {
+                let (sentence, mut json) = self.snapshots("purged paths from", &[*snapshot]);
+                json["replacement"] = json!(by);
+                (format!("{sentence}, which became {by:.8}"), json)
+            }
+            Event::Revised { packs } => {
+                (format!("revised {}", count(packs.len() as u64, "pack")), json!({"packs": packs.len()}))
+            }
             other => self.snapshots(&kind(other).replace('_', " "), other.snapshots()),
         }
     }

@@ -1,26 +1,34 @@
 use anyhow::{Context as _, Result};
-use holdfast_protocol::api::{Freeable, Report, Task};
+use holdfast_protocol::api::{Freeable, Report, Task, Totals};
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::runs;
+use crate::revising::{Waiting, key_holder};
 use crate::terminal::{count, json_time, local_time, size};
 use crate::vault::Vault;
+use crate::{deep, runs};
 
 /// Renew locks, apply the policy and give space back, now
 #[derive(clap::Args)]
 #[command(after_help = "Freeing a byte takes up to three runs, once the trash and its lock have let go of it.\n\n\
-                        Examples:\n  holdfast maintain\n  holdfast maintain --dry-run")]
+                        Examples:\n  holdfast maintain\n  holdfast maintain --dry-run\n  holdfast maintain --deep")]
 pub struct Maintain {
     /// Change nothing, and say what would be freed, and when
     #[arg(long, short = 'n')]
     dry_run: bool,
+    /// Also free the dead chunks inside frames that are still needed, which takes the passphrase
+    #[arg(long)]
+    deep: bool,
+    #[command(flatten, next_help_heading = "With --deep")]
+    waiting: Waiting,
 }
 
 impl Maintain {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (admin, dry_run) = (Vault::open(context)?.writer()?, self.dry_run);
+        let vault = Vault::open(context)?;
+        let (admin, dry_run) = (vault.writer()?, self.dry_run);
+        let holder = self.deep.then(|| key_holder(context, &vault, &admin)).transpose()?;
         let run = |task| runs::run(&admin, task).and_then(runs::completed);
         // Neither waits on the other's success.
         let renewed = if dry_run { Ok(Report::default()) } else { run(Task::Renew) };
@@ -30,8 +38,16 @@ impl Maintain {
         }
         let (mut report, renewed) = (maintained.context("maintenance failed")?, renewed?);
         report.totals.locks_extended += renewed.totals.locks_extended;
+        let deep = |holder| if dry_run { deep::estimate(holder) } else { deep::free(context, holder, &self.waiting) };
+        let deep = holder.as_ref().map(deep).transpose()?;
+        if deep.as_ref().is_some_and(|deep| deep.revised) && holder.as_ref().is_some_and(|holder| !holder.vault.locks) {
+            // With no locks to wait for, this deletes the old generations.
+            let Totals { versions_deleted, bytes_deleted, frames_swept, .. } = run(Task::Maintain { dry_run })?.totals;
+            report.totals += Totals { versions_deleted, bytes_deleted, frames_swept, ..Totals::default() };
+        }
 
         let mut lines = if dry_run { plan(&report) } else { done(&report) };
+        lines.extend(deep.as_ref().map(|deep| deep.line.clone()));
         lines.extend(renewed.shortest_lock.map(|until| {
             let extended = count(report.totals.locks_extended, "lock");
             format!("Extended {extended}; every snapshot is protected until {} at least", local_time(until))
@@ -45,11 +61,12 @@ impl Maintain {
         (json["dry_run"], json["freeable"]) = (dry_run.into(), freeable.collect());
         json["expired"] = report.expired.iter().map(|snapshot| json!(snapshot.id)).collect();
         json["locked_until"] = json!(renewed.shortest_lock.map(json_time));
+        json["deep"] = json!(deep.as_ref().map(|deep| &deep.json));
         match dry_run {
             true => context.terminal.result(json, lines)?,
             false => context.terminal.summary(json, lines)?,
         }
-        Ok(Exit::Done)
+        Ok(Exit::complete_if(deep.is_none_or(|deep| deep.complete)))
     }
 }
 

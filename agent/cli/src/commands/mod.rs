@@ -24,6 +24,7 @@ mod man;
 mod mount;
 mod openapi;
 mod policy;
+mod purge;
 mod recover;
 mod repair;
 mod restore;
@@ -70,6 +71,7 @@ pub enum Command {
     Forget(keep::Forget),
     Undelete(keep::Undelete),
     Hold(keep::Hold),
+    Purge(purge::Purge),
     Maintain(maintain::Maintain),
     Verify(verify::Verify),
     Repair(repair::Repair),
@@ -120,6 +122,7 @@ impl Command {
             Self::Forget(command) => command.run(context),
             Self::Undelete(command) => command.run(context),
             Self::Hold(command) => command.run(context),
+            Self::Purge(command) => command.run(context),
             Self::Maintain(command) => command.run(context),
             Self::Verify(command) => command.run(context),
             Self::Repair(command) => command.run(context),

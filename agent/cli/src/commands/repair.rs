@@ -1,13 +1,16 @@
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
+use holdfast_engine::revise::Mended;
 use holdfast_local::{Folder, Repaired};
 use holdfast_protocol::api::{Report, RunStatus, Task};
+use holdfast_protocol::paths;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::revising::{Waiting, key_holder, other_vault};
 use crate::terminal::{count, size};
 use crate::vault::{self, Vault};
 use crate::{parse, runs};
@@ -15,12 +18,21 @@ use crate::{parse, runs};
 /// Write again what is damaged and can be mended, and say what is left
 #[derive(clap::Args)]
 #[command(after_help = "It exits 4 if damage is left.\n\n\
-                        Examples:\n  holdfast repair\n  holdfast repair --vault /mnt/usb/vault --parity 5%")]
+                        Examples:\n  holdfast repair\n  holdfast repair --vault /mnt/usb/vault --parity 5%\n  \
+                        holdfast repair --from /mnt/usb/replica")]
 pub struct Repair {
     /// From now on keep this much parity in the vault's folder, and give it to all that is there
     #[arg(long, value_name = "PERCENT", value_parser = parse::parity)]
     parity: Option<u8>,
+    /// Take what is damaged from this replica, or from the vault of which this is one. It may be given several times
+    #[arg(long, value_name = "VAULT")]
+    from: Vec<PathBuf>,
+    #[command(flatten)]
+    waiting: Waiting,
 }
+
+/// How many of the frames that stay damaged are explained.
+const EXPLAINED: usize = 20;
 
 /// What became of a folder's files.
 #[derive(Default)]
@@ -37,20 +49,48 @@ struct Scrubbed {
 impl Repair {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let location = vault::location(context)?;
-        let scrubbed = match (vault::as_url(&location), self.parity) {
+        let mut scrubbed = match (vault::as_url(&location), self.parity) {
             (None, percent) => scrub(context, &location, percent)?,
             (Some(_), None) => Scrubbed::default(),
             (Some(_), Some(_)) => return Err(Exit::Usage.with("--parity needs the vault's folder as --vault")),
         };
         let vault = Vault::open_at(context, &location)?;
-        let report = check(&vault, &scrubbed)?;
+        let (mut report, mut frames) = (check(&vault, &scrubbed)?, 0);
+        if report.totals.damaged_frames + report.totals.damaged_snapshots > 0 {
+            match self.mend_frames(context, &vault) {
+                Ok(mended) => frames = note_mended(context, &mended, &mut scrubbed),
+                Err(error) if !self.from.is_empty() || Exit::of(&error) == Exit::Interrupted => return Err(error),
+                Err(error) => context.report.warn(format!("cannot mend frames from other chunks: {error:#}")),
+            }
+        }
+        if frames > 0 {
+            report = check(&vault, &scrubbed)?;
+        }
         if vault.folder.is_none() && report.found_damage() {
             context
                 .terminal
                 .note("note", "if a served folder has parity, run this on the server, with the folder as --vault");
         }
-        conclude(context, &scrubbed, &report)
+        conclude(context, &scrubbed, frames, &report)
     }
+
+    /// This is the only part that needs the passphrase.
+    fn mend_frames(&self, context: &Context, vault: &Vault) -> Result<Mended> {
+        let open = |location: &PathBuf| other_vault(context, location);
+        let replicas = self.from.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let holder = key_holder(context, vault, &vault.writer()?)?;
+        Ok(self.waiting.take_turn(&holder)?.mend(&replicas)?)
+    }
+}
+
+/// Returns how many frames were mended. What is left of their packs is for the next check to say.
+fn note_mended(context: &Context, Mended { frames, left }: &Mended, scrubbed: &mut Scrubbed) -> u64 {
+    for (at, cause) in left.iter().take(EXPLAINED) {
+        context.terminal.note("note", format!("frame {} of pack {} was not mended: {cause}", at.frame, at.pack));
+    }
+    let is_revised = |path: &str| paths::parse_pack(path).is_some_and(|(pack, _)| frames.frames_in(pack).count() > 0);
+    scrubbed.lost.retain(|path, _| !is_revised(path));
+    frames.iter().count() as u64
 }
 
 /// Mends a folder's files from their parity, and its records from the catalog too.
@@ -101,18 +141,20 @@ fn check(vault: &Vault, scrubbed: &Scrubbed) -> Result<Report> {
     Ok(report)
 }
 
-fn conclude(context: &Context, scrubbed: &Scrubbed, report: &Report) -> Result<Exit> {
+fn conclude(context: &Context, scrubbed: &Scrubbed, frames: u64, report: &Report) -> Result<Exit> {
     let Scrubbed { percent, objects, bytes, mended, parity_written, lost } = scrubbed;
     let (mut json, mut lines) = (runs::summary(report), runs::damage_lines(report));
     let damaged = report.found_damage() || !lost.is_empty();
     (json["damaged"], json["parity_percent"]) = (damaged.into(), json!(percent));
     (json["mended_objects"], json["parity_written"]) = (json!(mended), json!(parity_written));
+    json["mended_frames"] = frames.into();
     report.failures.iter().for_each(|cause| context.report.warn(format!("the check also failed: {cause}")));
     lines.extend(percent.map(|percent| {
         let (objects, bytes) = (count(*objects, "object"), size(*bytes));
         format!("Checked {objects} ({bytes}) against {percent}% parity, and wrote parity for {parity_written}")
     }));
     lines.push(format!("Mended {}", count(*mended, "object")));
+    lines.extend((frames > 0).then(|| format!("Mended {} from other copies of their chunks", count(frames, "frame"))));
     if damaged {
         lines.push("DAMAGE is left. `holdfast verify --deep` names hurt paths; see docs/repair.md".to_owned());
         return context.terminal.result(json, lines).map(|()| Exit::Damaged);

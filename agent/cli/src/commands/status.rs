@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::policy::period;
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::parse;
+use crate::revising::key_holder;
 use crate::terminal::{count, json_time, local_time, size, table};
 use crate::vault::Vault;
+use crate::{deep, parse};
 
 /// Show how the vault and each host are doing
 #[derive(clap::Args)]
@@ -20,6 +21,9 @@ pub struct Status {
     /// Print only what is wrong, and exit 5 if anything is
     #[arg(long)]
     check: bool,
+    /// Also estimate what `maintain --deep` would free, which takes the passphrase and reads every tree
+    #[arg(long, conflicts_with_all = ["check", "prometheus"])]
+    deep: bool,
     /// Print metrics in the Prometheus text format
     #[arg(long, conflicts_with_all = ["check", "json", "maintained_within", "verified_within", "drilled_within"])]
     prometheus: bool,
@@ -36,7 +40,8 @@ pub struct Status {
 
 impl Status {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let client = Vault::open(context)?.lister()?;
+        let vault = Vault::open(context)?;
+        let client = vault.lister()?;
         let fleet = Fleet::gather(|call| client.call(&call))?;
         if self.prometheus {
             return context.terminal.verbatim(&fleet.prometheus()).map(|()| Exit::Done);
@@ -48,12 +53,15 @@ impl Status {
             found => format!("Needs attention: {}", count(found, "problem")),
         };
         let verdict = [verdict].into_iter().chain(problems.iter().map(|problem| format!("  {}", problem.message)));
-        let json = to_json(&fleet, &totals, &problems);
+        let mut json = to_json(&fleet, &totals, &problems);
+        let deep = self.deep.then(|| deep::estimate(&key_holder(context, &vault, &vault.admin()?)?)).transpose()?;
+        json["deep"] = json!(deep.as_ref().map(|deep| &deep.json));
         match (self.check, problems.is_empty()) {
             (true, true) => context.terminal.summary(json, verdict.collect()).map(|()| Exit::Done),
             (true, false) => context.terminal.result(json, verdict).map(|()| Exit::Attention),
             (false, _) => {
-                let lines = [host_lines(&fleet), vault_lines(&fleet, &totals), verdict.collect()].join(&String::new());
+                let figures = vault_lines(&fleet, &totals).into_iter().chain(deep.map(|deep| deep.line));
+                let lines = [host_lines(&fleet), figures.collect(), verdict.collect()].join(&String::new());
                 context.terminal.result(json, lines).map(|()| Exit::Done)
             }
         }

@@ -50,7 +50,8 @@ impl Tail {
     }
 }
 
-pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, mut cache: Option<Cache>) -> Result<Saved> {
+pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>) -> Result<Saved> {
+    let mut cache = inherit::without_withheld(run, cache)?;
     let most_of_the_lease = Duration::from_secs(run.lease.settings.lease.0).mul_f32(0.9);
     let renew_at = source.can_repeat().then(|| Instant::now() + most_of_the_lease);
     let journal = Journal::new(cache.as_mut().map(|cache| cache.begin(run.lease.id)), &run.client.report);

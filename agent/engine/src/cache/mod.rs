@@ -2,7 +2,7 @@
 //!
 //! The cache is only ever a hint. A cached place is used only if its frame is in the pinned parent or was confirmed
 //! under the new lease, so no crash or damage here can make a snapshot wrong. Hence nothing is synced, and any failure
-//! is a warning.
+//! is a warning. The exception is `fence`, which vouches that no entry names a slot withheld before it.
 //!
 //! `files` holds the last backup's entries, and `journal` those of the running one. `parent` describes the last
 //! snapshot, and `unfinished` what backups since have left.
@@ -16,12 +16,13 @@ use std::path::{Path, PathBuf};
 pub use files::{Cached, FilesReader, FilesWriter};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::list::SegmentRef;
-use holdfast_protocol::{FrameSet, LeaseId, SnapshotId};
+use holdfast_protocol::{Digest, FrameSet, LeaseId, SnapshotId};
 use serde::{Deserialize, Serialize};
 
 use crate::tree::ChunkRef;
 use crate::{Report, platform};
 
+const FENCE: &str = "fence";
 const FILES: &str = "files";
 const JOURNAL: &str = "journal";
 const PARENT: &str = "parent";
@@ -79,6 +80,32 @@ impl Cache {
 
     pub fn files(&self) -> FilesReader {
         FilesReader::open(self.folder.join(FILES))
+    }
+
+    pub fn knows(&self, fence: Digest) -> bool {
+        fs::read(self.folder.join(FENCE)).is_ok_and(|known| known == fence.0)
+    }
+
+    /// Forgets all that lies in other frames than these, durably, and only then notes the fence.
+    pub fn keep_only(&mut self, frames: &FrameSet, fence: Digest) -> io::Result<()> {
+        if [FILES, PARENT, UNFINISHED].iter().any(|name| self.folder.join(name).exists()) {
+            let mut kept = FilesWriter::create(&self.folder.join(TEMPORARY))?;
+            let stays = |cached: &Cached| cached.entry.frames().all(|frame| frames.contains(frame));
+            self.files().map_while(Result::ok).filter(stays).try_for_each(|cached| kept.push(&cached))?;
+            kept.flush()?;
+            drop(kept);
+            fs::rename(self.folder.join(TEMPORARY), self.folder.join(FILES))?;
+            for known in [&mut self.parent.frames, &mut self.unfinished.frames] {
+                *known = known.iter().filter(|&frame| frames.contains(frame)).collect();
+            }
+            self.save(PARENT, &self.parent)?;
+            self.save(UNFINISHED, &self.unfinished)?;
+            for name in [FILES, PARENT, UNFINISHED] {
+                File::options().write(true).open(self.folder.join(name))?.sync_all()?;
+            }
+            platform::sync_folder(&self.folder)?;
+        }
+        fs::write(self.folder.join(FENCE), fence.0)
     }
 
     /// Notes a new backup, and starts its journal.

@@ -12,7 +12,7 @@ use holdfast_protocol::records::{Contents, Snapshot};
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind};
 
-use super::{Copier, concerns_one_snapshot, source};
+use super::{Copier, concerns_one_snapshot, purges, source};
 use crate::client::bad_reply;
 use crate::{Client, Error, Result, Task};
 
@@ -63,7 +63,9 @@ impl<'a> Errand<'a> {
         let sent = self.send_all(snapshot);
         let kept = self.finish_sending(sent.is_ok());
         let listed = sent.and_then(|whole| kept.map(|()| whole)).and_then(|whole| match whole {
-            true => self.commit(&snapshot.contents).map(|()| true),
+            true => purges::check_kept(&self.copier.source, snapshot)
+                .and_then(|()| self.commit(&snapshot.contents))
+                .map(|()| true),
             false => Ok(false),
         });
         // After any other failure the lease stays open, and keeps what has come for the next copy.
@@ -111,6 +113,7 @@ impl<'a> Errand<'a> {
             for frames in source::frames_of(&self.copier.source, segment)?.split(|_, packs| packs == MAX_CLAIMED_PACKS)
             {
                 let wanted = self.copier.replica.call(&ClaimFrames { lease: self.lease.id, frames })?;
+                purges::check_withheld(&self.copier.source, &wanted.withheld)?;
                 all.absent.merge(&wanted.absent);
                 all.lacking.merge(&wanted.lacking);
                 all.unusable.merge(&wanted.unusable);
@@ -192,6 +195,7 @@ impl Shipment {
         let (mut footer, mut parts) = (Footer::new(id, generation, Vec::new()), vec![&pack::HEADER[..]]);
         for piece in pieces.values() {
             footer.carry(piece.frame, piece.key.as_ref(), piece.chunks.clone());
+            footer.emptied.extend(piece.emptied.iter());
             parts.push(&piece.stored);
         }
         let tail = footer.to_tail();

@@ -3,6 +3,7 @@
 //! All that a copy knows it learns from the two vaults, so it keeps no state, and any machine can carry one on.
 
 mod errand;
+mod purges;
 mod source;
 
 use std::collections::BTreeSet;
@@ -84,6 +85,7 @@ impl Copier {
 
     /// Copies those of the source's `snapshots` that the replica has never had, in order, and tells what became of each.
     pub fn copy(mut self, snapshots: &[Snapshot], tell: &mut dyn FnMut(&Snapshot, Outcome)) -> Result<()> {
+        purges::compare(&self.source, &self.replica)?;
         if !self.offer_keyring()? {
             self.replica.report.warn("the replica keeps a keyring of its own, so its passphrase may be another");
         }

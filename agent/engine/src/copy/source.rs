@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_protocol::api::{ErrorCode, Locate, ReadFooter, ReadSegment};
+use holdfast_protocol::api::{ErrorCode, GetPacks, Locate, ReadFooter, ReadSegment};
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::pack::{Checksum, Frame, MAX_FRAME_BYTES, MAX_PACK_BYTES};
 use holdfast_protocol::records::Sealed;
-use holdfast_protocol::{ChunkId, FrameSet, PackId, PackKind};
+use holdfast_protocol::{ChunkId, FrameSet, PackId, PackKind, SlotSet};
 
 use crate::{Client, Error, Result};
 
@@ -19,6 +19,7 @@ pub struct Piece {
     pub key: Option<Sealed>,
     pub stored: Vec<u8>,
     pub chunks: Vec<ChunkId>,
+    pub emptied: SlotSet,
 }
 
 /// Tells the source's damage from the replica's, which another try may mend.
@@ -54,6 +55,13 @@ pub fn fetch(source: &Client, pack: PackId, wanted: &BTreeSet<u16>) -> Result<BT
         // Compaction may have dropped a frame since, if no snapshot needs it any more.
         pieces.retain(|number, piece| slots.remove(number).map(|slots| piece.chunks = slots.0).is_some());
     }
+    // This is read last, so a frame that still has its checksum was not revised in between.
+    let now = source.call(&GetPacks { packs: vec![pack] })?.pop();
+    pieces.retain(|&number, piece| {
+        let same = |frame: &Frame| (frame.number, frame.checksum) == (number, piece.frame.checksum);
+        let now = now.as_ref().filter(|now| now.frames.iter().any(same));
+        now.map(|now| piece.emptied = now.hollow.emptied.of_frames(|frame| frame == number)).is_some()
+    });
     Ok(pieces)
 }
 
@@ -74,7 +82,10 @@ fn fetch_more(source: &Client, pack: PackId, wanted: &BTreeSet<u16>, pieces: &mu
             let stored = bytes.get(start..start + frame.length as usize);
             if let Some(stored) = stored.filter(|stored| Checksum::of(stored) == frame.checksum) {
                 let key = frame.key.and_then(|key| location.keys.get(usize::from(key))).cloned();
-                pieces.insert(frame.number, Piece { frame, key, stored: stored.to_vec(), chunks: Vec::new() });
+                pieces.insert(
+                    frame.number,
+                    Piece { frame, key, stored: stored.to_vec(), chunks: Vec::new(), emptied: SlotSet::default() },
+                );
             }
         }
     }

@@ -4,7 +4,7 @@ use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use data_encoding::BASE32_NOPAD;
 use holdfast_protocol::envelope::{from_cbor, to_cbor};
 use holdfast_protocol::records::{Endorsement, Sealed, SealedKeyring};
-use holdfast_protocol::{Array, KeyringId, PackId, SnapshotId};
+use holdfast_protocol::{Array, Digest, KeyringId, PackId, SnapshotId};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -42,14 +42,21 @@ fn keyring_info(id: KeyringId) -> Vec<u8> {
     [&b"holdfast 1 keyring"[..], &id.0].concat()
 }
 
+/// With its public half.
+fn key_pair(signing: &Secret) -> (Array<32>, Ed25519KeyPair) {
+    let pair = Ed25519KeyPair::from_seed_unchecked(&signing.0).expect("any 32 bytes are a seed");
+    (Array(std::array::from_fn(|i| pair.public_key().as_ref()[i])), pair)
+}
+
 impl Keyring {
     /// Derives a new vault's keys from `seed`, which is then of no further use.
     pub fn generate(seed: Secret) -> (Self, RecoveryKey) {
         let recovery = seed.derive("holdfast 1 new recovery key");
+        let signing = seed.derive("holdfast 1 new signing key");
         let keyring = Self {
-            id: KeyringId::from_hash(seed.derive("holdfast 1 new keyring id").0.into()),
+            id: KeyringId::of(key_pair(&signing).0),
             dedup: seed.derive("holdfast 1 new dedup secret"),
-            signing: seed.derive("holdfast 1 new signing key"),
+            signing,
             recovery: recovery.public_key(),
             keys: vec![Generation {
                 seed: seed.derive("holdfast 1 new key pair"),
@@ -112,7 +119,7 @@ impl Keyring {
     }
 
     pub(super) fn signing_key(&self) -> Ed25519KeyPair {
-        Ed25519KeyPair::from_seed_unchecked(&self.signing.0).expect("any 32 bytes are a seed")
+        key_pair(&self.signing).1
     }
 
     /// `passphrase` may also be the recovery key, as it was printed.
@@ -134,15 +141,26 @@ impl Keyring {
 
     pub fn host_keys(&self) -> HostKeys {
         let number = self.keys.len() - 1;
-        let signing = self.signing_key();
         HostKeys {
             keyring: self.id,
             dedup: self.dedup.clone(),
-            verifying_key: Array(std::array::from_fn(|i| signing.public_key().as_ref()[i])),
+            verifying_key: key_pair(&self.signing).0,
             number: number as u32,
             public: self.keys[number].seed.public_key(),
             psk: self.keys[number].psk.clone(),
         }
+    }
+
+    /// The public key, and the signature of an order to the control plane.
+    pub(crate) fn sign_order(&self, message: &[u8]) -> (Array<32>, Array<64>) {
+        let (key, pair) = key_pair(&self.signing);
+        let signature = pair.sign(message);
+        (key, Array(std::array::from_fn(|i| signature.as_ref()[i])))
+    }
+
+    /// No host can test a guess against it.
+    pub(crate) fn purge_mark(&self, patterns: &[u8]) -> Digest {
+        Digest::from_hash(blake3::keyed_hash(&self.signing.derive("holdfast 1 purge mark").0, patterns))
     }
 
     pub fn open_pack_key(&self, pack: PackId, sealed: &Sealed) -> Option<PackKey> {

@@ -3,6 +3,7 @@
 use holdfast_protocol::FormatError;
 use minicbor::{Decode, Decoder, Encode};
 
+use super::codec::append;
 use super::{ChunkRef, Entry, Key};
 
 pub const MAX_NODE_BYTES: usize = 4 << 20;
@@ -32,6 +33,15 @@ impl Node {
             Some((&level @ ..=MAX_LEVEL, children)) => Ok(Self::Index { level, children: items(children)? }),
             _ => Err(FormatError::damaged("a node is empty, too long or too high")),
         }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = vec![self.level()];
+        match self {
+            Self::Leaf(entries) => entries.iter().for_each(|entry| append(&mut bytes, entry)),
+            Self::Index { children, .. } => children.iter().for_each(|child| append(&mut bytes, child)),
+        }
+        bytes
     }
 
     pub fn level(&self) -> u8 {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use holdfast_protocol::api::{PackFooter, ReadFooter};
-use holdfast_protocol::pack::Checksum;
+use holdfast_protocol::pack::{Checksum, EMPTIED};
 use holdfast_protocol::{ChunkId, FrameRef, FrameSet, PackId};
 
 use super::ledger::{Ledger, Mark, mark};
@@ -136,7 +136,9 @@ impl<'a> Frames<'a> {
             Ok((ids, marks)) => {
                 self.ledger.note(at, &marks)?;
                 self.outcome.chunks_read += ids.len() as u64;
-                match claimed.map(|(_, slots)| slots.0 == ids) {
+                // A revision may have come between reading the footer and reading the frame.
+                let agree = |(a, b): (&ChunkId, &ChunkId)| a == b || !planted && [a, b].contains(&&EMPTIED);
+                match claimed.map(|(_, slots)| slots.0.len() == ids.len() && slots.0.iter().zip(&ids).all(agree)) {
                     Some(false) => format!("frame {} of pack {} holds wrong bytes under an id", at.frame, at.pack),
                     Some(true) => {
                         self.acquit(at);
@@ -156,9 +158,9 @@ impl<'a> Frames<'a> {
 fn open(reader: &Reader, fetched: Fetched) -> Opened {
     let (at, checksum) = (fetched.at, fetched.stored.as_ref().ok().map(|(_, bytes)| Checksum::of(bytes)));
     let describe = |bytes: &[u8]| {
-        let id = reader.keys.chunk_id(bytes);
+        let id = if bytes.is_empty() { EMPTIED } else { reader.keys.chunk_id(bytes) };
         (id, mark(id, bytes.len() as u32))
     };
-    let slots = reader.open(fetched).map(|chunks| (0..).map_while(|slot| chunks.get(slot)).map(describe).unzip());
+    let slots = reader.open(fetched).map(|chunks| chunks.iter().map(describe).unzip());
     Opened { at, checksum, slots }
 }

@@ -27,7 +27,7 @@ pub fn lookup(vault: &Vault, host: &Host, Lookup { lease, chunks }: Lookup) -> R
     let distinct = Vec::from_iter(BTreeSet::from_iter(chunks.iter().copied()));
     let places = BTreeMap::from_iter(vault.batches(&distinct, |chunks| vault.ports.index.get_many(vault.id, chunks))?);
     let rows = vault.get_many::<PackRow>(BTreeSet::from_iter(places.values().map(|place| place.pack)))?;
-    let offered = |place: &Place| vault.offers(&rows, place.frame_ref());
+    let offered = |place: &Place| vault.offers_slot(&rows, *place);
     Ok(chunks.iter().map(|chunk| places.get(chunk).copied().filter(offered)).collect())
 }
 

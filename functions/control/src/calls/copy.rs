@@ -13,7 +13,8 @@ use holdfast_protocol::{Bytes, FrameRef, LeaseId, PackId, PackKind, Seconds, Tim
 
 use super::{backup, page};
 use crate::catalog::{
-    CopyRow, FilledRow, GenerationRow, LeaseRow, Life, PackRow, QuarantineRow, TokenRow, Tx, UploadRow, VaultRow,
+    CopyRow, FilledRow, GenerationRow, LeaseRow, Life, PackRow, QuarantineRow, TokenRow, TurnRow, Tx, UploadRow,
+    VaultRow,
 };
 use crate::error::{Result, at_most, bad_request, conflict};
 use crate::leases::lease_ended;
@@ -85,6 +86,8 @@ fn open_lease(tx: &mut Tx, id: LeaseId, who: &TokenRow, call: &BeginCopy) -> Res
         first: tx.get::<FilledRow>(&())?.is_none(),
         ended: None,
         committed: false,
+        fence: tx.store.get::<TurnRow>(&())?.map_or(0, |row| row.fence),
+        replaces: None,
         copy: Some(Arrival { snapshot: call.snapshot, host_name: call.host_name.clone(), time: call.time, generation }),
     };
     tx.put(&id, &lease);
@@ -132,6 +135,11 @@ pub fn claim(vault: &Vault, _: &TokenRow, ClaimFrames { lease, frames }: ClaimFr
             _ if named.is_some_and(|row| row.reported.contains(&at.frame)) => wanted.unusable.insert(at),
             _ => {}
         }
+    }
+    for (&pack, row) in &rows {
+        let is_claimed = |frame| row.frame(frame).is_some() && frames.contains(FrameRef { pack, frame });
+        let withheld = row.hollow.withheld.of_frames(is_claimed);
+        wanted.withheld.extend((!withheld.is_empty()).then_some((pack, withheld)));
     }
     Ok(wanted)
 }

@@ -1,7 +1,7 @@
 //! The table of calls, and who may make each.
 
 mod access;
-mod backup;
+pub(crate) mod backup;
 mod body;
 mod copy;
 mod create;
@@ -25,6 +25,7 @@ pub use self::status::{METRICS, metrics};
 use crate::Control;
 use crate::catalog::{Rows, Table, TokenRow};
 use crate::error::{Result, at_most, bad_request, failed, unauthorized};
+use crate::revise;
 use crate::store::{Store, Vault};
 
 #[derive(Clone, Copy)]
@@ -147,6 +148,22 @@ trait Router {
             .or_else(|| self.serve(Roles(ADMIN, status::release)))
             .or_else(|| self.serve(Roles(WATCHERS, status::rules)))
             .or_else(|| self.serve(Roles(ADMIN, status::set_rules)))
+            .or_else(|| self.serve(Host(revise::fence::intact)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::fence::take_turn)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::fence::withhold)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::fence::fence)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::packs::sign)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::packs::revise)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::manifests::trim)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::rewrite::open)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::rewrite::sign)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::rewrite::checkpoint)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::purges::track)))
+            .or_else(|| self.serve(Roles(ADMIN, revise::purges::remnants)))
+            .or_else(|| self.serve(Roles(READERS, revise::packs::list)))
+            .or_else(|| self.serve(Roles(READERS, revise::packs::get)))
+            .or_else(|| self.serve(Roles(ANY_ROLE, revise::purges::list)))
+            .or_else(|| self.serve(Roles(READERS, revise::purges::is_kept)))
             .or_else(|| self.serve(Rescue(ADMIN, runs::start)))
             .or_else(|| self.serve(Rescue(WATCHERS, runs::get)))
             .or_else(|| self.serve(Roles(WATCHERS, runs::list)))
@@ -225,7 +242,7 @@ fn digest(token: &str) -> Digest {
 }
 
 /// One page for a client, whose cursor is not to be trusted.
-fn page<T: Table>(store: &Store, prefix: &[u8], after: Option<Bytes>) -> Result<Rows<T>> {
+pub(crate) fn page<T: Table>(store: &Store, prefix: &[u8], after: Option<Bytes>) -> Result<Rows<T>> {
     let after = after.map(|after| after.0);
     if after.as_ref().is_some_and(|after| !after.starts_with(prefix) || !(1..=256).contains(&after.len())) {
         return Err(bad_request("`after` is not the `next` of an earlier page"));

@@ -2,6 +2,7 @@
 
 mod keys;
 mod pack;
+mod revise;
 mod rows;
 mod ticket;
 mod transaction;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::keys::{JobKey, Key, PACK_PARTITIONS, partition_of};
 pub use self::pack::{FloorRow, FrameRow, GenerationRow, HintRow, Life, PackRow, UploadRow};
+pub use self::revise::{PurgeRow, TurnRow};
 pub use self::rows::*;
 pub use self::ticket::{GrantKey, GrantRow, TicketRow};
 pub use self::transaction::Tx;

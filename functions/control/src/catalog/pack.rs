@@ -1,5 +1,6 @@
 //! The rows of a pack: one from when its upload is signed, and another in its place once it is accepted.
 
+use holdfast_protocol::api::Hollow;
 use holdfast_protocol::pack::{Checksum, Footer, Frame};
 use holdfast_protocol::records::Sealed;
 use holdfast_protocol::{FrameRef, HostId, LeaseId, PackId, Timestamp, paths};
@@ -55,6 +56,11 @@ tables! {
         pub describes: Vec<PackId>,
         /// How many chunks it was stored with, which tells how much work its index rows are.
         pub chunks: usize,
+        /// As in its footer.
+        #[serde(default)]
+        pub revision: u32,
+        #[serde(default)]
+        pub hollow: Hollow,
     }
 
     /// What recovery has read in a manifest about a pack. It lasts only until the recovery ends.
@@ -131,6 +137,8 @@ impl PackRow {
             manifest: None,
             describes: Vec::new(),
             chunks: footer.chunks.iter().map(|slots| slots.0.len()).sum(),
+            revision: footer.revision,
+            hollow: Hollow { emptied: footer.emptied.clone(), withheld: footer.emptied.clone(), fence: 0 },
         }
     }
 

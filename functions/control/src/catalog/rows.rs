@@ -14,6 +14,7 @@ use crate::cover::Cover;
 use crate::members::Ending;
 use crate::ports::Version;
 use crate::replica::Arrival;
+use crate::revise::rewrite::Replaces;
 use crate::snapshots::Fate;
 
 macro_rules! tables {
@@ -139,6 +140,10 @@ tables! {
         /// When it was committed, abandoned or expired. That is final.
         pub ended: Option<Timestamp>,
         pub committed: bool,
+        /// The last fence that had been raised before it was written.
+        #[serde(default)]
+        pub fence: u64,
+        pub replaces: Option<Replaces>,
         /// `None` for a backup's.
         #[serde(default)]
         pub copy: Option<Arrival>,
@@ -201,6 +206,8 @@ tables! {
         pub version: Version,
         pub length: u64,
         pub not_before: Timestamp,
+        #[serde(default)]
+        pub retired: Timestamp,
     }
 
     RunRow[b'w', RunId] {

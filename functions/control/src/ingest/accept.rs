@@ -47,6 +47,9 @@ impl Vault<'_> {
             return Err(damaged(path, "it is not what was signed for"));
         }
         let footer = self.read_footer(id, upload.generation(), &head.version, head.length)?;
+        if footer.revision > 0 || !footer.emptied.is_empty() && upload.cargo.is_none() {
+            return Err(damaged(path, "a new pack claims to have been revised"));
+        }
         if footer.keys.len() > 1 && upload.cargo.is_none() {
             return Err(damaged(path, "a new pack has more than one key"));
         }

@@ -28,7 +28,9 @@ impl Vault<'_> {
                 if let Some(arrival) = &lease.copy {
                     return self.list_copy(key, arrival, contents, until).map(|()| false);
                 }
-                self.watch_commit(&lease.host, key.lease.snapshot(), contents)?;
+                if lease.replaces.is_none() {
+                    self.watch_commit(&lease.host, key.lease.snapshot(), contents)?;
+                }
                 let (snapshot, record) = self.write_record(key.lease, &lease, contents)?;
                 let until = if self.locks() { until.min(record.locked_until) } else { snapshot.time };
                 self.list_snapshot(key, snapshot, record, until)?;
@@ -61,13 +63,16 @@ impl Vault<'_> {
 
     /// If an earlier try wrote the record, its time stands.
     fn write_record(&self, id: LeaseId, lease: &LeaseRow, contents: &Contents) -> Result<(Snapshot, Object)> {
-        let snapshot = Snapshot {
-            id: id.snapshot(),
-            host: lease.host.id,
-            host_name: lease.host.name.clone(),
-            time: self.now(),
-            copied: None,
-            contents: contents.clone(),
+        let snapshot = match &lease.replaces {
+            Some(original) => self.replacement(id, &original.snapshot, contents)?,
+            None => Snapshot {
+                id: id.snapshot(),
+                host: lease.host.id,
+                host_name: lease.host.name.clone(),
+                time: self.now(),
+                copied: None,
+                contents: contents.clone(),
+            },
         };
         let path = paths::snapshot(snapshot.id);
         let same_but_for_time = |version: &Version| {
@@ -85,10 +90,13 @@ impl Vault<'_> {
             let Some(job) = tx.get::<JobRow>(&key)?.filter(|job| job.progress == Progress::Running) else {
                 return Ok(());
             };
-            self.fence_commit(tx, key.lease)?;
+            let lease = self.fence_commit(tx, key.lease)?;
             tx.end_lease(key.lease)?;
             tx.edit(&key.lease, |lease: &mut LeaseRow| lease.committed = true)?;
             tx.put(&key, &JobRow { commit: None, progress: Progress::Committed { time }, ..job });
+            if let Some(original) = &lease.replaces {
+                return tx.replace(original, row.clone());
+            }
             // A recovery under way may have come upon the record first.
             if tx.get::<SnapshotRow>(&reference)?.is_none() {
                 tx.put(&reference, &row);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use holdfast_protocol::pack::EMPTIED;
 use holdfast_protocol::{ChunkId, PackId, PackKind, Place};
 
 use crate::catalog::{JobRow, PackRow};
@@ -29,6 +30,7 @@ impl Vault<'_> {
             .flat_map(|(frame, slots)| {
                 (0..).zip(slots.0).map(move |(slot, chunk)| (chunk, Place { pack, frame, slot }))
             })
+            .filter(|(chunk, _)| *chunk != EMPTIED)
             .collect())
     }
 
@@ -44,9 +46,12 @@ impl Vault<'_> {
             *indexed += 1;
         }
         self.index(&chunks)?;
-        // A sweep that overtook this step has cleaned the index already, and will not come back.
+        // A sweep or a revision that overtook this step has cleaned the index already, and will not come back.
         let rows = self.get_many::<PackRow>(rows.into_keys())?;
-        chunks.retain(|(_, place)| rows.get(&place.pack).is_none_or(|row| row.frame(place.frame).is_none()));
+        let is_gone = |row: &PackRow, place: &Place| {
+            row.frame(place.frame).is_none() || row.hollow.emptied.contains(place.frame, place.slot)
+        };
+        chunks.retain(|(_, place)| rows.get(&place.pack).is_none_or(|row| is_gone(row, place)));
         self.unindex(chunks)?;
         Ok(*indexed < data.len())
     }
@@ -60,7 +65,7 @@ impl Vault<'_> {
             taken.retain(|(chunk, held)| wanted.get(chunk) != held.as_ref());
             taken.sort();
             let rows = self.get_many::<PackRow>(taken.iter().filter_map(|(_, held)| Some(held.as_ref()?.pack)))?;
-            taken.retain(|(_, held)| held.is_none_or(|place| !self.offers(&rows, place.frame_ref())));
+            taken.retain(|(_, held)| held.is_none_or(|place| !self.offers_slot(&rows, place)));
             swaps =
                 taken.into_iter().map(|(chunk, from)| Swap { chunk, from, to: wanted.get(&chunk).copied() }).collect();
         }

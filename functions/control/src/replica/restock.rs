@@ -10,7 +10,7 @@ use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
 use holdfast_protocol::pack::{self, Checksum, Footer, Frame};
 use holdfast_protocol::records::Sealed;
-use holdfast_protocol::{ChunkId, LeaseId, PackId, paths};
+use holdfast_protocol::{ChunkId, LeaseId, PackId, SlotSet, paths};
 
 use super::ACTOR;
 use crate::catalog::{FrameRow, Life, Object, PackRow, UploadRow};
@@ -56,7 +56,7 @@ impl Vault<'_> {
             }
             let old = self.get::<PackRow>(&id)?;
             let old = old.ok_or_else(|| conflict(format!("pack {id} was collected meanwhile; copy it again")))?;
-            match self.join(lease, id, &old, &brought) {
+            match self.join(lease, id, &old, &brought, &carrier_row.hollow.emptied) {
                 Ok(Some(joined)) if self.switch_to(lease, carrier, &old, &joined)? => return Ok(()),
                 Err(error) if self.get::<PackRow>(&id)?.is_some_and(|now| now.is_same_version(&old)) => {
                     return Err(error);
@@ -81,7 +81,14 @@ impl Vault<'_> {
     }
 
     /// Stores the next generation, unless the pack has moved. What is not switched to is a stray, and gets retired.
-    fn join(&self, lease: LeaseId, id: PackId, old: &PackRow, brought: &Pieces) -> Result<Option<Joined>> {
+    fn join(
+        &self,
+        lease: LeaseId,
+        id: PackId,
+        old: &PackRow,
+        brought: &Pieces,
+        emptied: &SlotSet,
+    ) -> Result<Option<Joined>> {
         // With nothing of the old generation to keep, even a pack that is lost with its manifest can be replaced.
         let lost = old.unswept().all(|row| row.quarantined && brought.contains_key(&row.frame.number));
         let footer = match self.footer_of(id, old) {
@@ -93,6 +100,8 @@ impl Vault<'_> {
             piece.chunks = brought.get(number).map(|same| same.chunks.clone()).unwrap_or_default();
         }
         let (mut footer, mut bytes, damaged) = lay_out(id, &own, brought)?;
+        footer.emptied = old.hollow.emptied.of_frames(|number| own.contains_key(&number));
+        footer.emptied.extend(emptied.of_frames(|number| !own.contains_key(&number)).iter());
         // The frames that it leaves out take with them the ids by which their index rows are found.
         let is_indexed = |number| old.frames.iter().any(|row| row.frame.number == number && row.life == Life::Swept);
         self.unindex(self.chunks_in(id, old, is_indexed)?)?;
@@ -135,10 +144,12 @@ impl Vault<'_> {
             let frames =
                 frames.map(|&frame| FrameRow { frame, life: life(frame.number), quarantined: false }).collect();
             // No manifest has this generation's footer, so it is read from the pack.
-            let fresh = PackRow {
+            let mut fresh = PackRow {
                 written: self.now(),
                 ..PackRow::new(&new.footer, new.object.clone(), new.length, row.incarnation)
             };
+            fresh.hollow.withheld.extend(row.hollow.withheld.of_frames(|number| old.frame(number).is_some()).iter());
+            fresh.hollow.fence = row.hollow.fence;
             tx.put(&id, &PackRow { lease: row.lease, host: row.host, checksum: Some(new.checksum), frames, ..fresh });
             tx.quarantine(id, |row| row.found = &(&row.found - &new.brought) | &new.damaged)?;
             tx.delete::<UploadRow>(&(carrier,));

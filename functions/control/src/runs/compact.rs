@@ -84,6 +84,8 @@ impl Pass<'_> {
             bytes.extend(stored);
         })?;
         if damaged.is_empty() {
+            footer.revision = row.revision;
+            footer.emptied = row.hollow.emptied.of_frames(|frame| row.frame(frame).is_some());
             bytes.extend(footer.to_tail());
             return Ok(Some((footer, bytes)));
         }

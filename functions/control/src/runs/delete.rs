@@ -20,13 +20,14 @@ pub fn retired_key(path: &str, version: &Version) -> Digest {
 
 impl Tx<'_> {
     pub fn retire(&mut self, path: &str, version: &Version, length: u64, not_before: Timestamp) {
+        let retired = self.store.now();
         self.put(
             &retired_key(path, version),
-            &RetiredRow { path: path.to_owned(), version: version.clone(), length, not_before },
+            &RetiredRow { path: path.to_owned(), version: version.clone(), length, not_before, retired },
         );
     }
 
-    pub(super) fn retire_pack(&mut self, id: PackId, row: &PackRow) {
+    pub fn retire_pack(&mut self, id: PackId, row: &PackRow) {
         self.delete::<PackRow>(&id);
         self.retire(&row.path(id), &row.object.version, row.length, row.object.locked_until);
     }

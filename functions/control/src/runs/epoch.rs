@@ -5,7 +5,7 @@ use holdfast_protocol::api::RunStatus;
 
 use super::report::Notes;
 use super::shard::{Outcome, Pass};
-use crate::catalog::{RunRow, Tx, VaultRow};
+use crate::catalog::{RunRow, TurnRow, Tx, VaultRow};
 use crate::error::{Result, conflict};
 use crate::store::{Store, Vault};
 
@@ -75,8 +75,9 @@ impl Pass<'_> {
         if self.recovers() || self.maintains() && !self.is_dry() {
             return self.fenced(|_| Ok(true));
         }
-        // Only a dry run marks from the trash. A listed snapshot must first spend a lock period there.
-        let too_soon = !self.is_dry() && self.now() < self.context.started + self.settings().lock;
+        // Only a dry run marks from the trash. A listed snapshot must first spend a lock period there, or be purged.
+        let purged = self.get::<TurnRow>(&())?.is_some_and(|row| row.replaced >= Some(self.context.started));
+        let too_soon = !self.is_dry() && !purged && self.now() < self.context.started + self.settings().lock;
         let vault = self.update(|tx| tx.vault())?;
         if too_soon || (vault.epoch, vault.is_marking()) == (self.context.epoch, self.context.marking) {
             return Ok(true);

@@ -61,7 +61,10 @@ fn go_on<T>(result: Result<T>, out: &mut Outcome) -> Result<Option<T>> {
 /// Entries that may come every day would make renewal grow without end, and they keep nothing safe.
 fn is_routine(copy: &CopyRow) -> bool {
     Entry::from_bytes(&copy.bytes.0).is_ok_and(|entry| {
-        matches!(entry.event, Event::Expired { .. } | Event::Expunged { .. } | Event::Drilled { .. })
+        matches!(
+            entry.event,
+            Event::Expired { .. } | Event::Expunged { .. } | Event::Drilled { .. } | Event::Revised { .. }
+        )
     })
 }
 

@@ -175,7 +175,8 @@ impl Pass<'_> {
 
     /// An ended lease's commit may have written a record that will never be listed.
     fn discard_commit(&self, id: LeaseId, lease: &LeaseRow) -> Result<()> {
-        let own = SnapshotRef { host: lease.host.id, id: id.snapshot() };
+        let host = lease.replaces.as_ref().map_or(lease.host.id, |original| original.snapshot.host);
+        let own = SnapshotRef { host, id: id.snapshot() };
         let snapshot = lease.copy.as_ref().map_or(own, |copy| copy.snapshot);
         self.update(|tx| {
             if (lease.copy.is_none() || tx.end_arrival(snapshot.id, id)?)

@@ -102,6 +102,8 @@ impl Pass<'_> {
             Some(_) => {}
         }
         tx.retire(&stored.path, &stored.version, stored.length.unwrap_or_default(), self.now());
+        // However late it was written, a purge that began after the pack did must wait for it.
+        tx.edit(&retired_key(&stored.path, &stored.version), |row: &mut RetiredRow| row.retired = id.lease().opened())?;
         Ok(None)
     }
 }

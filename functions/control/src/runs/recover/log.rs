@@ -1,12 +1,14 @@
 //! Replaying the log.
 
+use holdfast_protocol::api::Stage;
 use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::paths;
 
 use super::note_ignored;
-use crate::catalog::{FateRow, FloorRow, LogHeadRow, PolicyRow, ReplayRow, TicketRow, Tx};
+use crate::catalog::{FateRow, FloorRow, LogHeadRow, PolicyRow, PurgeRow, ReplayRow, TicketRow, Tx};
 use crate::error::Result;
 use crate::runs::shard::{Cursor, Outcome, Pass};
+use crate::snapshots::Fate;
 
 impl Pass<'_> {
     pub(in crate::runs) fn read_log(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
@@ -63,8 +65,17 @@ impl Tx<'_> {
             Event::Rewrote { .. } | Event::Released { .. } | Event::AlertRulesSet { .. } | Event::Drilled { .. } => {
                 self.watch_event(*time, actor, event)?
             }
+            Event::PurgeBegun { mark } => self.put(
+                &mark,
+                &PurgeRow { begun: *time, changed: *time, stage: Stage::Rewriting { fence: 0 }, incarnation: 0 },
+            ),
+            Event::PurgeCompleted { mark } => {
+                self.edit(&mark, |row: &mut PurgeRow| (row.stage, row.changed) = (Stage::Complete, *time))?;
+            }
             Event::Created
             | Event::Restocked { .. }
+            | Event::Revised { .. }
+            | Event::Replaced { .. }
             | Event::TicketIssued { .. }
             | Event::TicketUsed { .. }
             | Event::KeyringSet { .. }
@@ -79,13 +90,18 @@ impl Tx<'_> {
 
     /// Packs come in a later round. Entries are read in order, so the last one about a pack stands.
     fn note_floors(&mut self, event: &Event) {
-        if let Event::Restocked { packs } = event {
+        if let Event::Restocked { packs } | Event::Revised { packs } = event {
             packs.iter().for_each(|&(pack, generation)| self.put(&pack, &FloorRow { generation }));
         }
     }
 
     /// Snapshots come in a later round, and find here what became of them.
     fn note_fates(&mut self, Entry { time, event, .. }: &Entry) -> Result<()> {
+        if let Event::Replaced { by, trashed, undeleted, .. } = *event
+            && self.get::<FateRow>(&by)?.is_none_or(|row| row.fate.changed < *time)
+        {
+            self.put(&by, &FateRow { fate: Fate { changed: *time, trashed, undeleted, ..Fate::default() } });
+        }
         self.load::<FateRow>(event.snapshots().iter().map(|snapshot| &snapshot.id))?;
         for snapshot in event.snapshots() {
             let mut row = self.get::<FateRow>(&snapshot.id)?.unwrap_or_default();

@@ -59,8 +59,13 @@ impl Pass<'_> {
             let hints = self.get_many::<HintRow>(batch.iter().map(|(id, _)| *id))?;
             let floors = self.get_many::<FloorRow>(batch.iter().map(|(id, _)| *id))?;
             let found = self.each(batch, |(id, versions)| {
-                let floor = floors.get(id).map(|floor| floor.generation);
-                self.find(*id, versions, old.get(id), hints.get(id).map(|hint| &hint.row), floor)
+                let (old, hint) = (old.get(id), hints.get(id).map(|hint| &hint.row));
+                let floor = floors.get(id).map_or(0, |row| row.generation).max(old.map_or(0, |old| old.revision));
+                // Any other generation is better than none.
+                match self.find(*id, versions, old, hint, Some(floor))? {
+                    None => self.find(*id, versions, old, hint, None),
+                    found => Ok(found),
+                }
             })?;
             let mut rows = BTreeMap::new();
             for ((id, versions), row) in batch.iter().zip(found) {
@@ -79,8 +84,9 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// The version that the catalog names, if it is still there, or else the oldest that checks out. Those below
-    /// the generation that the log names, `floor`, may lack frames, and come last.
+    /// The version that the catalog names, if it is still there, or else the oldest that checks out. With a `floor`,
+    /// the generation that the log names, it passes over earlier ones, which may lack frames or have what was purged,
+    /// and over later revisions, which nobody switched to.
     fn find(
         &self,
         id: PackId,
@@ -94,7 +100,7 @@ impl Pass<'_> {
         };
         let mut ordered: Vec<_> = candidates(versions).collect();
         ordered.sort_by_key(|candidate @ &(_, generation, _)| {
-            (Some(generation) < floor, !old.is_some_and(|old| is_old(old, candidate)), Some(generation) != floor)
+            (!old.is_some_and(|old| is_old(old, candidate)), Some(generation) != floor.filter(|&floor| floor > 0))
         });
         let contested = ordered.iter().any(|(_, generation, _)| *generation > 0) && ordered.len() > 1;
         let claimed = ordered
@@ -104,22 +110,31 @@ impl Pass<'_> {
             .max()
             .unwrap_or_default();
         for candidate @ &(stored, generation, length) in &ordered {
+            if floor.is_some_and(|floor| generation < floor) {
+                continue;
+            }
             let row = match (old, hint) {
                 (Some(old), _) if is_old(old, candidate) => old.clone(),
                 (_, Some(hint)) if (hint.generation, hint.length) == (generation, length) => hint.clone(),
                 _ => match unless_damaged(self.read_footer(id, generation, &stored.version, length))? {
                     Ok(footer) => PackRow {
-                        manifest: hint.filter(|hint| describes(hint, &footer)).and_then(|hint| hint.manifest),
+                        manifest: hint
+                            .filter(|hint| footer.revision == 0 && describes(hint, &footer))
+                            .and_then(|hint| hint.manifest),
                         ..PackRow::new(&footer, unlocked(&stored.version), length, 0)
                     },
                     Err(_) => continue,
                 },
             };
+            if floor.is_some_and(|floor| row.revision > floor) {
+                continue;
+            }
             if let Some(row) = self.hold_on_to(PackRow { claimed, ..row }, stored, contested)? {
                 return Ok(Some((row, stored.written)));
             }
         }
         // A pack that was cut short still has the frames before the cut, and the manifest says where they are.
+        let hint = hint.filter(|hint| Some(hint.generation) >= floor);
         let uploaded =
             ordered.iter().find(|(_, generation, _)| hint.is_some_and(|hint| hint.generation == *generation));
         let Some((hint, (stored, ..))) = hint.zip(uploaded) else {
@@ -180,6 +195,7 @@ impl Pass<'_> {
                 if tx.get::<PackRow>(id)?.is_none_or(|row| row.incarnation != self.context.incarnation) {
                     let mut row = PackRow { incarnation: self.context.incarnation, ..row.clone() };
                     row.frames.iter_mut().for_each(|frame| frame.life = Life::Condemned(self.context.epoch));
+                    (row.hollow.withheld, row.hollow.fence) = (row.hollow.emptied.clone(), 0);
                     tx.get::<QuarantineRow>(&(*id,))?.unwrap_or_default().apply_to(&mut row);
                     tx.put(id, &row);
                 }

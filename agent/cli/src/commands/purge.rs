@@ -1,0 +1,205 @@
+use std::io::{self, BufRead, Read};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use holdfast_engine::revise::{KeyHolder, Obstacle, Plan, Purged, Target};
+use holdfast_engine::{Client, Error};
+use holdfast_protocol::api::{Stage, Task};
+use holdfast_protocol::{Seconds, Timestamp};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::revising::{Waiting, describe_backup, key_holder, other_vault};
+use crate::runs;
+use crate::terminal::{count, json_time, local_time, path_json, size};
+use crate::vault::Vault;
+
+/// How many paths of each kind the question shows.
+const SHOWN: usize = 20;
+const ELSEWHERE: &str =
+    "Replicas and the files on the hosts are not touched: purge each replica, and delete or exclude the files";
+
+/// Erase paths from every snapshot, for good
+#[derive(clap::Args)]
+#[command(after_help = "It exits with 0 only when the last copy has been deleted. Until then it exits with 3: run it \
+                        again with the same patterns.\n\n\
+                        Examples:\n  holdfast purge --dry-run /srv/customers/4711\n  \
+                        holdfast purge --yes '*.pem' 'secrets/'")]
+pub struct Purge {
+    /// An absolute path, a name, or the end of a path, with * ? [] and **; quote it. A folder takes all below it
+    #[arg(required = true, value_name = "PATTERN")]
+    patterns: Vec<String>,
+    /// Match the letters A to Z in either case
+    #[arg(long, short)]
+    ignore_case: bool,
+    /// Change nothing, and say what would go, what would survive, and when
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    /// Go on even if only expired snapshots had a matching path, or in a replica whose source is gone
+    #[arg(long)]
+    force: bool,
+    /// In a replica: the vault that it is copied from, which has had this purge. Later copies may need what it still has
+    #[arg(long, value_name = "VAULT")]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+impl Purge {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let target =
+            Target::new(&self.patterns, self.ignore_case).map_err(|error| Exit::Usage.with(error.to_string()))?;
+        let vault = Vault::open(context)?;
+        let admin = if self.dry_run { vault.admin() } else { vault.writer() }?;
+        let holder = key_holder(context, &vault, &admin)?;
+        let plan = holder.plan(&target)?;
+        if self.dry_run {
+            return show(context, &holder, &plan).map(|()| Exit::Done);
+        }
+        let has_work = !plan.snapshots.is_empty() || !plan.stage.is_some_and(Stage::has_emptied);
+        if plan.is_replica && has_work && self.from.is_none() && !self.force {
+            let advice =
+                "this is a replica: name its source with --from, or give --force if nothing is copied to it any more";
+            return Err(Exit::Usage.with(advice));
+        }
+        match plan.stage.filter(|_| plan.snapshots.is_empty()) {
+            Some(Stage::Complete) if !self.force && plan.unreadable.is_empty() => {
+                let done = "This purge was completed earlier, and no snapshot has a matching path now";
+                let json = to_json(&Purged { complete: true, ..Purged::default() }, &plan);
+                return context.terminal.summary(json, vec![done.to_owned()]).map(|()| Exit::Done);
+            }
+            Some(Stage::Rewriting { .. } | Stage::Emptying | Stage::Deleting { .. }) => {}
+            _ if plan.snapshots.is_empty() && !self.force => bail!(
+                "no snapshot that can be read has a matching path; check the pattern with `holdfast find`, \
+                 or give --force to erase all that expired snapshots have left behind"
+            ),
+            _ if self.yes => {}
+            _ => ask(context, &holder, &plan)?,
+        }
+        let source = self.from.as_ref().map(|source| other_vault(context, source)).transpose()?;
+        let progress = context.terminal.progress(&context.report);
+        let purged = self.waiting.take_turn(&holder)?.purge(&target, source.as_ref(), &|| maintain(&admin))?;
+        drop(progress);
+        // What stands in the way is told even with --quiet.
+        purged.obstacles.iter().for_each(|obstacle| context.report.warn(describe(obstacle)));
+        context.terminal.summary(to_json(&purged, &plan), outcome(&purged, &plan))?;
+        Ok(Exit::complete_if(purged.complete))
+    }
+}
+
+fn maintain(admin: &Client) -> holdfast_engine::Result<()> {
+    let ran = runs::run(admin, Task::Maintain { dry_run: false }).and_then(runs::completed);
+    let refused = |error| Error::Refused(format!("the purge needs `maintain`, which failed: {error:#}"));
+    ran.map(drop).map_err(|error| error.downcast().unwrap_or_else(refused))
+}
+
+/// No lock that exists now, or that the purge extends, is longer than one and a half periods.
+fn deletable(holder: &KeyHolder) -> Timestamp {
+    let lock = holder.vault.config.settings.lock;
+    holder.vault.now + Seconds(if holder.vault.locks { (lock.0 * 3).div_ceil(2) } else { 0 })
+}
+
+fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
+    let (held, free): (Vec<_>, Vec<_>) = plan.snapshots.iter().partition(|listed| listed.held);
+    let bytes = size(plan.paths.values().map(|found| found.bytes).fold(0, u64::saturating_add));
+    let (paths, snapshots) = (count(plan.paths.len() as u64, "path"), count(free.len() as u64, "snapshot"));
+    let mut lines = vec![format!("Would erase {paths} ({bytes}) from {snapshots}")];
+    lines.extend(held.iter().map(|listed| format!("Snapshot {:.8} is held, and would keep them", listed.snapshot.id)));
+    lines.extend(plan.unreadable.iter().map(|(id, cause)| format!("Snapshot {id:.8} cannot be searched: {cause}")));
+    lines.extend((!plan.survivors.is_empty()).then(|| survivors(plan)));
+    if plan.dead_bytes > 0 {
+        lines.push(format!("Would also erase about {} that no snapshot needs any more", size(plan.dead_bytes)));
+    }
+    lines.push(match holder.vault.locks {
+        true => format!("The last locked copy could be deleted by {}", local_time(deletable(holder))),
+        false => format!("Nothing is locked, so the last copy could be deleted now, {}", local_time(deletable(holder))),
+    });
+    lines
+}
+
+fn survivors(plan: &Plan) -> String {
+    format!("Some of the same bytes survive in {}", count(plan.survivors.len() as u64, "other path"))
+}
+
+fn show(context: &Context, holder: &KeyHolder, plan: &Plan) -> Result<()> {
+    let mut listing = context.terminal.listing();
+    let typed = |path: &[u8], kind: &str| {
+        let mut json = path_json(path);
+        json["type"] = kind.into();
+        json
+    };
+    for (path, found) in &plan.paths {
+        let slash = if found.is_folder { "/" } else { "" };
+        listing.print(|| typed(&path.to_slashes(), "goes"), || format!("goes      {path}{slash}"))?;
+    }
+    for path in &plan.survivors {
+        listing.print(|| typed(&path.to_slashes(), "survives"), || format!("survives  {path}"))?;
+    }
+    listing.finish()?;
+    let ids =
+        |held| Value::from_iter(plan.snapshots.iter().filter(|one| one.held == held).map(|one| json!(one.snapshot.id)));
+    let json = json!({
+        "type": "summary", "dry_run": true, "paths": plan.paths.len(), "survivors": plan.survivors.len(),
+        "snapshots": ids(false), "held": ids(true), "dead_bytes": plan.dead_bytes,
+        "unreadable": Vec::from_iter(plan.unreadable.iter().map(|(id, _)| id)),
+        "deletable": json_time(deletable(holder)),
+    });
+    context.terminal.result(json, forecast(holder, plan))
+}
+
+fn ask(context: &Context, holder: &KeyHolder, plan: &Plan) -> Result<()> {
+    let say = |kind, message: String| context.terminal.note(kind, message);
+    plan.paths.keys().take(SHOWN).for_each(|path| say("goes", path.to_string()));
+    plan.survivors.iter().take(SHOWN).for_each(|path| say("survives", path.to_string()));
+    if plan.paths.len().max(plan.survivors.len()) > SHOWN {
+        say("note", "there are more; --dry-run lists them all".to_owned());
+    }
+    forecast(holder, plan).into_iter().for_each(|line| say("note", line));
+    say("question", "This cannot be undone. Type yes to erase them".to_owned());
+    let mut answer = Vec::new();
+    io::stdin().lock().take(1024).read_until(b'\n', &mut answer)?;
+    match String::from_utf8_lossy(&answer).trim_start_matches('\u{feff}').trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => bail!("nothing was purged; answer yes, or give --yes"),
+    }
+}
+
+fn describe(obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::Snapshot(id, cause) => format!("snapshot {id:.8} was left as it is: {cause}"),
+        Obstacle::Pack(id, cause) => {
+            format!("pack {id} was left as it is: {cause}; see `holdfast verify` and `repair`")
+        }
+        Obstacle::Backup(backup) => describe_backup(backup),
+    }
+}
+
+fn outcome(purged: &Purged, plan: &Plan) -> Vec<String> {
+    let (snapshots, packs) = (count(purged.replaced.len() as u64, "snapshot"), count(purged.packs_revised, "pack"));
+    let mut lines = vec![format!("Rewrote {snapshots} and {packs}")];
+    lines.extend((!plan.survivors.is_empty()).then(|| survivors(plan)));
+    if let Some(until) = purged.locked_until {
+        let (objects, until) = (count(purged.remnants, "old object"), local_time(until));
+        lines.push(format!("The vault still stores {objects}; the last can be deleted after {until}"));
+    }
+    lines.push(match purged.complete {
+        true => "The purge is complete: the last copy in this vault has been deleted".to_owned(),
+        false => "The purge is not finished; run it again later, with the same patterns".to_owned(),
+    });
+    lines.push(ELSEWHERE.to_owned());
+    lines
+}
+
+fn to_json(purged: &Purged, plan: &Plan) -> Value {
+    let replaced = Vec::from_iter(purged.replaced.iter().map(|(snapshot, by)| json!({"snapshot": snapshot, "by": by})));
+    json!({
+        "type": "summary", "dry_run": false, "complete": purged.complete, "paths": plan.paths.len(),
+        "survivors": plan.survivors.len(), "replaced": replaced, "packs_revised": purged.packs_revised,
+        "obstacles": Vec::from_iter(purged.obstacles.iter().map(describe)), "objects_left": purged.remnants,
+        "deletable": purged.locked_until.map(json_time),
+    })
+}

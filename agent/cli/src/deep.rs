@@ -1,0 +1,47 @@
+//! The part of `maintain --deep` that needs the key.
+
+use anyhow::Result;
+use holdfast_engine::revise::{Estimate, Freed, KeyHolder};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::revising::{Waiting, describe_backup};
+use crate::terminal::{count, size};
+
+pub struct Outcome {
+    pub json: Value,
+    pub line: String,
+    pub revised: bool,
+    pub complete: bool,
+}
+
+pub fn estimate(holder: &KeyHolder) -> Result<Outcome> {
+    let Estimate { dead_bytes, packs, freeable_bytes } = holder.estimate()?;
+    let (dead, freeable, rewritten) = (size(dead_bytes), size(freeable_bytes), count(packs, "pack"));
+    Ok(Outcome {
+        json: json!({"dead_bytes": dead_bytes, "packs": packs, "bytes": freeable_bytes}),
+        line: format!(
+            "About {dead} is dead inside live frames; `maintain --deep` would free {freeable} in {rewritten}"
+        ),
+        revised: false,
+        complete: true,
+    })
+}
+
+pub fn free(context: &Context, holder: &KeyHolder, waiting: &Waiting) -> Result<Outcome> {
+    let progress = context.terminal.progress(&context.report);
+    let Freed { packs, bytes, waiting_for, packs_skipped, unreadable } =
+        waiting.take_turn(holder)?.free_dead_chunks()?;
+    drop(progress);
+    let mut obstacles = Vec::from_iter(waiting_for.iter().map(describe_backup));
+    obstacles.extend(packs_skipped.iter().map(|(id, cause)| format!("pack {id} was left as it is: {cause}")));
+    obstacles.extend(unreadable.iter().map(|(id, cause)| format!("all that snapshot {id:.8} lists was kept: {cause}")));
+    obstacles.iter().for_each(|obstacle| context.report.warn(obstacle));
+    let when = if holder.vault.locks && packs > 0 { " once their old locks end" } else { "" };
+    Ok(Outcome {
+        line: format!("Emptied the dead chunks of {}, which frees {}{when}", count(packs, "pack"), size(bytes)),
+        revised: packs > 0,
+        complete: obstacles.is_empty(),
+        json: json!({"packs": packs, "bytes": bytes, "obstacles": obstacles}),
+    })
+}

@@ -1,0 +1,114 @@
+//! The packs of a replacement, which hold its new nodes and the new segments of its frame list, and its commit.
+
+use holdfast_protocol::api::{Checkpoint, MAX_CHECKPOINT_PACKS, SignUploads, Upload};
+use holdfast_protocol::list::{self, SegmentRef};
+use holdfast_protocol::pack::{self, Checksum, Footer, MAX_FRAME_CHUNKS};
+use holdfast_protocol::records::Contents;
+use holdfast_protocol::{ChunkId, Digest, FrameRef, FrameSet, LeaseId, PackId, PackKind, Place};
+
+use super::Turn;
+use super::pack::{Part, Sealer};
+use crate::client::bad_reply;
+use crate::frame::Chunks;
+use crate::tree::ChunkRef;
+use crate::{Error, Result};
+
+const FRAME_BYTES: usize = 1 << 20;
+const PACK_FRAMES: usize = 16;
+const SEGMENTS_PER_PACK: usize = 256;
+
+pub(super) struct Shelf<'a> {
+    turn: &'a Turn<'a>,
+    lease: LeaseId,
+    tree_packs: u32,
+    /// The open pack's frames, of which the last may take more.
+    frames: Vec<Chunks>,
+    /// Since the last checkpoint.
+    uploaded: Vec<PackId>,
+    checkpoints: u32,
+}
+
+impl<'a> Shelf<'a> {
+    pub fn new(turn: &'a Turn<'a>, lease: LeaseId) -> Self {
+        Self { turn, lease, tree_packs: 0, frames: Vec::new(), uploaded: Vec::new(), checkpoints: 0 }
+    }
+
+    fn pack_id(&self, kind: PackKind, number: u32) -> Result<PackId> {
+        let id = PackId::new(self.lease, kind, number);
+        id.ok_or_else(|| Error::Refused("one snapshot can upload at most 16 million packs".to_owned()))
+    }
+
+    pub fn add(&mut self, id: ChunkId, node: &[u8]) -> Result<ChunkRef> {
+        if self.frames.last().is_none_or(|frame| frame.bytes() >= FRAME_BYTES || frame.count() == MAX_FRAME_CHUNKS) {
+            if self.frames.len() == PACK_FRAMES {
+                self.flush()?;
+            }
+            self.frames.push(Chunks::default());
+        }
+        let (pack, frame) = (self.pack_id(PackKind::Tree, self.tree_packs)?, self.frames.len() - 1);
+        let place = Place { pack, frame: frame as u16, slot: self.frames[frame].push(node) };
+        Ok(ChunkRef { id, length: node.len() as u32, place })
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.frames.is_empty() {
+            return Ok(());
+        }
+        let pack = self.pack_id(PackKind::Tree, self.tree_packs)?;
+        let (sealer, mut footer) = (Sealer::new(self.turn, pack)?, Footer::new(pack, 0, Vec::new()));
+        let mut stored = pack::HEADER.to_vec();
+        for (frame, nodes) in (0..).zip(std::mem::take(&mut self.frames)) {
+            let Part { key, bytes, ids } = sealer.seal(FrameRef { pack, frame }, &Vec::from_iter(nodes.iter()))?;
+            footer.keys = Vec::from_iter(key);
+            footer.push(frame, Some(0), &bytes, ids);
+            stored.extend(bytes);
+        }
+        stored.extend(footer.to_tail());
+        self.tree_packs += 1;
+        self.upload(pack, &stored)
+    }
+
+    /// Uploads the last nodes, and the segments that are not among the `inherited` ones.
+    pub fn store_list(&mut self, frames: &FrameSet, inherited: &[SegmentRef]) -> Result<Vec<SegmentRef>> {
+        self.flush()?;
+        let (mut segments, mut new) = (Vec::new(), Vec::new());
+        for bytes in list::cut(frames) {
+            let (hash, pack) =
+                (Digest::of(&bytes), self.pack_id(PackKind::List, (new.len() / SEGMENTS_PER_PACK) as u32)?);
+            let at = FrameRef { pack, frame: (new.len() % SEGMENTS_PER_PACK) as u16 };
+            segments.push(inherited.iter().find(|segment| segment.hash == hash).copied().unwrap_or_else(|| {
+                new.push(bytes);
+                SegmentRef { hash, at }
+            }));
+        }
+        for (number, segments) in (0..).zip(new.chunks(SEGMENTS_PER_PACK)) {
+            let id = self.pack_id(PackKind::List, number)?;
+            self.upload(id, &pack::plain(id, segments).1)?;
+        }
+        Ok(segments)
+    }
+
+    fn upload(&mut self, pack: PackId, bytes: &[u8]) -> Result<()> {
+        let upload = Upload { pack, length: bytes.len() as u64, checksum: Checksum::of(bytes) };
+        let (client, sign) =
+            (&self.turn.client, self.turn.signed(SignUploads { lease: self.lease, packs: vec![upload] }));
+        client.retry(|| {
+            let signed = client.call_once(&sign)?;
+            let signed = signed.first().ok_or_else(|| bad_reply("sign-rewrite", "it has no URL"))?;
+            Ok(client.transport.put(signed, &[bytes])?)
+        })?;
+        self.uploaded.push(pack);
+        if self.uploaded.len() == MAX_CHECKPOINT_PACKS { self.checkpoint(None) } else { Ok(()) }
+    }
+
+    pub fn commit(mut self, contents: Contents) -> Result<()> {
+        self.checkpoint(Some(contents))
+    }
+
+    fn checkpoint(&mut self, commit: Option<Contents>) -> Result<()> {
+        let (commits, packs) = (commit.is_some(), std::mem::take(&mut self.uploaded));
+        let call = self.turn.signed(Checkpoint { lease: self.lease, number: self.checkpoints, packs, commit });
+        self.checkpoints += 1;
+        self.turn.client.ingest(&call, &call, commits).map(drop)
+    }
+}

@@ -1,0 +1,68 @@
+//! Taking out of manifests the ids of chunks that are gone.
+
+use std::collections::BTreeSet;
+
+use holdfast_protocol::api::{ByKey, ErrorCode, TrimManifest};
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::pack::{self, Checksum, Footer};
+use holdfast_protocol::{PackKind, paths};
+
+use super::Turn;
+use super::packs::Uploaded;
+use crate::catalog::{LeaseRow, PackRow, TokenRow};
+use crate::error::{Result, bad_request};
+use crate::store::Vault;
+
+/// A copy is kept only if it is sound, and its pack is still in the generation that it describes.
+pub fn trim(vault: &Vault, who: &TokenRow, call: ByKey<TrimManifest>) -> Result<bool> {
+    let (turn, TrimManifest { pack: id }) = Turn::of(vault, who, call)?;
+    if id.kind() != Some(PackKind::Manifest) {
+        return Err(bad_request(format!("pack {id} is not a manifest")));
+    }
+    let Some(mut old) = turn.get::<PackRow>(&id)? else { return Ok(true) };
+    if turn.get::<LeaseRow>(&old.lease)?.is_some_and(|lease| turn.is_open(&lease)) {
+        return Ok(true);
+    }
+    let (described, mut copies) = (turn.get_many::<PackRow>(old.describes.iter().copied())?, Vec::new());
+    turn.read_frames(id, &old, |frame, stored| {
+        let Some((stored, copy)) = stored.and_then(|stored| Some((stored, Footer::from_bytes(stored).ok()?))) else {
+            return;
+        };
+        let is_current =
+            |row: &PackRow| row.generation == copy.generation && row.manifest.is_some_and(|at| at.pack == id);
+        copies.extend(
+            described.get(&copy.pack).is_some_and(is_current).then(|| (copy.pack, frame.number, stored.to_vec())),
+        );
+    })?;
+    if copies.len() == old.frames.len() {
+        return Ok(true);
+    }
+    if turn.get::<PackRow>(&id)?.is_none_or(|now| !now.is_same_version(&old)) {
+        return Ok(false);
+    }
+
+    let generation = old.claimed.saturating_add(1);
+    let mut footer = Footer { revision: generation, ..Footer::new(id, generation, Vec::new()) };
+    let mut bytes = pack::HEADER.to_vec();
+    old.describes = copies.iter().map(|(pack, ..)| *pack).collect();
+    for (_, number, stored) in copies {
+        footer.push(number, None, &stored, Vec::new());
+        bytes.extend(stored);
+    }
+    if footer.frames.is_empty() {
+        return turn.in_turn(|tx, _| {
+            tx.get::<PackRow>(&id)?.iter().for_each(|row| tx.retire_pack(id, row));
+            Ok(true)
+        });
+    }
+    bytes.extend(footer.to_tail());
+    if !turn.claim(id, generation)? {
+        return Ok(false);
+    }
+    let object = match turn.put(&paths::pack(id, generation), &bytes) {
+        Err(error) if error.code == ErrorCode::Conflict => return Ok(false),
+        stored => stored?,
+    };
+    let (length, checksum) = (bytes.len() as u64, Checksum::of(&bytes));
+    Ok(!turn.switch(&[Uploaded { old, footer, object, length, checksum, mended: BTreeSet::new() }])?.is_empty())
+}

@@ -1,0 +1,103 @@
+//! What key holders do, and what a purge must not leave behind.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use fastrand::Rng;
+use holdfast_control::ports::{ObjectKey, Objects};
+use holdfast_engine::frame::Chunks;
+use holdfast_engine::revise::{Backups, KeyHolder, Purged, Target};
+use holdfast_engine::tree::Node;
+use holdfast_engine::{Client, Error, Result, Workers};
+use holdfast_memory::Memory;
+use holdfast_protocol::api::{GetRun, ReadSegment, ReportDamage, Run, RunStatus, StartRun, Task};
+use holdfast_protocol::pack::Footer;
+use holdfast_protocol::{FrameRef, FrameSet, PackKind, RunId, paths};
+
+use crate::Files;
+use crate::rig::{KEYRING, VAULT};
+
+fn new_id(rng: &mut Rng) -> RunId {
+    RunId(rng.u128(..).to_be_bytes())
+}
+
+pub fn run(client: &Client, task: Task, rng: &mut Rng) -> Result<Run> {
+    let mut run = client.call(&StartRun { id: new_id(rng), task })?;
+    while run.status == RunStatus::Running {
+        client.pause(Duration::ZERO)?;
+        run = client.call(&GetRun { id: run.id })?;
+    }
+    Ok(run)
+}
+
+fn holder(client: &Client) -> Result<KeyHolder> {
+    KeyHolder::new(client.clone(), KEYRING.clone(), Workers::inline())
+}
+
+fn backups(interrupt: bool) -> Backups {
+    if interrupt { Backups::Interrupt } else { Backups::Wait(Duration::ZERO) }
+}
+
+/// Purges the file with this number.
+pub fn purge(client: &Client, file: u8, interrupt: bool, rng: &mut Rng) -> Result<Purged> {
+    let (target, id) = (Target::new(&[Files::file(file).0.to_string()], false)?, new_id(rng));
+    let rng = RefCell::new(rng);
+    let maintain = || {
+        let ran = run(client, Task::Maintain { dry_run: false }, &mut rng.borrow_mut())?;
+        if ran.status == RunStatus::Completed { Ok(()) } else { Err(Error::Refused(ran.report.failures.join("; "))) }
+    };
+    holder(client)?.take_turn(id, backups(interrupt))?.purge(&target, None, &maintain)
+}
+
+/// Returns how many packs it revised.
+pub fn free_dead_chunks(client: &Client, interrupt: bool, rng: &mut Rng) -> Result<u64> {
+    Ok(holder(client)?.take_turn(new_id(rng), backups(interrupt))?.free_dead_chunks()?.packs)
+}
+
+/// Has a sound frame quarantined, so that there is something to mend.
+pub fn accuse(client: &Client, rng: &mut Rng) -> Result<()> {
+    let Some(listed) = rng.choice(client.snapshots()?) else { return Ok(()) };
+    // The snapshot may have been collected since it was listed.
+    let frames = client.call(&ReadSegment { segment: listed.snapshot.contents.segments[0] }).unwrap_or_default();
+    client.call(&ReportDamage { frames: FrameSet::from_iter(rng.choice(Vec::from_iter(frames.iter()))) }).map(drop)
+}
+
+/// Returns how many frames it mended.
+pub fn mend(client: &Client, rng: &mut Rng) -> Result<u64> {
+    Ok(holder(client)?.take_turn(new_id(rng), backups(false))?.mend(&[])?.frames.iter().count() as u64)
+}
+
+/// Decrypts every version in the bucket, and says where the file's bytes, its chunk's id or its name still are.
+pub fn traces(memory: &Memory, file: u8) -> Vec<String> {
+    let (name, contents) = Files::file(file);
+    let id = KEYRING.dedup().chunk_id(&contents);
+    let is_named = |node: &[u8]| match Node::from_bytes(node) {
+        Ok(Node::Leaf(entries)) => entries.iter().any(|entry| entry.key.path == name),
+        Ok(Node::Index { children, .. }) => children.iter().any(|child| child.first.path == name),
+        Err(_) => false,
+    };
+    let mut traces =
+        Vec::from_iter(memory.table.contents().chunks.keys().filter(|key| key.1 == id).map(|_| "the index".to_owned()));
+    for (stored, _) in memory.bucket.everything(VAULT) {
+        let Some((pack, _)) = paths::parse_pack(&stored.path) else { continue };
+        let key = ObjectKey { vault: VAULT, path: stored.path.clone() };
+        let bytes = memory.bucket.get(&key, &stored.version, None).expect("it was just listed");
+        let footer = Footer::from_tail(&bytes).expect("nothing damages a pack here");
+        let mut found = bytes.windows(id.0.len()).any(|window| window == id.0);
+        for frame in &footer.frames {
+            let Some(sealed) = frame.key.map(|key| &footer.keys[usize::from(key)]) else { continue };
+            let key = KEYRING
+                .open_pack_key(pack, sealed)
+                .expect("it is the vault's")
+                .frame(FrameRef { pack, frame: frame.number });
+            let chunks = Chunks::open(key, bytes[frame.offset as usize..frame.range().end as usize].to_vec());
+            let chunks = chunks.expect("nothing damages a frame here");
+            found |= match pack.kind() {
+                Some(PackKind::Tree) => chunks.iter().any(is_named),
+                _ => chunks.iter().any(|chunk| chunk == contents),
+            };
+        }
+        traces.extend(found.then_some(stored.path));
+    }
+    traces
+}
