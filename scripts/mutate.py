@@ -43,9 +43,7 @@ MUTATIONS = {
     ),
     "6-wait-for-leases": Mutation(CONTROL + "runs/collect.rs", "oldest <= condemned_in", "false"),
     "6-earlier-epoch": Mutation(CONTROL + "runs/collect.rs", "then < epoch &&", "then <= epoch &&"),
-    "7-hide-withheld": Mutation(
-        CONTROL + "packs.rs", "!row.hollow.withheld.contains(place.frame, place.slot)", "true"
-    ),
+    "7-hide-withheld": Mutation(CONTROL + "packs.rs", "!row.hollow.withheld.contains(place.frame, place.slot)", "true"),
     "8-filter-cache": Mutation("agent/engine/src/backup/inherit.rs", "if cache.knows(run.lease.fence) {", "if true {"),
     "9-wait-for-backups": Mutation(CONTROL + "revise/fence.rs", ".fold(fence, u64::min)", ".fold(fence, u64::max)"),
     "epoch-check": Mutation(CONTROL + "runs/epoch.rs", "vault.epoch == self.context.epoch", "true"),
