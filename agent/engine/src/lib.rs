@@ -13,6 +13,7 @@ mod error;
 pub mod export;
 pub mod frame;
 pub mod keys;
+mod mutex;
 pub mod pattern;
 pub mod platform;
 mod pool;
@@ -27,6 +28,7 @@ pub mod verify;
 
 pub use client::{Client, Http, Link, Pace, Pin, Transport};
 pub use error::{Error, Result};
+pub use mutex::lock;
 pub use pool::{Pool, Task, Workers};
 pub use reader::{Fetched, Reader};
 pub use report::{Counter, Listener, Report, Tally};

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use holdfast_protocol::api::{Call, ErrorCode, Locate, LocateGranted, Location};
 use holdfast_protocol::pack::{Frame, MAX_FRAME_BYTES, MAX_PACK_BYTES};
@@ -14,6 +14,7 @@ use holdfast_protocol::{ChunkId, FrameRef, PackId};
 use crate::client::bad_reply;
 use crate::frame::Chunks;
 use crate::keys::{DedupKeys, FrameKey, Keyring, Ticket};
+use crate::mutex::lock;
 use crate::tree::{ChunkRef, Node, Root};
 use crate::{Client, Error, Result};
 
@@ -46,10 +47,6 @@ pub struct Fetched {
     pub at: FrameRef,
     /// Its sealed key if it has one, and its bytes; or why they are not to be had.
     pub stored: std::result::Result<(Option<Sealed>, Vec<u8>), String>,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn name(at: FrameRef) -> String {

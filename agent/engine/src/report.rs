@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use holdfast_protocol::records::Stats;
 
-use crate::reader::lock;
+use crate::mutex::lock;
 use crate::tree::{Kind, TreePath};
 use crate::{Error, Result};
 

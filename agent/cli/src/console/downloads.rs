@@ -7,19 +7,19 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use holdfast_engine::Error;
 use holdfast_engine::browse::{Browser, Item, Tree};
 use holdfast_engine::export::{Format, export};
 use holdfast_engine::keys::Token;
 use holdfast_engine::tree::Kind;
+use holdfast_engine::{Error, lock};
 use holdfast_protocol::Digest;
 use hyper::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::names;
 use super::reply::refusal;
 use super::store::{Notes, Place, Store, stat};
-use super::{lock, names};
 use crate::web::{self, Content, Response};
 
 pub const PREFIX: &str = "/download/";

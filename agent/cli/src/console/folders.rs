@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use holdfast_engine::browse::Tree;
+use holdfast_engine::lock;
 use holdfast_engine::tree::{Head, Kind, Lost, Meta, TreePath};
 use holdfast_protocol::ChunkId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::names;
 use super::store::{Place, Store, stat};
-use super::{lock, names};
 
 /// As many rows as browsers let an element be tall.
 const MAX_ENTRIES: usize = 500_000;

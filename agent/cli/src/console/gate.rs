@@ -7,12 +7,12 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use holdfast_engine::keys::Token;
+use holdfast_engine::lock;
 use holdfast_protocol::Digest;
 use hyper::Method;
 use hyper::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
 use serde_json::{Value, json};
 
-use super::lock;
 use super::reply::refusal;
 use crate::web::Request;
 

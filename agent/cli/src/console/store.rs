@@ -8,13 +8,13 @@ use anyhow::Result;
 use holdfast_engine::browse::{Browser, Item, Tree};
 use holdfast_engine::keys::Keyring;
 use holdfast_engine::tree::{Root, TreePath};
-use holdfast_engine::{Client, Listener, Reader, Report, Workers};
+use holdfast_engine::{Client, Listener, Reader, Report, Workers, lock};
 use holdfast_protocol::api::{ListSnapshots, Listed};
 use holdfast_protocol::{HostId, SnapshotId};
 use serde::Deserialize;
 
+use super::names;
 use super::reply::refusal;
-use super::{lock, names};
 use crate::context::Context;
 use crate::vault::Vault;
 

@@ -2,8 +2,10 @@
 
 use std::io::{self, Read};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use holdfast_engine::lock;
 
 use crate::platform::{self, Ending, Group};
 
@@ -17,7 +19,7 @@ struct Shared(Arc<Mutex<Option<Child>>>);
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Option<Child>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn wait_while(&self, mut patient: impl FnMut() -> bool) -> io::Result<Option<ExitStatus>> {

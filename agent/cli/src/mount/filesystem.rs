@@ -6,17 +6,17 @@ use std::fmt::Display;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fuser::{
     Errno, FileHandle, FopenFlags, Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr,
     ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyXattr, Request,
 };
-use holdfast_engine::Report;
 use holdfast_engine::browse::Contents;
 use holdfast_engine::platform::Owners;
 use holdfast_engine::tree::{Kind, Lost, TreePath};
+use holdfast_engine::{Report, lock};
 
 use super::attributes::attributes;
 use super::folder::{Folder, Source};
@@ -31,10 +31,6 @@ const MAX_NAME_BYTES: usize = 1024;
 const SEEK_DATA: i32 = 3;
 
 type Answer<T> = Result<T, Errno>;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct Handles<T> {
     next: AtomicU64,

@@ -1,11 +1,12 @@
 //! Telling the log and a webhook what is wrong: hosts' alerts, and the runs for which a stack has CloudWatch alarms.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use holdfast_control::{Channel, Notice, alert_json};
+use holdfast_engine::lock;
 use holdfast_protocol::{Seconds, VaultId};
 use holdfast_webhook::Webhook;
 use serde_json::{Value, json};
@@ -30,7 +31,7 @@ impl Alerts {
 
     /// Hears how a run ended: well, or with a line and the JSON of what went wrong.
     pub fn ran(&self, vault: VaultId, task: String, trouble: Option<(&str, &Value)>) {
-        let (told, key) = (|| self.told.lock().unwrap_or_else(PoisonError::into_inner), (vault, task));
+        let (told, key) = (|| lock(&self.told), (vault, task));
         let Some((webhook, (line, run))) = self.webhook.as_ref().zip(trouble) else {
             told().remove(&key);
             return;

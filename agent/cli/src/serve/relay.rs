@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use holdfast_control::ports::{
     Clock, Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, SystemClock, Version,
 };
+use holdfast_engine::lock;
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, VaultId};
@@ -42,7 +43,7 @@ impl Relay {
         let is_busy = |storing: &mut BTreeMap<ObjectKey, u64>| {
             storing.contains_key(key) || !storing.is_empty() && storing.values().sum::<u64>() + length > STORING_BYTES
         };
-        let storing = self.storing.lock().unwrap_or_else(PoisonError::into_inner);
+        let storing = lock(&self.storing);
         self.stored.wait_while(storing, is_busy).unwrap_or_else(PoisonError::into_inner).insert(key.clone(), length);
         Turn { relay: self, key }
     }
@@ -66,7 +67,7 @@ impl Turn<'_> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.relay.storing.lock().unwrap_or_else(PoisonError::into_inner).remove(self.key);
+        lock(&self.relay.storing).remove(self.key);
         self.relay.stored.notify_all();
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use anyhow::{Result, anyhow};
 use holdfast_control::Control;
 use holdfast_control::ports::{self, PortError, Started, Workflow, Workflows};
+use holdfast_engine::lock;
 use holdfast_protocol::api::{ApiError, ErrorCode, ListRuns, Report, Run, RunStatus, StartRun, Task};
 use holdfast_protocol::{RunId, VaultId};
 use serde::Deserialize;
@@ -122,7 +123,7 @@ impl Background {
             thread::spawn(move || {
                 while let Some(Order { vault, run, task }) = next() {
                     runner.run(vault, run, task);
-                    taken.lock().unwrap_or_else(PoisonError::into_inner).remove(&(vault, run));
+                    lock(&taken).remove(&(vault, run));
                 }
             });
         }
@@ -136,7 +137,7 @@ impl Workflows for Background {
             return Ok(Started::ByCaller);
         }
         let order = Order::deserialize(state).map_err(|error| PortError::Failed(error.to_string()))?;
-        if self.taken.lock().unwrap_or_else(PoisonError::into_inner).insert((order.vault, order.run)) {
+        if lock(&self.taken).insert((order.vault, order.run)) {
             self.orders.send(order).map_err(|error| PortError::Failed(error.to_string()))?;
         }
         Ok(Started::Elsewhere)

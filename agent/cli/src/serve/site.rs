@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
 use holdfast_aws::Bucket;
 use holdfast_control::Caller;
 use holdfast_control::ports::{Objects, Ports};
+use holdfast_engine::lock;
 use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::api::{ApiError, Call, CreateVault, ErrorCode};
 use holdfast_protocol::{Digest, VaultId};
@@ -72,7 +73,7 @@ impl Site {
     /// `None` while the folder has no vault.
     pub fn plane(&self) -> Result<Option<&Plane>> {
         if let (None, Store::Folder(path)) = (self.plane.get(), &self.store) {
-            let _turn = self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+            let _turn = lock(&self.opening);
             match self.plane.get().is_none().then(|| Folder::open(path)) {
                 None | Some(Err(OpenError::NoVault(_))) => {}
                 Some(folder) => {

@@ -13,7 +13,7 @@ use lru::LruCache;
 
 use super::{Item, Items};
 use crate::frame::Chunks;
-use crate::reader::lock;
+use crate::mutex::lock;
 use crate::tree::{Extent, Lost};
 use crate::{Reader, Result, Workers};
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::Report;
-use crate::reader::lock;
+use crate::mutex::lock;
 
 const SLICES_PER_SECOND: u64 = 20;
 /// A sleep that overran, or a pause between two transfers, may be made up for by this much.

@@ -12,8 +12,8 @@ use std::sync::{Arc, Mutex};
 use super::Run;
 use super::links::Holder;
 use super::target::{Descent, Spot, create_partial, partial_name};
+use crate::mutex::lock;
 use crate::platform::{self, Dir, Subject};
-use crate::reader::lock;
 use crate::tree::{ChunkRef, Head, Kind, TreePath};
 
 pub(super) struct Output {

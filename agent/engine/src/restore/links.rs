@@ -11,7 +11,7 @@ use super::compare::read_chunk;
 use super::file::Output;
 use super::target::{Descent, Spot};
 use crate::frame::Chunks;
-use crate::reader::lock;
+use crate::mutex::lock;
 use crate::tree::{Head, Kind, TreePath};
 use crate::{Error, Result};
 

@@ -33,9 +33,9 @@ use plan::Planner;
 pub use survey::{Change, preview};
 use target::Target;
 
+use crate::mutex::lock;
 use crate::pattern::Patterns;
 use crate::platform::{self, Owners, Subject};
-use crate::reader::lock;
 use crate::tree::{Head, Meta, Root, TreePath};
 use crate::{Error, Reader, Report, Result, Workers};
 

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use super::spelling::{Folding, fault, is_like_short_name, is_plain, substitute};
 use super::target::Descent;
 use crate::Reader;
+use crate::mutex::lock;
 use crate::platform::{self, Dir, NameRules};
-use crate::reader::lock;
 use crate::tree::{Cursor, Entry, Head, Kind, MAX_DEPTH, Native, Root, TreePath};
 
 /// A file's name, and that name in another case and in another Unicode form.

@@ -10,8 +10,8 @@ use super::compare::{holds, look};
 use super::names::{Namer, Pass, Renames};
 use super::target::Descent;
 use super::{Options, Overwrite, Run};
+use crate::mutex::lock;
 use crate::platform::{self, Dir};
-use crate::reader::lock;
 use crate::tree::{Entry, Head, Kind, Root, TreePath};
 use crate::{Error, Reader, Result};
 

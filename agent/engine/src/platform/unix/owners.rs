@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use nix::unistd::{Group, User};
 
-use crate::reader::lock;
+use crate::mutex::lock;
 use crate::tree::Meta;
 
 type Memo<K, V> = Mutex<HashMap<K, Option<V>>>;
