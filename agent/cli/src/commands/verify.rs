@@ -165,17 +165,15 @@ fn fault_json((at, Fault { cause, planted, host }): (&FrameRef, &Fault)) -> Valu
 
 /// The frames that the keyless check found damaged, those that key holders reported, and revoked hosts' uploads.
 fn quarantined(client: &Client) -> Result<[FrameSet; 3]> {
-    let ([mut found, mut reported, mut suspect], mut after) = (<[FrameSet; 3]>::default(), None);
-    loop {
-        let page = client.call(&ListDamage { after })?;
+    let [mut found, mut reported, mut suspect] = <[FrameSet; 3]>::default();
+    let call = |after| ListDamage { after };
+    client.each_page(call, |page| {
         found.merge(&page.found);
         reported.merge(&page.reported);
         suspect.merge(&page.suspect);
-        after = page.next;
-        if after.is_none() {
-            return Ok([found, reported, suspect]);
-        }
-    }
+        Ok(page.next)
+    })?;
+    Ok([found, reported, suspect])
 }
 
 /// Quarantines what is newly damaged, and releases what checks out again.

@@ -12,11 +12,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use holdfast_protocol::PackId;
 use holdfast_protocol::api::{
     ApiError, Call, ErrorCode, HostInfo, ListHosts, ListSnapshots, Listed, SignUploads, Signed, Upload,
 };
 use holdfast_protocol::pack::Checksum;
-use holdfast_protocol::{Bytes, PackId};
 pub use http::Http;
 pub use link::{Link, Pace};
 pub use pin::Pin;
@@ -86,18 +86,31 @@ impl Client {
     }
 
     /// Makes a call for each page, and gathers the items. `split` parts a page into those and the next cursor.
-    pub fn pages<C: Call, T>(
+    pub fn pages<C: Call, A, T>(
         &self,
-        call: impl Fn(Option<Bytes>) -> C,
-        split: impl Fn(C::Reply) -> (Vec<T>, Option<Bytes>),
+        call: impl Fn(Option<A>) -> C,
+        split: impl Fn(C::Reply) -> (Vec<T>, Option<A>),
     ) -> Result<Vec<T>> {
-        let (mut all, mut after) = split(self.call(&call(None))?);
-        while after.is_some() {
-            let (items, next) = split(self.call(&call(after))?);
+        let mut all = Vec::new();
+        self.each_page(call, |page| {
+            let (items, next) = split(page);
             all.extend(items);
-            after = next;
-        }
+            Ok(next)
+        })?;
         Ok(all)
+    }
+
+    /// Shows `visit` one page at a time. It returns where the next page starts, if there is one.
+    pub fn each_page<C: Call, A>(
+        &self,
+        call: impl Fn(Option<A>) -> C,
+        mut visit: impl FnMut(C::Reply) -> Result<Option<A>>,
+    ) -> Result<()> {
+        let mut after = visit(self.call(&call(None))?)?;
+        while after.is_some() {
+            after = visit(self.call(&call(after))?)?;
+        }
+        Ok(())
     }
 
     /// Every snapshot that this token may see, trashed ones included, oldest first.

@@ -163,15 +163,11 @@ impl Copier {
             }
         }
         // No checksum shows what only a key holder could find.
-        let mut after = None;
-        loop {
-            let page = self.source.call(&ListDamage { after })?;
+        let call = |after| ListDamage { after };
+        self.source.each_page(call, |page| {
             self.damaged.merge(&page.reported);
-            after = page.next;
-            if after.is_none() {
-                return Ok(());
-            }
-        }
+            Ok(page.next)
+        })
     }
 
     /// Takes one lease after another until the snapshot is listed. Each keeps what the one before brought.

@@ -100,15 +100,7 @@ impl KeyHolder {
 
 /// Shows `visit` every pack of a vault, a page at a time.
 fn each_page(client: &Client, mut visit: impl FnMut(Vec<PackState>) -> Result<()>) -> Result<()> {
-    let mut after = None;
-    loop {
-        let page = client.call(&ListPacks { after })?;
-        visit(page.packs)?;
-        after = page.next;
-        if after.is_none() {
-            return Ok(());
-        }
-    }
+    client.each_page(|after| ListPacks { after }, |page| visit(page.packs).map(|()| page.next))
 }
 
 impl std::ops::Deref for Turn<'_> {

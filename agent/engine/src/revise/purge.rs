@@ -205,16 +205,12 @@ impl Purge<'_> {
     }
 
     fn count_remnants(&mut self, retired: Timestamp) -> Result<()> {
-        let mut after = None;
-        loop {
-            let page = self.turn.client.call(&CountRemnants { retired, after })?;
+        let call = |after| CountRemnants { retired, after };
+        self.turn.client.each_page(call, |page| {
             self.purged.remnants += page.objects;
             self.purged.locked_until = self.purged.locked_until.max(page.until);
-            after = page.next;
-            if after.is_none() {
-                break;
-            }
-        }
+            Ok(page.next)
+        })?;
         if self.purged.remnants == 0 && self.is_unhindered() {
             // This fails if a recovery has emptied the tables that were just counted.
             self.advance(Stage::Complete)?;

@@ -28,15 +28,8 @@ pub fn print(context: &Context, client: &Client, hosts: Vec<(Host, Option<Policy
 }
 
 fn verdicts(client: &Client, host: &Host, policy: Option<Policy>) -> Result<Vec<Verdict>> {
-    let (mut all, mut call) = (Vec::new(), PreviewPolicy { host: host.id, policy, after: None });
-    loop {
-        let page = client.call(&call)?;
-        all.extend(page.verdicts);
-        call.after = page.next;
-        if call.after.is_none() {
-            return Ok(all);
-        }
-    }
+    let call = |after| PreviewPolicy { host: host.id, policy: policy.clone(), after };
+    Ok(client.pages(call, |page| (page.verdicts, page.next))?)
 }
 
 fn explain(reason: &Reason) -> String {
