@@ -21,6 +21,7 @@ mod reader;
 mod report;
 pub mod restore;
 pub mod revise;
+mod segments;
 pub mod share;
 pub mod thaw;
 pub mod tree;

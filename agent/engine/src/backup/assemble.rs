@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use holdfast_protocol::list::{self, MAX_SEGMENTS, SegmentRef};
 use holdfast_protocol::records::Contents;
-use holdfast_protocol::{ChunkId, Digest, FrameRef, FrameSet, PackKind, Timestamp, pack};
+use holdfast_protocol::{ChunkId, Digest, FrameSet, PackKind, Timestamp, pack};
 
 use super::Run;
 use super::batch::Item;
@@ -17,13 +17,13 @@ use super::sorter::Sorter;
 use super::uploader::Uploader;
 use crate::cache::{Cached, Parent};
 use crate::platform::Stamp;
+use crate::segments::{Layout, lay_out};
 use crate::tree::{ChunkRef, Entry, Extent, Root, TreePath, TreeWriter};
 use crate::{Error, Result};
 
 /// A long file's parts end where a chunk's id says so, and so stay the same around an edit.
 const PART_EXTENTS: std::ops::RangeInclusive<usize> = 16..=256;
 const PART_END_ODDS: u8 = 64;
-const SEGMENTS_PER_PACK: usize = 256;
 
 /// Stores tree nodes, unless the parent has them.
 struct Nodes {
@@ -233,22 +233,13 @@ fn store_list(
     inherited: &HashMap<Digest, SegmentRef>,
     uploader: &mut Uploader,
 ) -> Result<Vec<SegmentRef>> {
-    let (mut segments, mut new) = (Vec::new(), Vec::new());
-    for bytes in list::cut(frames) {
-        let hash = Digest::of(&bytes);
-        let pack = pack_id(run, PackKind::List, (new.len() / SEGMENTS_PER_PACK) as u32)?;
-        let at = FrameRef { pack, frame: (new.len() % SEGMENTS_PER_PACK) as u16 };
-        segments.push(inherited.get(&hash).copied().unwrap_or_else(|| {
-            new.push(bytes);
-            SegmentRef { hash, at }
-        }));
-    }
+    let Layout { segments, packs } =
+        lay_out(frames, |hash| inherited.get(&hash).copied(), |number| pack_id(run, PackKind::List, number))?;
     if segments.len() > MAX_SEGMENTS {
         return Err(Error::Refused("the snapshot needs over 2 million packs; back it up in several parts".to_owned()));
     }
-    for (number, frames) in (0..).zip(new.chunks(SEGMENTS_PER_PACK)) {
-        let id = pack_id(run, PackKind::List, number)?;
-        let (_, bytes) = pack::plain(id, frames);
+    for (id, frames) in packs {
+        let (_, bytes) = pack::plain(id, &frames);
         uploader.upload(id, 0, move || vec![bytes])?;
     }
     Ok(segments)

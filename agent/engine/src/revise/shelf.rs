@@ -1,21 +1,21 @@
 //! The packs of a replacement, which hold its new nodes and the new segments of its frame list, and its commit.
 
 use holdfast_protocol::api::{Checkpoint, MAX_CHECKPOINT_PACKS, SignUploads, Upload};
-use holdfast_protocol::list::{self, SegmentRef};
+use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::pack::{self, Checksum, Footer, MAX_FRAME_CHUNKS};
 use holdfast_protocol::records::Contents;
-use holdfast_protocol::{ChunkId, Digest, FrameRef, FrameSet, LeaseId, PackId, PackKind, Place};
+use holdfast_protocol::{ChunkId, FrameRef, FrameSet, LeaseId, PackId, PackKind, Place};
 
 use super::Turn;
 use super::pack::{Part, Sealer};
 use crate::client::bad_reply;
 use crate::frame::Chunks;
+use crate::segments::{Layout, lay_out};
 use crate::tree::ChunkRef;
 use crate::{Error, Result};
 
 const FRAME_BYTES: usize = 1 << 20;
 const PACK_FRAMES: usize = 16;
-const SEGMENTS_PER_PACK: usize = 256;
 
 pub(super) struct Shelf<'a> {
     turn: &'a Turn<'a>,
@@ -71,19 +71,10 @@ impl<'a> Shelf<'a> {
     /// Uploads the last nodes, and the segments that are not among the `inherited` ones.
     pub fn store_list(&mut self, frames: &FrameSet, inherited: &[SegmentRef]) -> Result<Vec<SegmentRef>> {
         self.flush()?;
-        let (mut segments, mut new) = (Vec::new(), Vec::new());
-        for bytes in list::cut(frames) {
-            let (hash, pack) =
-                (Digest::of(&bytes), self.pack_id(PackKind::List, (new.len() / SEGMENTS_PER_PACK) as u32)?);
-            let at = FrameRef { pack, frame: (new.len() % SEGMENTS_PER_PACK) as u16 };
-            segments.push(inherited.iter().find(|segment| segment.hash == hash).copied().unwrap_or_else(|| {
-                new.push(bytes);
-                SegmentRef { hash, at }
-            }));
-        }
-        for (number, segments) in (0..).zip(new.chunks(SEGMENTS_PER_PACK)) {
-            let id = self.pack_id(PackKind::List, number)?;
-            self.upload(id, &pack::plain(id, segments).1)?;
+        let find = |hash| inherited.iter().find(|segment| segment.hash == hash).copied();
+        let Layout { segments, packs } = lay_out(frames, find, |number| self.pack_id(PackKind::List, number))?;
+        for (id, frames) in packs {
+            self.upload(id, &pack::plain(id, &frames).1)?;
         }
         Ok(segments)
     }
