@@ -88,14 +88,7 @@ impl Vault<'_> {
             extended.error.map_or(Ok(()), Err)?;
             (Vec::from_iter(extended.missing), extended.until.into_values().min())
         } else {
-            let gone = self.each(&Vec::from_iter(&rows), |&(&id, row)| {
-                let head = self.head(&row.path(id), Some(&row.object.version))?;
-                let lost = head.is_none_or(|head| head.length < row.length);
-                // Compaction may have moved the pack since its row was read.
-                let moved = lost && self.get::<PackRow>(&id)?.is_some_and(|now| now.generation != row.generation);
-                Ok((lost && !moved).then_some(id))
-            })?;
-            (gone.into_iter().flatten().collect(), None)
+            (self.find_missing(&rows)?, None)
         };
         let missing = BTreeSet::from_iter(missing);
         let known = self.get_many::<QuarantineRow>(missing.iter().map(|&pack| (pack,)))?;
@@ -106,10 +99,25 @@ impl Vault<'_> {
         lost.iter().next().map_or(Ok(until), |at| Err(lacking(at)))
     }
 
+    /// The packs that are gone or cut short, in a vault that has no locks whose extension would tell.
+    fn find_missing(&self, rows: &BTreeMap<PackId, PackRow>) -> Result<Vec<PackId>> {
+        let gone = self.each(&Vec::from_iter(rows), |&(&id, row)| {
+            let head = self.head(&row.path(id), Some(&row.object.version))?;
+            let lost = head.is_none_or(|head| head.length < row.length);
+            // Compaction may have moved the pack since its row was read.
+            let moved = lost && self.get::<PackRow>(&id)?.is_some_and(|now| now.generation != row.generation);
+            Ok((lost && !moved).then_some(id))
+        })?;
+        Ok(gone.into_iter().flatten().collect())
+    }
+
     /// Keeps the next backup from inheriting a segment that cannot be read, if the vault has such a frame at all.
     fn quarantine_inherited(&self, segment: &SegmentRef) -> Result<()> {
+        if self.locks() {
+            return Ok(());
+        }
         let known = self.get::<PackRow>(&segment.at.pack)?.is_some_and(|row| row.frame(segment.at.frame).is_some());
-        if known && !self.locks() { self.quarantine_found(&FrameSet::from_iter([segment.at])) } else { Ok(()) }
+        if known { self.quarantine_found(&FrameSet::from_iter([segment.at])) } else { Ok(()) }
     }
 }
 

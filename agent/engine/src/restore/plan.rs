@@ -28,6 +28,11 @@ struct Folder {
     twins: Option<Twins>,
 }
 
+/// A placeholder says nothing about a folder, so one that `existed` keeps its own metadata.
+fn head_to_apply(head: Head, existed: bool) -> Option<Head> {
+    Some(head).filter(|head| !existed || *head != Head::placeholder())
+}
+
 /// A file whose further parts are still to come.
 struct Filling {
     file: Arc<Output>,
@@ -111,7 +116,7 @@ impl Planner {
     fn add_path(&mut self, entry: &Entry, head: Head) -> io::Result<Option<Filling>> {
         let path = &entry.key.path;
         if let Some(top) = self.folders.first_mut().filter(|top| top.path == *path && head.kind == Kind::Folder) {
-            top.head = Some(head).filter(|head| self.run.target.was_empty || *head != Head::placeholder());
+            top.head = head_to_apply(head, !self.run.target.was_empty);
             let root = &self.run.target.root;
             root.unlock_folder(b".", &root.stat(b".")?)?;
             return Ok(None);
@@ -132,7 +137,7 @@ impl Planner {
             }
             let empty = self.descent.make_folder(path, there.as_ref())?;
             let existed = there.is_some_and(|there| there.kind == Kind::Folder);
-            let head = Some(head).filter(|head| !existed || *head != Head::placeholder());
+            let head = head_to_apply(head, existed);
             self.folders.push(Folder { path: path.clone(), head, twins: (!empty).then(Twins::default) });
             return Ok(None);
         }
