@@ -1,4 +1,6 @@
-//! Finding the vault, and the least credential that a command needs for it.
+//! Opening the vault, and the least credential that a command needs for it.
+
+mod location;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -9,9 +11,11 @@ use holdfast_engine::keys::{Keyring, Token};
 use holdfast_engine::{Client, Http, Reader};
 use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::VaultId;
-use holdfast_protocol::api::{self, AddHost, DrillKind, GetKeyNotice, RecordDrill};
+use holdfast_protocol::api::{AddHost, DrillKind, GetKeyNotice, RecordDrill};
 use holdfast_protocol::records::check_name;
 
+use self::location::parse_url;
+pub use self::location::{as_url, is_bucket, location};
 use crate::context::Context;
 use crate::direct::Direct;
 use crate::exit::Exit;
@@ -32,48 +36,11 @@ pub struct Vault<'a> {
     given: Option<Option<Token>>,
 }
 
-/// The location as a URL, if it is one.
-pub fn as_url(location: &Path) -> Option<&str> {
-    let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.bytes().all(|letter| letter.is_ascii_alphanumeric());
-    location.to_str().map(str::trim).filter(|text| text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme)))
-}
-
-pub fn is_bucket(url: &str) -> bool {
-    url.split_once("://").is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("s3"))
-}
-
-/// `--vault`, or else the default.
-pub fn location(context: &Context) -> Result<PathBuf> {
-    let given = context.globals.vault.clone().filter(|vault| !vault.as_os_str().is_empty());
-    let found = given.map_or_else(|| context.home.default_vault(), |given| Ok(Some(given)))?;
-    found.ok_or_else(|| {
-        Exit::NoVault.with("no vault is given: use --vault, or first run `holdfast init` or `holdfast enroll`")
-    })
-}
-
 /// This machine's name, unless the user chose another.
 pub fn host_name(chosen: Option<&str>) -> Result<String> {
     let name = chosen.map_or_else(|| gethostname::gethostname().to_string_lossy().into_owned(), str::to_owned);
     check_name("host name", &name).map_err(|rule| Exit::Usage.with(rule))?;
     Ok(name)
-}
-
-fn parse_url(url: &str) -> Result<VaultId> {
-    let Some((api, id, "")) = api::split_url(url.trim_end_matches('/')) else {
-        return Err(
-            Exit::NoVault.with("a vault's URL looks like https://HOST/v1/vaults/ID; `holdfast init` printed it")
-        );
-    };
-    let (scheme, rest) = api.split_once("://").unwrap_or_default();
-    let authority = rest.split('/').next().unwrap_or_default();
-    let host =
-        authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(authority, |(host, _)| host);
-    let loopback =
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-    if scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http") && loopback {
-        return Ok(id);
-    }
-    Err(Exit::Usage.with("a vault's URL must start with https://, unless it is on this machine"))
 }
 
 impl<'a> Vault<'a> {
