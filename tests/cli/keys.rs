@@ -101,14 +101,14 @@ fn logins_outlast_the_passphrase_and_end_with_their_tokens() {
     let server = Server::start(&first.path("vault"), None);
     write(first.path("secret"), OWNER);
     first.run(&format!("login --vault {} --token-file secret", server.url)).exits(0).says("admin@first");
-    write(second.path("token"), first.run("token create --role admin --name bob").exits(0).stdout);
-    second.run(&format!("login --vault {} --token-file token", server.url)).exits(0).says("as bob");
+    write(second.path("token"), first.run("token create --role admin --name deputy").exits(0).stdout);
+    second.run(&format!("login --vault {} --token-file token", server.url)).exits(0).says("as deputy");
     with(&second, "", "host list").exits(0).says("first");
 
     with(second.set("HOLDFAST_NEW_PASSWORD", "found again"), &key, "key passwd").exits(0);
     first.run("token list").exits(12);
-    first.set("HOLDFAST_PASSWORD", "found again").run("log").exits(0).says("bob: stored keyring 2");
-    first.run("token revoke bob").exits(0);
+    first.set("HOLDFAST_PASSWORD", "found again").run("log").exits(0).says("deputy: stored keyring 2");
+    first.run("token revoke deputy").exits(0);
     second.run("host list").exits(12).says("revoked");
     first.run("host revoke first").exits(0).says("Revoked its login, admin@first");
     first.run("snapshots").exits(12);

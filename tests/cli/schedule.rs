@@ -34,7 +34,10 @@ fn machine(job: &str, home: &str, more: &str) -> Machine {
     }
     let [bin, user, home] = ["bin", "user", home].map(|folder| machine.path(folder));
     machine.set("PATH", bin).set("HOME", user).set("HOLDFAST_HOME", &home);
-    machine.set("USERDOMAIN", "R&D").set("USERNAME", "ann").set("HTTPS_PROXY", "http://ann:hunter2@127.0.0.1:1");
+    machine
+        .set("USERDOMAIN", "R&D")
+        .set("USERNAME", "operator")
+        .set("HTTPS_PROXY", "http://operator:hunter2@127.0.0.1:1");
     machine.run("init --vault vault").exits(0);
     write(machine.path("source/file"), "text");
     let sources = json!([machine.path("source")]);
@@ -151,7 +154,7 @@ print(json.dumps({node.tag.split('}')[1]: node.text for node in tree.parse(sys.a
         let task = python(leaves, &file);
         assert!(calls(&machine).contains(&format!("/XML {}\n", file.display())));
         assert_eq!(task["Description"], format!("Holdfast schedule \"{ODD}\""));
-        assert!(task["UserId"] == "R&D\\ann" && task["LogonType"] == logon && task["Interval"] == "PT5M");
+        assert!(task["UserId"] == "R&D\\operator" && task["LogonType"] == logon && task["Interval"] == "PT5M");
         assert_eq!(task["DisallowStartIfOnBatteries"], (options == "--on-mains").to_string());
         let line = format!("{} {}", task["Command"].as_str().unwrap(), task["Arguments"].as_str().unwrap());
         Ran::of(&mut started(&machine, &shlex::split(&line[line.find('"').unwrap()..]).unwrap())).exits(0);

@@ -96,7 +96,7 @@ fn plant(machine: &Machine, folder: &Folder, contents: &[u8]) {
 #[test]
 fn it_names_the_host_that_planted_wrong_bytes() {
     let ((machine, _), other) = (saved(), Machine::new());
-    let code = machine.run("host invite --name mallory --json").exits(0).json();
+    let code = machine.run("host invite --name intruder --json").exits(0).json();
     other.run(&format!("enroll {}", code["code"].as_str().unwrap())).exits(0);
     plant(&other, &Folder::open(&machine.path("vault")).unwrap(), b"a guessable file");
     write(machine.path("source/guessable"), b"a guessable file");
@@ -104,7 +104,7 @@ fn it_names_the_host_that_planted_wrong_bytes() {
 
     machine.restore("latest", "out").exits(3).says("source/guessable");
     machine.run("verify").exits(0);
-    machine.run("verify --deep").exits(4).says("Planted by host mallory").says("source/guessable of first");
+    machine.run("verify --deep").exits(4).says("Planted by host intruder").says("source/guessable of first");
     machine.run("verify").exits(4);
     machine.backup();
     machine.assert_restores("latest");

@@ -14,7 +14,7 @@ use crate::vault::Vault;
 
 /// Print a ticket with which anyone can download one folder or file, and nothing else
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  holdfast share latest:/home/ana/thesis --expires 3d\n  \
+#[command(after_help = "Examples:\n  holdfast share latest:/home/me/thesis --expires 3d\n  \
                         holdfast share 4f2a:/srv/books/2025.ods --name auditor > ticket.txt")]
 pub struct Share {
     /// `latest` or the start of an id, with :/a/b for the folder or file to share; without, all of the snapshot

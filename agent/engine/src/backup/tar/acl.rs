@@ -9,7 +9,7 @@ const NO_ID: u32 = u32::MAX;
 /// As many as fit in one attribute.
 const MAX_ENTRIES: usize = 8191;
 
-/// Entries such as `user:ann:rw-`, between commas or on lines. A fourth field, if any, has the number for the name.
+/// Entries such as `user:www:rw-`, between commas or on lines. A fourth field, if any, has the number for the name.
 pub(super) fn to_xattr(text: &[u8], owners: &Owners) -> Result<Vec<u8>, String> {
     let text = String::from_utf8_lossy(text);
     let lines = text.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split(','));
