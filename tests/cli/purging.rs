@@ -283,3 +283,16 @@ fn a_copy_never_undoes_a_purge_and_says_what_the_replica_still_holds() {
         assert_eq!(machine.run("verify --deep --json").exits(0).json()["totals"]["snapshots"], 3);
     }
 }
+
+#[test]
+fn a_purge_in_a_folder_does_not_wait_for_a_pack_that_it_had_compacted() {
+    let machine = Machine::new();
+    machine.run("init --vault vault --host first --pack-size 2M").exits(0);
+    write(machine.path(format!("source/{NAME}/scan")), noise(100, 1_500_000));
+    write(machine.path("source/zoo"), noise(1, 100_000));
+    machine.backup();
+    machine.run(&format!("purge --yes {NAME}")).exits(0);
+    assert_eq!(traces(&machine, &[noise(100, 1_500_000)[750_000..751_024].to_vec()]), [""; 0]);
+    remove(&machine, NAME);
+    machine.assert_restores("latest");
+}

@@ -15,6 +15,12 @@ use crate::store::Vault;
 /// The scratch bucket drops a ticket's packs after 14 days, counted from the midnight after their upload.
 const TICKET_PACKS_KEPT: Seconds = Seconds::days(16);
 
+impl Vault<'_> {
+    pub fn is_purging(&self) -> Result<bool> {
+        Ok(self.all::<PurgeRow>(&[])?.iter().any(|(_, row)| row.stage != Stage::Complete))
+    }
+}
+
 pub fn track(vault: &Vault, who: &TokenRow, call: ByKey<TrackPurge>) -> Result<Done> {
     let (turn, TrackPurge { mark, stage }) = Turn::of(vault, who, call)?;
     turn.in_turn(|tx, _| {

@@ -59,12 +59,15 @@ impl Pass<'_> {
     }
 
     pub(super) fn delete_retired(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
+        // With no locks, only the grace for readers keeps a version. They can follow a pack, so a purge need not wait.
+        let hurry = !self.locks() && self.is_purging()?;
         self.rows::<RetiredRow>(&[], at, |page| {
             if self.is_dry() {
                 page.iter().for_each(|(_, row)| self.would_free(row.length, row.not_before, out));
                 return Ok(());
             }
-            let (due, waiting): (Vec<_>, Vec<_>) = page.into_iter().partition(|(_, row)| row.not_before <= self.now());
+            let (due, waiting): (Vec<_>, Vec<_>) =
+                page.into_iter().partition(|(_, row)| hurry || row.not_before <= self.now());
             let totals = &mut out.report.totals;
             totals.bytes_waiting += waiting.iter().map(|(_, row)| row.length).sum::<u64>();
             for batch in due.chunks(90) {
