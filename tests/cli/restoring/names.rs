@@ -18,6 +18,15 @@ fn a_name_that_is_too_long_is_shortened_and_found_again() {
 }
 
 #[test]
+fn a_substitute_gives_way_to_a_stored_name_that_is_the_same() {
+    let script = r#"long=$(printf '語%.0s' $(seq 100)); echo long >LONG; tar -cf all.tar --transform "s/LONG/$long/" LONG
+        save() { holdfast backup --from-tar all.tar --as "$PWD/source" -q; }
+        save; back out; echo short >"$(ls out/*)"; tar -rf all.tar -C out "$(ls out)"
+        save; back out --verify; [ "$(cat out/* | sort | xargs)" = 'long short' ]"#;
+    Machine::with_vault().sh(&with_tools(script)).exits(0);
+}
+
+#[test]
 fn names_that_only_other_systems_refuse_stay_as_they_are() {
     let script = r#"cd source; for name in Makefile makefile 'a:b' 'a\b' nul dot. PROGRA~1 é "$(printf 'e\314\201')"; do
           echo "$name" >"$name"

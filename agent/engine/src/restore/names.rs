@@ -45,7 +45,7 @@ pub(super) enum Pass {
 struct Level {
     name: Vec<u8>,
     substitute: Option<String>,
-    /// The hashes of the names given in it so far, folded in each way, and of the substitutes among them as they are.
+    /// The hashes of the names given in it so far, folded in each way, and unfolded for those with a `~`.
     given: HashSet<u64>,
     rules: Option<NameRules>,
     listed: Option<HashSet<u64>>,
@@ -126,8 +126,6 @@ impl<'a> Namer<'a> {
         let cause = unfit.or_else(|| (!self.claim(name)).then_some("the target takes it for another name there"))?;
         let rules = self.rules();
         let new = (0..).map(|attempt| substitute(name, rules, attempt)).find(|new| self.claim(new.as_bytes()))?;
-        let exact = self.hasher.hash_one(new.as_bytes());
-        self.folder().given.insert(exact);
         if self.pass != Pass::Verify {
             let above = self.base.names().chain(self.levels[1..].iter().map(|level| &level.name[..]));
             self.reader.client.report.rename(&TreePath::from_names(above.chain([name])), &new, cause);
@@ -140,11 +138,16 @@ impl<'a> Namer<'a> {
         let key = |folding: Folding| (folding, self.hasher.hash_one((folding, folding.fold(name))));
         // Nearly all names are ASCII, and one key does for them.
         let more = (!name.is_ascii()).then(|| [key(Folding::CASE), key(Folding::FORM)]);
-        let (keys, exact) = ([key(Folding::BOTH)].into_iter().chain(more.into_iter().flatten()), self.exact(name));
+        let keys = [key(Folding::BOTH)].into_iter().chain(more.into_iter().flatten());
+        // The snapshot may hold both a name and what an earlier restore made of it.
+        let exact = name.contains(&b'~').then(|| self.hasher.hash_one(name));
+        if exact.is_some_and(|exact| self.folder().given.contains(&exact)) {
+            return false;
+        }
         for (way, hash) in keys.clone() {
             if self.folder().given.contains(&hash) {
                 let folding = self.folding();
-                if exact || folding == way || folding.case && name.is_ascii() {
+                if folding == way || folding.case && name.is_ascii() {
                     return false;
                 }
             }
@@ -152,13 +155,8 @@ impl<'a> Namer<'a> {
         if is_like_short_name(name) && self.is_alias(name) {
             return false;
         }
-        self.folder().given.extend(keys.map(|(_, hash)| hash));
+        self.folder().given.extend(keys.map(|(_, hash)| hash).chain(exact));
         true
-    }
-
-    /// Whether it has been given as a substitute, just so.
-    fn exact(&self, name: &[u8]) -> bool {
-        name.contains(&b'~') && self.levels.last().is_some_and(|at| at.given.contains(&self.hasher.hash_one(name)))
     }
 
     /// Asks the folder itself, since one mount, or even one folder, can differ from the next.
