@@ -67,8 +67,10 @@ system_packages() {
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
-  { "${as_root[@]}" apt-get -qq update &&
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}"; } >&2 ||
+  mkdir -p "$tools"
+  # Two installs may start at once, and apt would refuse the second.
+  { flock 9 && "${as_root[@]}" apt-get -qq update &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}"; } >&2 9>"$tools/apt.lock" ||
     die "could not install the packages that the tests need: apt-get install ${missing[*]}"
 }
 
