@@ -17,8 +17,10 @@ use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, R
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, Timestamp, VaultId};
+#[cfg(feature = "stack")]
+pub(crate) use request::time_to_send;
 use request::{mode_name, parse_checksum, timestamp};
-pub(crate) use request::{presigning, signed, time_to_send};
+pub(crate) use request::{presigning, signed};
 
 use crate::Aws;
 use crate::error::{causes, failure, status};
