@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -29,6 +30,8 @@ def arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = arguments()
+    # So that servers and scratch folders are cleared away.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     parts, rounds = args.parts or PARTS, args.rounds or (1 if args.quick else 3)
     built = Path(os.environ["HOLDFAST_BENCH_INPUTS"]).absolute()
     built.mkdir(parents=True, exist_ok=True)

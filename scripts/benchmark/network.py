@@ -1,6 +1,7 @@
 """Holdfast and restic against one SeaweedFS on loopback, through the same slow link."""
 
 import contextlib
+import itertools
 import json
 import os
 import socket
@@ -45,7 +46,7 @@ def seaweed(folder: Path) -> Iterator[str]:
     names = [f"{part}.port{kind}" for part in ["s3", "master", "volume", "filer"] for kind in ["", ".grpc"]]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     flags = "-s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.ip.bind=127.0.0.1 -s3.port.iceberg=0 -master.telemetry=false"
-    sizes = "-volume.max=100 -master.volumeSizeLimitMB=1024"
+    sizes = "-volume.max=200 -master.volumeSizeLimitMB=1024"
     command = ["weed", "server", f"-dir={folder}", *flags.split(), *sizes.split()]
     command += [f"-{name}={port}" for name, port in ports.items()]
     with (folder / "log").open("w") as log:
@@ -123,31 +124,40 @@ def fullness(stored_bytes: int, cost: Cost, rate_mbit: int) -> str:
     return f"{share:.0%}{'' if share >= FULL_LINK_TARGET else ' **missed**'}"
 
 
+def over_link(
+    data: Dataset, source: Path, scratch: Path, s3: str, round_trip: int, rate: int
+) -> tuple[list[str], dict[str, int]]:
+    """Return a row of times, and the requests that the backup made. Each tool gets a new bucket."""
+    warm(source)
+    with contextlib.closing(Rig(s3, f"holdfast-{round_trip}-{rate}", round_trip, rate)) as rig:
+        ours, theirs = FarHoldfast(scratch / "holdfast", source), FarRestic(scratch / "restic", source)
+        ours.url, theirs.url = rig.addresses["vault"], f"s3:http://{rig.addresses['s3']}/restic-{round_trip}-{rate}"
+        ours.init()
+        theirs.init()
+        rig.take_counts()
+        backup, counts = ours.backup(), rig.take_counts()
+        stored = json.loads(ours.printed.splitlines()[-1])["stored_bytes"]
+        row = [data.name, f"{round_trip} ms, {f'{rate} Mbit/s' if rate else 'no cap'}"]
+        row += ratio(backup, theirs.backup())
+        restore = checked_restore(ours)
+        row += ratio(restore, checked_restore(theirs))
+    capped = rate and data.name == "media"
+    row.append(", ".join(fullness(stored, cost, rate) for cost in [backup, restore]) if capped else "")
+    row.append(f"{max(backup.peak_mib, restore.peak_mib):.0f}")
+    print(*row, sep="; ", file=sys.stderr)
+    return row, counts
+
+
 def network(datasets: list[Dataset], source: Path, scratch: Path) -> str:
     times, requests = [], {}
     for data in datasets:
         data.lay_out(0, source)
         gib = size_mib(source) / 1024
-        for rate, round_trip in [(rate, round_trip) for rate in RATES_MBIT for round_trip in ROUND_TRIPS_MS]:
-            warm(source)
-            with seaweed(scratch / "seaweed") as s3, contextlib.closing(Rig(s3, "holdfast", round_trip, rate)) as rig:
-                ours, theirs = FarHoldfast(scratch / "holdfast", source), FarRestic(scratch / "restic", source)
-                ours.url, theirs.url = rig.addresses["vault"], f"s3:http://{rig.addresses['s3']}/restic"
-                ours.init()
-                theirs.init()
-                rig.take_counts()
-                backup, counts = ours.backup(), rig.take_counts()
-                stored = json.loads(ours.printed.splitlines()[-1])["stored_bytes"]
+        with seaweed(scratch / "seaweed") as s3:
+            for rate, round_trip in itertools.product(RATES_MBIT, ROUND_TRIPS_MS):
+                row, counts = over_link(data, source, scratch, s3, round_trip, rate)
+                times.append(row)
                 requests[data.name] = [data.name, *(f"{counts.get(name, 0) / gib:,.0f}" for name in COUNTS)]
-                row = [data.name, f"{round_trip} ms, {f'{rate} Mbit/s' if rate else 'no cap'}"]
-                row += ratio(backup, theirs.backup())
-                restore = checked_restore(ours)
-                row += ratio(restore, checked_restore(theirs))
-            capped = rate and data.name == "media"
-            row.append(", ".join(fullness(stored, cost, rate) for cost in [backup, restore]) if capped else "")
-            row.append(f"{max(backup.peak_mib, restore.peak_mib):.0f}")
-            print(*row, sep="; ", file=sys.stderr)
-            times.append(row)
         remove(source)
     heading = [
         "Data",
