@@ -62,6 +62,10 @@ impl Transport for Direct {
         got.map_err(|error| failure(error, ErrorCode::Damaged))
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn use_link(&mut self, link: &Arc<Link>) {
         self.link = Some(Arc::clone(link));
     }

@@ -31,19 +31,14 @@ thread_local! {
 impl Squeezer {
     /// Returns whether the output is smaller than the input.
     fn squeeze(&mut self, input: &[u8], level: i32) -> bool {
-        // The window covers a whole frame. At the default level, text gains little from tables that outgrow the CPU's
-        // cache, and dense data gains 4%. Zero leaves the choice to zstd.
-        let (hash_log, chain_log, min_match) = match level {
-            DEFAULT_LEVEL if self.last_was_dense => (19, 17, 4),
-            DEFAULT_LEVEL => (16, 15, 0),
-            _ => (0, 0, 0),
-        };
+        // The window covers a whole frame. At the default level, tables of half zstd's size save an eighth of the time,
+        // and cost text under 1% more bytes but dense data 2%. Zero leaves the choice to zstd.
+        let (hash_log, chain_log) = if level == DEFAULT_LEVEL && !self.last_was_dense { (16, 15) } else { (0, 0) };
         let parameters = [
             CParameter::CompressionLevel(level),
             CParameter::WindowLog(23),
             CParameter::HashLog(hash_log),
             CParameter::ChainLog(chain_log),
-            CParameter::MinMatch(min_match),
         ];
         self.output.clear();
         self.output.reserve(zstd_safe::compress_bound(input.len()));

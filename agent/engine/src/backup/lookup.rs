@@ -16,13 +16,23 @@ const GROUP_ITEMS: usize = 8192;
 const GROUPS_UNDER_WAY: usize = 2;
 /// What a table of 2^17 slots holds without growing.
 const RECENT_CHUNKS: usize = 114_688;
+const FORGOTTEN_BITS: usize = 1 << 24;
 
 /// The places of the chunks last seen. Older ones have been checkpointed by then, so the index has them.
 #[derive(Default)]
 pub(super) struct Recent {
     newer: HashMap<ChunkId, Place>,
     older: HashMap<ChunkId, Place>,
-    has_forgotten: bool,
+    /// A Bloom filter of the older ones, which are all that a vault can have if it was empty.
+    forgotten: Vec<u8>,
+}
+
+/// Two bits of the filter, as bytes and masks. An id is a keyed hash already.
+fn bits(ChunkId(id): ChunkId) -> [(usize, u8); 2] {
+    [4, 8].map(|at| {
+        let bit = u32::from_be_bytes([id[at], id[at + 1], id[at + 2], id[at + 3]]) as usize % FORGOTTEN_BITS;
+        (bit / 8, 1 << (bit % 8))
+    })
 }
 
 impl Recent {
@@ -32,11 +42,17 @@ impl Recent {
 
     pub fn insert(&mut self, id: ChunkId, place: Place) {
         if self.newer.len() == RECENT_CHUNKS {
-            self.has_forgotten |= !self.older.is_empty();
-            self.older.clear();
+            for (byte, mask) in self.older.drain().flat_map(|(id, _)| bits(id)) {
+                self.forgotten.resize(FORGOTTEN_BITS / 8, 0);
+                self.forgotten[byte] |= mask;
+            }
             std::mem::swap(&mut self.newer, &mut self.older);
         }
         self.newer.insert(id, place);
+    }
+
+    fn may_have_forgotten(&self, id: ChunkId) -> bool {
+        bits(id).into_iter().all(|(byte, mask)| self.forgotten.get(byte).is_some_and(|byte| byte & mask != 0))
     }
 }
 
@@ -62,13 +78,14 @@ impl Lookups {
     }
 
     pub fn push(&mut self, batch: Batch, recent: &Recent) {
-        if !self.run.lease.empty || recent.has_forgotten {
-            self.unknown.extend(batch.chunk_ids().filter(|&id| recent.get(id).is_none()));
-        }
+        let may_be_stored = |&id: &ChunkId| !self.run.lease.empty || recent.may_have_forgotten(id);
+        self.unknown.extend(batch.chunk_ids().filter(may_be_stored).filter(|&id| recent.get(id).is_none()));
         self.gathered.push(batch);
         let bytes: usize = self.gathered.iter().map(|batch| batch.data.len()).sum();
         let items: usize = self.gathered.iter().map(|batch| batch.items.len()).sum();
-        if self.unknown.is_empty() || bytes >= GROUP_BYTES || items >= GROUP_ITEMS {
+        // Gathering saves round trips and costs memory, so it is not done where there are none.
+        let at_once = self.unknown.is_empty() || self.run.client.transport.is_local();
+        if at_once || bytes >= GROUP_BYTES || items >= GROUP_ITEMS {
             self.ask();
         }
     }
@@ -101,4 +118,22 @@ fn look_up(run: &Run, ids: &[ChunkId]) -> Result<Found> {
         found.extend(chunks.iter().zip(places).filter_map(|(&id, place)| Some((id, place?))));
     }
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use holdfast_protocol::PackId;
+
+    use super::*;
+
+    #[test]
+    fn a_forgotten_chunk_is_always_asked_about_and_a_new_one_seldom() {
+        let id = |number: usize| ChunkId::from_hash(blake3::hash(&number.to_be_bytes()));
+        let mut recent = Recent::default();
+        for number in 0..=2 * RECENT_CHUNKS {
+            recent.insert(id(number), Place { pack: PackId::default(), frame: 0, slot: 0 });
+        }
+        assert!((0..RECENT_CHUNKS).map(id).all(|id| recent.get(id).is_none() && recent.may_have_forgotten(id)));
+        assert!((0..10_000).filter(|number| recent.may_have_forgotten(id(usize::MAX - number))).count() < 20);
+    }
 }

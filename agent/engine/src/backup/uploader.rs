@@ -18,8 +18,9 @@ const UPLOADS_UNDER_WAY: RangeInclusive<usize> = 3..=10;
 /// An upload that takes more round trips than this is held up by the link's rate, which more of them cannot mend.
 const QUICK_ROUND_TRIPS: u32 = 8;
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(120);
-/// Indexing this many at a time keeps the last checkpoint short, and the index ahead of what a backup forgets.
-const CHECKPOINT_CHUNKS: usize = 16_384;
+/// Indexing few at a time keeps the last checkpoint short, and the index ahead of what a backup forgets. A long backup
+/// takes more, since rows that come together share the index's pages.
+const CHECKPOINT_CHUNKS: RangeInclusive<usize> = 16_384..=45_000;
 
 pub(super) struct Uploader {
     run: Arc<Run>,
@@ -76,8 +77,9 @@ impl Uploader {
     fn advance(&mut self, most_under_way: usize) -> Result<()> {
         self.collect_uploads(most_under_way)?;
         self.checkpoint.take_if(|task| task.is_ready()).map(Task::wait).transpose()?;
+        let chunks = (4096 * self.checkpoints as usize).clamp(*CHECKPOINT_CHUNKS.start(), *CHECKPOINT_CHUNKS.end());
         let due = self.uploaded.len() >= self.run.options.checkpoint_packs
-            || self.uploaded_chunks >= CHECKPOINT_CHUNKS
+            || self.uploaded_chunks >= chunks
             || self.last_checkpoint.elapsed() >= CHECKPOINT_PERIOD;
         let overdue = self.uploaded.len() + 2 * UPLOADS_UNDER_WAY.end() > MAX_CHECKPOINT_PACKS;
         if overdue || due && self.checkpoint.is_none() && !self.uploaded.is_empty() {

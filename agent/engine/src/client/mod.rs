@@ -43,6 +43,11 @@ pub trait Transport: Send + Sync {
     /// Fails with `NotFound` when the object is gone. Past its end, the result is short.
     fn get(&self, from: &Signed, range: Range<u64>) -> std::result::Result<Vec<u8>, ApiError>;
 
+    /// Whether the control plane runs in this process.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// Keeps to the link's limits from now on.
     fn use_link(&mut self, _: &Arc<Link>) {}
 
