@@ -34,3 +34,4 @@ mod support;
 mod tickets;
 mod tiers;
 mod verify;
+mod walkthroughs;

@@ -5,16 +5,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::support::{Machine, files_in, noise, write};
+use crate::support::{Machine, files_in, noise, prose, write};
 
 const KIB: usize = 1 << 10;
-
-/// Bytes that compress to about 40%, as documents and programs do.
-fn prose(seed: u64, length: usize) -> Vec<u8> {
-    let mut bytes = noise(seed, length);
-    bytes.chunks_mut(80).for_each(|line| line.iter_mut().skip(32).for_each(|byte| *byte = b' '));
-    bytes
-}
 
 /// Writes `count` files of `kib` each, whose names have their number in place of `#`.
 fn fill(machine: &Machine, name: &str, (count, kib): (u64, usize), make: fn(u64, usize) -> Vec<u8>) {

@@ -14,4 +14,4 @@ pub use machine::{Machine, PASSPHRASE, Ran};
 pub use running::Running;
 pub use served::Served;
 pub use server::{Cloud, Fault, OWNER, Server};
-pub use tree::{assert_same, files_in, noise, write};
+pub use tree::{assert_same, files_in, noise, prose, write};

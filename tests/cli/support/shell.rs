@@ -44,7 +44,8 @@ impl Machine {
         let (usual, mut command) = (self.command([""; 0]), Command::new(words[0]));
         command.args(&words[1..]).current_dir(self.path("")).stdin(Stdio::null()).env_clear();
         command.envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
+        let path = usual.get_envs().find_map(|(name, value)| value.filter(|_| name == "PATH")).unwrap();
+        command.env("PATH", format!("{}:{}", programs.display(), path.display()));
         command.env("HOME", self.path(""));
         command
     }

@@ -52,3 +52,10 @@ pub fn assert_same(expected: &Path, actual: &Path) {
         names(expected).iter().for_each(|name| assert_same(&expected.join(name), &actual.join(name)));
     }
 }
+
+/// Bytes that compress to about 40%, as documents and programs do.
+pub fn prose(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = noise(seed, length);
+    bytes.chunks_mut(80).for_each(|line| line.iter_mut().skip(32).for_each(|byte| *byte = b' '));
+    bytes
+}
