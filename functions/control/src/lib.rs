@@ -10,6 +10,7 @@ mod cover;
 mod error;
 mod ingest;
 mod journal;
+mod keyrings;
 mod leases;
 mod locks;
 mod members;

@@ -124,12 +124,12 @@ impl Vault<'_> {
         Ok(longer.locked_until)
     }
 
-    /// Extends the locks of the config and the current keyring, which every snapshot needs. Returns the earlier end.
+    /// Extends the locks of the config and the keyrings that snapshots need. Returns the earliest end.
     pub fn extend_essentials(&self, floor: Timestamp) -> Result<Timestamp> {
         let config = paths::CONFIG.to_owned();
         let config = self.get::<CopyRow>(&config)?.map(|row| (config, row));
         let mut until = Timestamp(i64::MAX);
-        for (path, row) in config.into_iter().chain(self.all::<CopyRow>(paths::KEYS.as_bytes())?.pop()) {
+        for (path, row) in config.into_iter().chain(self.stored_keyrings()?.needed) {
             let object = row.object.ok_or_else(|| damaged(&path, "it has not been stored"))?;
             until = until.min(self.extend_copy(&path, &object, floor)?);
         }

@@ -76,6 +76,9 @@ pub fn set_keyring(vault: &Vault, who: &TokenRow, SetKeyring { keyring }: SetKey
     if keyring != current && (keyring.id != current.id || Some(keyring.serial) != current.serial.checked_add(1)) {
         return Err(conflict(format!("the keyring must be this vault's, and follow serial {}", current.serial)));
     }
+    if !vault.stored_keyrings()?.admit(&keyring) {
+        return Err(conflict("the keyring must be signed by a holder of this vault's keys, and have all of them"));
+    }
     let (path, bytes) = (paths::keyring(keyring.serial), keyring.to_bytes());
     // A row is written before its object is, so in this order an object with no row is not this catalog's.
     let taken = vault.head(&path, None)?.is_some();

@@ -1,9 +1,5 @@
 //! How a replica's keyring follows its source's.
-//!
-//! A superseded keyring is deleted in the end, so a forged one would lock the owner out. The control plane cannot open
-//! a keyring, but it can check that a key holder signed it.
 
-use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use holdfast_protocol::api::{KeyringOffered, OfferKeyring};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
@@ -12,6 +8,7 @@ use holdfast_protocol::{Digest, paths};
 
 use crate::catalog::{LogHeadRow, TokenRow};
 use crate::error::{Result, bad_request, conflict};
+use crate::keyrings::endorsement;
 use crate::store::Vault;
 
 pub fn offer(vault: &Vault, who: &TokenRow, OfferKeyring { keyring }: OfferKeyring) -> Result<KeyringOffered> {
@@ -32,12 +29,9 @@ pub fn offer(vault: &Vault, who: &TokenRow, OfferKeyring { keyring }: OfferKeyri
 
 /// Fails if neither keyring can stand for the other.
 fn supersedes(offered: &SealedKeyring, own: &SealedKeyring) -> Result<bool> {
-    let endorsed = offered.endorsement.as_ref().zip(own.endorsement.as_ref()).filter(|(theirs, ours)| {
-        let signer = UnparsedPublicKey::new(&ED25519, ours.signer.0);
-        offered.id == own.id
-            && theirs.signer == ours.signer
-            && signer.verify(&offered.to_endorse(&theirs.keys), &theirs.signature.0).is_ok()
-    });
+    let endorsed = endorsement(offered)
+        .zip(own.endorsement.as_ref())
+        .filter(|(theirs, ours)| offered.id == own.id && theirs.signer == ours.signer);
     let Some((theirs, ours)) = endorsed else {
         return Err(conflict("the source's keyring is not signed by a holder of the replica's keys"));
     };

@@ -34,12 +34,9 @@ impl Tx<'_> {
 }
 
 impl Pass<'_> {
-    /// Retires each keyring whose lock has ended, once a later one is in the bucket.
+    /// Retires each keyring whose lock has ended, once a later one in the bucket can stand for it.
     pub(super) fn retire_keyrings(&self) -> Result<()> {
-        let mut keyrings = self.all::<CopyRow>(paths::KEYS.as_bytes())?;
-        keyrings.retain(|(_, copy)| copy.object.is_some());
-        keyrings.pop();
-        for (path, copy) in keyrings {
+        for (path, copy) in self.stored_keyrings()?.superseded {
             let Some(object) = copy.object.filter(|object| object.locked_until <= self.now()) else { continue };
             self.fenced(|tx| {
                 tx.delete::<CopyRow>(&path);

@@ -163,9 +163,9 @@ impl Pass<'_> {
     }
 
     pub(super) fn verify_copies(&self, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
-        let keyring = self.all::<CopyRow>(paths::KEYS.as_bytes())?.pop().map(|(path, _)| path);
+        let keyrings: Vec<_> = self.stored_keyrings()?.needed.into_iter().map(|(path, _)| path).collect();
         self.rows::<CopyRow>(&[], at, |page| {
-            let is_essential = |path: &String| path == paths::CONFIG || Some(path) == keyring.as_ref();
+            let is_essential = |path: &String| path == paths::CONFIG || keyrings.contains(path);
             let stored = page.into_iter().filter_map(|(path, copy)| Some((path, copy.object?, copy.bytes.0)));
             let stored: Vec<_> =
                 stored.filter(|(path, ..)| path.starts_with(paths::LOG) || is_essential(path)).collect();

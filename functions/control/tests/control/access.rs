@@ -3,6 +3,8 @@ use holdfast_control::ports::Objects;
 use holdfast_memory::Memory;
 use holdfast_protocol::api::ErrorCode::{BadRequest, Conflict, OverQuota, Unauthorized, Unavailable};
 use holdfast_protocol::api::*;
+use holdfast_protocol::envelope::Record;
+use holdfast_protocol::records::SealedKeyring;
 use holdfast_protocol::*;
 
 use crate::harness::*;
@@ -211,4 +213,35 @@ fn a_catalog_that_is_behind_does_not_replace_a_keyring() {
     rig.admin(SetKeyring { keyring: keyring(1) });
     rig.memory.table.replace(before);
     assert_eq!(rig.refusal(Owner, SetKeyring { keyring: keyring(1) }), Conflict);
+}
+
+#[test]
+fn only_a_key_holder_stores_a_keyring() {
+    let rig = Rig::new();
+    rig.admin(SetKeyring { keyring: endorsed(1, &[1, 2], 1) });
+    let renumbered = SealedKeyring { serial: 2, ..endorsed(1, &[1, 2], 1) };
+    for keyring in [keyring(2), renumbered, endorsed(2, &[1, 2], 2), endorsed(2, &[1], 1), endorsed(2, &[1, 3], 1)] {
+        assert_eq!(rig.refusal(Owner, SetKeyring { keyring }), Conflict);
+    }
+    rig.admin(SetKeyring { keyring: endorsed(2, &[1, 2, 3], 1) });
+}
+
+#[test]
+fn a_planted_keyring_does_not_push_out_the_true_one() {
+    for planted in [keyring(2), endorsed(2, &[1], 2)] {
+        let rig = Rig::new();
+        rig.admin(SetKeyring { keyring: endorsed(1, &[1], 1) });
+        rig.memory.bucket.overwrite(&key(&paths::keyring(2)), Some(planted.to_bytes().as_slice()));
+        lose_catalog(&rig);
+        rig.live(14);
+        let lock_of_first = || {
+            let mut everything = rig.memory.bucket.everything(VAULT).into_iter();
+            everything.find(|(stored, _)| stored.path == paths::keyring(1)).and_then(|(_, until)| until)
+        };
+        assert!(lock_of_first() >= Some(rig.now() + LOCK));
+
+        rig.admin(SetKeyring { keyring: endorsed(3, &[1], 1) });
+        rig.live(14);
+        assert_eq!(lock_of_first(), None);
+    }
 }

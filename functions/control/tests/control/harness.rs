@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use holdfast_control::ports::{Clock, ObjectKey, PortError, Stored};
 use holdfast_control::{Caller, Control, Options};
 use holdfast_memory::Memory;
@@ -57,6 +58,15 @@ pub fn keyring(serial: u32) -> SealedKeyring {
         notice: None,
         endorsement: None,
     }
+}
+
+/// With these keys, and signed by the key that `seed` makes.
+pub fn endorsed(serial: u32, keys: &[u8], seed: u8) -> SealedKeyring {
+    let (signing, sealed) = (Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap(), keyring(serial));
+    let keys: Vec<_> = keys.iter().map(|&key| Array([key; 16])).collect();
+    let signature = Array(signing.sign(&sealed.to_endorse(&keys)).as_ref().try_into().unwrap());
+    let signer = Array(signing.public_key().as_ref().try_into().unwrap());
+    SealedKeyring { endorsement: Some(Endorsement { signer, keys, signature }), ..sealed }
 }
 
 pub fn creation() -> CreateVault {

@@ -1,6 +1,5 @@
 //! What whoever may copy into a vault cannot do to it.
 
-use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use holdfast_control::Caller;
 use holdfast_protocol::api::*;
 use holdfast_protocol::pack::{self, Checksum, Footer};
@@ -95,13 +94,6 @@ fn a_copy_takes_neither_a_snapshots_id_nor_its_place_in_the_policy() {
 #[test]
 fn a_replica_takes_only_a_later_keyring_that_is_signed_and_has_all_its_keys() {
     let rig = replica();
-    let endorsed = |serial, keys: &[u8], seed| {
-        let (signing, sealed) = (Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap(), keyring(serial));
-        let keys: Vec<_> = keys.iter().map(|&key| Array([key; 16])).collect();
-        let signature = Array(signing.sign(&sealed.to_endorse(&keys)).as_ref().try_into().unwrap());
-        let signer = Array(signing.public_key().as_ref().try_into().unwrap());
-        SealedKeyring { endorsement: Some(Endorsement { signer, keys, signature }), ..sealed }
-    };
     let offer = |keyring| rig.call(COPIER, OfferKeyring { keyring }).map(|offered| offered.current).ok();
     rig.admin(SetKeyring { keyring: endorsed(1, &[1], 1) });
     assert_eq!(offer(endorsed(4, &[1, 2], 1)), Some(true));
