@@ -93,6 +93,7 @@ fn passwd(context: &Context, client: &Client, opened: &Opened, file: Option<&Pat
 fn store(client: &Client, before: &Opened, keyring: &Keyring, passphrase: &str) -> Result<Value> {
     let serial = before.last_serial.checked_add(1).context("the vault's keyrings have run out of serials")?;
     let stored = client.call(&SetKeyring { keyring: keyring.seal(serial, passphrase)? });
-    stored.context("the change may not have been made; `holdfast key test` tells")?;
+    stored
+        .context("the change may be unfinished; run this again, with the passphrase that `holdfast key test` takes")?;
     Ok(json!({"serial": serial, "key": keyring.host_keys().number()}))
 }
