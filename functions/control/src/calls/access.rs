@@ -182,17 +182,24 @@ pub fn enroll(vault: &Vault, proof: Digest, Enroll { name, token }: Enroll) -> R
     })
 }
 
-/// An invitation from before a host was shut out does not bring it back.
+/// An invitation from before a host was shut out does not bring it back. Nor does one join a host that took the name
+/// later, since any machine with another code can do that.
 fn invited_name(tx: &mut Tx, name: &String, invited: Timestamp) -> Result<String> {
     let host = tx.get::<HostNameRow>(name)?.map(|row| tx.get::<HostRow>(&row.host)).transpose()?.flatten();
-    host.iter().try_for_each(|row| check_honoured(row, invited)).map(|()| name.clone())
+    host.iter().try_for_each(|row| check_honoured(row, invited))?;
+    if host.is_some_and(|row| row.enrolled > invited) {
+        let cause = format!("another machine has enrolled as {name} since this invitation was made");
+        return Err(conflict(format!("{cause}; ask for a new one")));
+    }
+    Ok(name.clone())
 }
 
+/// Commands take a host's name or its id, so a name that reads as an id counts as taken.
 fn free_name(tx: &mut Tx, proposed: &str) -> Result<String> {
     check_name("host name", proposed).map_err(bad_request)?;
     let stem = &proposed[..proposed.floor_char_boundary(MAX_NAME_BYTES - 10)];
     let (mut name, mut count) = (proposed.to_owned(), 1);
-    while tx.get::<HostNameRow>(&name)?.is_some() {
+    while name.parse::<HostId>().is_ok() || tx.get::<HostNameRow>(&name)?.is_some() {
         count += 1;
         name = format!("{stem}-{}", if count <= MAX_COUNTED { count } else { tx.store.random() % 1_000_000_000 });
     }

@@ -64,6 +64,17 @@ fn an_invitation_counts_its_uses_through_a_recovery() {
 }
 
 #[test]
+fn a_machine_takes_neither_an_invited_name_nor_an_id() {
+    let rig = Rig::new();
+    rig.admin(invitation("named", Some("new"), 1));
+    rig.admin(invitation("fleet", None, 2));
+    let first = enroll(&rig, "fleet", "c").unwrap();
+    assert_eq!(enroll(&rig, "named", "d"), Err(Conflict));
+    let second = rig.call(Bearer("fleet"), Enroll { name: first.id.to_string(), token: digest("e") }).unwrap();
+    assert_eq!(second.host.name, format!("{}-2", first.id));
+}
+
+#[test]
 fn revoking_a_host_ends_its_lease_and_every_way_back() {
     let rig = Rig::new();
     let mut backup = rig.begin("a", None);
