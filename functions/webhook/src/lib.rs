@@ -62,7 +62,7 @@ impl Webhook {
 /// Chat services show `text`. Hosts choose their own names, which must not become links or mentions there.
 fn defused(text: &str) -> String {
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    text.replace('@', "@\u{200b}").replace("](", "]\u{200b}(")
+    text.replace('@', "@\u{200b}").replace("](", "]\u{200b}(").replace("://", ":\u{200b}//")
 }
 
 impl Channel for Webhook {
