@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -67,10 +68,12 @@ pub fn watch(site: &Arc<Site>, every: Seconds) {
         let mut channels: Vec<&dyn Channel> = vec![&log];
         channels.extend(site.alerts.webhook.iter().map(|webhook| webhook as &dyn Channel));
         loop {
-            let failures = match site.plane() {
+            let check = || match site.plane() {
                 Ok(plane) => plane.map(|plane| plane.api.watch(&channels).failures).unwrap_or_default(),
                 Err(error) => vec![format!("cannot check for alerts: {error:#}")],
             };
+            // Nobody would hear that the alerts had stopped.
+            let failures = catch_unwind(AssertUnwindSafe(check)).unwrap_or(vec!["a check for alerts crashed".into()]);
             failures.into_iter().for_each(|failure| site.log_error(failure));
             thread::sleep(Duration::from_secs(every.0));
         }

@@ -30,10 +30,11 @@ fn reviewed(vault: &Vault, after: Option<Bytes>) -> Result<Reviewed> {
     Ok((rows, page.next.map(Bytes)))
 }
 
-/// A revoked host may leave many frames that are only suspect. Damage beyond the first page shows in the next `verify`.
+/// A revoked host's frames are in quarantine too, but only as suspects.
 fn has_damage(vault: &Vault) -> Result<bool> {
-    let page = vault.page::<QuarantineRow>(&[], &[], None, 1000)?;
-    Ok(page.items.iter().any(|(_, row)| !row.found.is_empty() || !row.reported.is_empty()))
+    let mut damaged = false;
+    vault.scan::<QuarantineRow>(&[], &[], |_, row| damaged |= !row.found.is_empty() || !row.reported.is_empty())?;
+    Ok(damaged)
 }
 
 pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Result<StatusPage> {
