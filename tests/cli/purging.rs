@@ -296,3 +296,14 @@ fn a_purge_in_a_folder_does_not_wait_for_a_pack_that_it_had_compacted() {
     remove(&machine, NAME);
     machine.assert_restores("latest");
 }
+
+#[test]
+fn a_replica_is_not_purged_while_its_source_has_the_paths_again() {
+    let machine = with_lock("1h");
+    write(machine.path(format!("source/{NAME}/letter")), "private");
+    machine.backup();
+    machine.run(&format!("purge --yes {NAME}")).exits(0);
+    machine.backup();
+    machine.run("copy --init --to disk").exits(0);
+    machine.run(&format!("purge --yes --vault disk --from vault {NAME}")).exits(1).says("there first");
+}

@@ -15,7 +15,7 @@ use super::dead::{Emptied, Spared, View};
 use super::look::{Look, Seen};
 use super::rewrite::Rewriter;
 use super::{Target, Turn, each_page, unless_damaged};
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Reader, Result};
 
 /// Backups may go on storing the paths, and a purge must end all the same.
 const MAX_REWRITES: usize = 3;
@@ -68,7 +68,7 @@ impl Turn<'_> {
     /// In a replica it spares what `source` still has, since later copies may need that.
     pub fn purge(&self, target: &Target, source: Option<&Client>, maintain: &dyn Fn() -> Result<()>) -> Result<Purged> {
         if let Some(source) = source
-            && !self.stage(source, target)?.is_some_and(Stage::has_emptied)
+            && !self.is_purged_in(source, target)?
         {
             return Err(Error::Refused("the source still holds the paths; run the same purge there first".to_owned()));
         }
@@ -84,6 +84,13 @@ impl Turn<'_> {
         purged.obstacles.extend(snapshots.map(|(id, cause)| Obstacle::Snapshot(id, cause)));
         purged.obstacles.extend(purge.emptied.stuck.into_iter().map(|(id, cause)| Obstacle::Pack(id, cause)));
         Ok(Purged { packs_revised: purge.emptied.packs, ..purged })
+    }
+
+    /// The stage alone does not tell, since the paths may have been backed up again after an earlier purge.
+    fn is_purged_in(&self, source: &Client, target: &Target) -> Result<bool> {
+        let reader = Reader::new(source.clone(), self.keyring.clone());
+        Ok(self.stage(source, target)?.is_some_and(Stage::has_emptied)
+            && target.find(&reader, &mut Look::default(), |_| {})?.is_empty())
     }
 }
 
