@@ -68,7 +68,8 @@ impl Purge {
         }
         match plan.stage.filter(|_| plan.snapshots.is_empty()) {
             Some(Stage::Complete) if !self.force && plan.unreadable.is_empty() => {
-                let done = "This purge was completed earlier, and no snapshot has a matching path now";
+                let done = "This purge was completed earlier, and no snapshot has a matching path now. If the paths \
+                            were backed up again since, --force erases what expired snapshots have left of them";
                 let json = to_json(&Purged { complete: true, ..Purged::default() }, &plan);
                 return context.terminal.summary(json, vec![done.to_owned()]).map(|()| Exit::Done);
             }
@@ -97,10 +98,11 @@ fn maintain(admin: &Client) -> holdfast_engine::Result<()> {
     ran.map(drop).map_err(|error| error.downcast().unwrap_or_else(refused))
 }
 
-/// No lock that exists now, or that the purge extends, is longer than one and a half periods.
+/// No lock that exists now, or that the purge extends, is longer than one and a half periods. With no locks, a pack
+/// that `maintain` compacts still stays for the restores under way.
 fn deletable(holder: &KeyHolder) -> Timestamp {
     let lock = holder.vault.config.settings.lock;
-    holder.vault.now + Seconds(if holder.vault.locks { (lock.0 * 3).div_ceil(2) } else { 0 })
+    holder.vault.now + if holder.vault.locks { Seconds((lock.0 * 3).div_ceil(2)) } else { lock.min(Seconds::hours(1)) }
 }
 
 fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
@@ -116,7 +118,7 @@ fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
     }
     lines.push(match holder.vault.locks {
         true => format!("The last locked copy could be deleted by {}", local_time(deletable(holder))),
-        false => format!("Nothing is locked, so the last copy could be deleted now, {}", local_time(deletable(holder))),
+        false => format!("Nothing is locked, so the last copy could be deleted by {}", local_time(deletable(holder))),
     });
     lines
 }
