@@ -125,6 +125,7 @@ fn what_the_replica_let_go_stays_away_and_its_frames_come_back_when_needed() {
     copy(&machine, "--init --to replica").exits(0);
     machine.run(&format!("forget {first} --vault replica")).exits(0);
     assert_eq!(counts(&copy(&machine, "--to replica").exits(0)), json!([0, 1, 1, 0]));
+    copy(&machine, &format!("--to replica {first}")).exits(3).says("let it go");
     maintain_until(&machine, "replica", "packs_compacted");
     lose_catalog(&machine, "replica");
     assert_eq!(counts(&copy(&machine, "--to replica").exits(0)), json!([0, 1, 1, 0]));

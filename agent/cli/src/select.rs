@@ -57,6 +57,11 @@ pub struct Several {
 }
 
 impl Several {
+    /// Whether they were asked for one by one.
+    pub fn are_named(&self) -> bool {
+        !self.snaps.is_empty()
+    }
+
     /// Oldest first. It takes no key.
     pub fn pick(&self, vault: &Vault, client: &Client) -> Result<Vec<Snapshot>> {
         let (mut all, this_host) = (client.snapshots()?, vault.enrolment()?.map(|enrolment| enrolment.host.id));

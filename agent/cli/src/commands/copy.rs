@@ -46,10 +46,23 @@ impl CopyTo {
 
         let (started, progress, mut counts) =
             (Instant::now(), context.terminal.progress(&context.report), Counts::default());
-        let copied = copier.copy(&snapshots, &mut |snapshot, outcome| counts.tell(context, snapshot, outcome));
+        let copied = copier.copy(&snapshots, &mut |snapshot, outcome| {
+            counts.tell(context, snapshot, if self.chosen.are_named() { insist(outcome) } else { outcome });
+        });
         drop(progress);
         copied.context("the copy did not finish; the next one goes on from here")?;
         counts.summarise(context, &replica, started.elapsed().as_secs_f64())
+    }
+}
+
+/// Whoever names a snapshot takes success to mean that the replica has it.
+fn insist(outcome: Outcome) -> Outcome {
+    match outcome {
+        Outcome::Dropped => {
+            Outcome::Failed("the replica has let it go; while it is in the trash there, undelete it".to_owned())
+        }
+        Outcome::Gone => Outcome::Failed("the source has let it go".to_owned()),
+        other => other,
     }
 }
 
