@@ -168,7 +168,10 @@ fn lay_out(id: PackId, own: &Pieces, brought: &Pieces) -> Result<(Footer, Vec<u8
             None => drop(pieces.insert(number, piece)),
             Some(other) if other.frame.checksum == piece.frame.checksum => {}
             Some(_) => {
-                let cause = format!("frame {number} is damaged, and the source has another revision of it");
+                let cause = format!(
+                    "frame {number} is damaged, and the source has another revision of it; \
+                     run `holdfast repair --from SOURCE` on the replica"
+                );
                 return Err(damaged(format_args!("pack {id}"), cause));
             }
         }
