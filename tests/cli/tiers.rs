@@ -57,6 +57,7 @@ fn an_archive_is_looked_after_while_frozen_and_copied_out_once_thawed() {
     machine.run("recover").exits(0);
     machine.run("maintain").exits(0);
     machine.run("verify").exits(0).says("not read");
+    machine.run("repair").exits(0).says("not read");
     machine.run("copy --init --to back --parity 5%").exits(3).says("holdfast thaw");
     assert!(machine.path("back/parity").is_dir());
     machine.run("thaw --speed standard").exits(3).says("Frozen: 4 packs");

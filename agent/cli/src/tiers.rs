@@ -81,12 +81,14 @@ pub fn before_verifying(context: &Context, client: &Client, task: Task) -> Resul
     match class_of(client)? {
         StorageClass::Standard => {}
         StorageClass::DeepArchive => {
-            let limit = "packs in Deep Archive are not read, only looked for; --deep reads them after `holdfast thaw`";
+            let limit = "packs in Deep Archive are not read, only looked for; `verify --deep` reads them after a thaw";
             context.terminal.note("note", limit);
         }
         class if task == (Task::Verify { read_all: true }) => {
             let fee = money(class.prices().retrieval * 1024.0);
-            context.terminal.note("note", format!("reading this class costs about {fee} a TiB; --quick reads little"));
+            context
+                .terminal
+                .note("note", format!("reading this class costs about {fee} a TiB; `verify --quick` reads little"));
         }
         _ => {}
     }

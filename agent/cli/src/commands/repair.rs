@@ -13,7 +13,7 @@ use crate::exit::Exit;
 use crate::revising::{Waiting, key_holder, other_vault};
 use crate::terminal::{count, size};
 use crate::vault::{self, Vault};
-use crate::{parse, runs};
+use crate::{parse, runs, tiers};
 
 /// Write again what is damaged and can be mended, and say what is left
 #[derive(clap::Args)]
@@ -55,6 +55,9 @@ impl Repair {
             (Some(_), Some(_)) => return Err(Exit::Usage.with("--parity needs the vault's folder as --vault")),
         };
         let vault = Vault::open_at(context, &location)?;
+        if vault.folder.is_none() {
+            tiers::before_verifying(context, &vault.admin()?, Task::Verify { read_all: true })?;
+        }
         let (mut report, mut frames) = (check(&vault, &scrubbed)?, 0);
         if report.totals.damaged_frames + report.totals.damaged_snapshots > 0 {
             match self.mend_frames(context, &vault) {
