@@ -99,6 +99,7 @@ impl Vault<'_> {
         for (number, piece) in own.iter_mut().filter(|_| !described) {
             piece.chunks = brought.get(number).map(|same| same.chunks.clone()).unwrap_or_default();
         }
+        check_losses_are_known(id, old, &own, brought)?;
         let (mut footer, mut bytes, damaged) = lay_out(id, &own, brought)?;
         footer.emptied = old.hollow.emptied.of_frames(|number| own.contains_key(&number));
         footer.emptied.extend(emptied.of_frames(|number| !own.contains_key(&number)).iter());
@@ -157,6 +158,15 @@ impl Vault<'_> {
             Ok(true)
         })
     }
+}
+
+/// A damaged frame's bytes are not carried over, so one bad read must not be all that speaks against it.
+fn check_losses_are_known(id: PackId, old: &PackRow, own: &Pieces, brought: &Pieces) -> Result<()> {
+    let is_lost =
+        |number| own.get(&number).is_some_and(|piece| piece.stored.is_none()) && !brought.contains_key(&number);
+    let Some(row) = old.unswept().find(|row| !row.quarantined && is_lost(row.frame.number)) else { return Ok(()) };
+    let cause = format!("frame {} is damaged; run `holdfast repair` on the replica, and copy again", row.frame.number);
+    Err(damaged(format_args!("pack {id}"), cause))
 }
 
 /// The frames of both, end to end, with the numbers of those that stay damaged. A sound frame of the vault's own stays.
