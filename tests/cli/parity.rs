@@ -239,3 +239,10 @@ fn a_wrong_percentage_or_a_vault_that_is_no_folder_is_refused() {
     machine.run(&format!("repair --vault {url} --parity 5%")).exits(2).says("folder");
     machine.run(&format!("init --vault {url} --parity 5%")).exits(2).says("folder");
 }
+
+#[test]
+fn a_ticket_from_before_the_parity_is_no_damage() {
+    let machine = machine("");
+    machine.run(&format!("share latest:{}", machine.path("source/file1").display())).exits(0);
+    machine.run("repair --parity 5%").exits(0);
+}

@@ -16,7 +16,9 @@ pub use windows::*;
 /// A program that the user named. It does not inherit our secrets.
 pub fn program(name: &OsStr) -> Command {
     let mut command = Command::new(name);
-    command.env_remove("HOLDFAST_PASSWORD").env_remove("HOLDFAST_TOKEN");
+    for secret in ["PASSWORD", "NEW_PASSWORD", "TOKEN", "FROM_TOKEN", "TO_TOKEN", "INVITATION", "WEBHOOK"] {
+        command.env_remove(format!("HOLDFAST_{secret}"));
+    }
     command
 }
 

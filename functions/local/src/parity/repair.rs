@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use holdfast_control::ports::{Objects, Stored};
-use holdfast_protocol::VaultId;
+use holdfast_protocol::{VaultId, paths};
 
 use super::examine::{Examined, State, examine, mend};
 use super::sidecar::{self, Sidecar};
@@ -89,6 +89,8 @@ pub fn repair_object(disk: &Disk, path: &str, percent: u8) -> io::Result<Option<
     };
     let mended = match state {
         State::Sound => None,
+        // A ticket's pack has no checksums of its own, so one from before the parity cannot be judged.
+        State::Lost(_) if path.starts_with(paths::TICKETS) && Sidecar::open(root, path).is_none() => return Ok(None),
         State::Lost(cause) => return Ok(Some(Repaired::Lost(cause))),
         // Deleting starts with the sidecar.
         State::Mended(_) if !sidecar_path(root, path).try_exists()? => return Ok(None),
