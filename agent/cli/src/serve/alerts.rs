@@ -1,8 +1,8 @@
 //! Telling the log and a webhook what is wrong: hosts' alerts, and the runs for which a stack has CloudWatch alarms.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
