@@ -1,16 +1,20 @@
 """The sample tree, listings of real files, and a `holdfast` that keeps its state to itself."""
 
+import contextlib
 import hashlib
 import json
 import os
 import random
+import signal
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
 PASSPHRASE = "public fixture caf\u00e9"
-SOURCE = "srv/fixture"
+# No machine has the folder above, so no tree takes in its owner and time.
+SOURCE = "made-up/fixture"
 IS_ROOT = os.geteuid() == 0
 
 
@@ -76,23 +80,50 @@ def listing(top):
     return rows
 
 
-def run(command, home, secret=PASSPHRASE):
-    environment = {"PATH": os.environ["PATH"], "HOME": str(home), "HOLDFAST_PASSWORD": secret}
-    return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+def environment(home, secret):
+    return {"PATH": os.environ["PATH"], "HOME": str(home), "HOLDFAST_PASSWORD": secret}
+
+
+def run(command, home, secret=PASSPHRASE, **variables):
+    variables |= environment(home, secret)
+    return subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+def clock_at(seconds):
+    """What goes before a command to start its clock at that time."""
+    return ["env", "NO_FAKE_STAT=1", "faketime", "--exclude-monotonic", "-f", f"{seconds - time.time():+.3f}"]
 
 
 class Holdfast:
-    def __init__(self, home, vault):
-        self.binary, self.home, self.vault = os.environ["HOLDFAST_BINARY"], home, vault
+    def __init__(self, home, vault, secret=PASSPHRASE, clock=()):
+        self.home, self.vault, self.secret = home, vault, secret
+        self.command = [*clock, os.environ["HOLDFAST_BINARY"], "--json"]
 
-    def __call__(self, *arguments):
+    def lines(self, *arguments, code=0, **variables):
+        vault = ["--vault", self.vault] if self.vault else []
+        result = run([*self.command, *vault, *arguments], self.home, self.secret, **variables)
+        assert result.returncode == code, f"{arguments} exited with {result.returncode}: {result.stderr}{result.stdout}"
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def __call__(self, *arguments, **options):
         """Returns the last line that the command prints."""
-        result = run([self.binary, "--vault", self.vault, "--json", *arguments], self.home)
-        assert result.returncode == 0, f"holdfast {arguments[0]} exited with {result.returncode}: {result.stderr}"
-        return json.loads(result.stdout.splitlines()[-1])
+        return (self.lines(*arguments, **options) or [None])[-1]
 
     def init(self, *options):
         return self("init", "--host", "fixture", "--chunk-size", "1KiB", "--pack-size", "16KiB", *options)
 
     def backup(self, source, *options):
         return self("backup", "--as", f"/{SOURCE}", *options, source)
+
+    @contextlib.contextmanager
+    def serving(self):
+        """Serves the vault on loopback, and yields its URL."""
+        command = [*self.command, "serve", self.vault, "--listen", "127.0.0.1:0"]
+        variables = environment(self.home, "")
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, process_group=0) as server:
+            try:
+                yield json.loads(server.stdout.readline())["vaults"][0]
+            finally:
+                # The group, since faketime passes on no signal.
+                os.killpg(server.pid, signal.SIGTERM)
+                server.stdout.read()

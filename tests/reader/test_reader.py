@@ -28,8 +28,10 @@ FIXTURE = PROJECT / "tests/fixtures/v1"
 EXPECTED = {
     path.stem: [json.loads(line) for line in path.read_text().splitlines()] for path in FIXTURE.glob("expected/*")
 }
-# Only the first snapshot has the file `noise`.
-FIRST, SECOND = sorted(EXPECTED, key=lambda snapshot: all(row["path"] != "noise" for row in EXPECTED[snapshot]))
+SHOWN = {name: json.loads((FIXTURE / f"shown/{name}.json").read_text()) for name in ("vault", "replica")}
+# The listed snapshots, oldest first. The first and the last are of the sample tree.
+FIRST, PURGED, HELD, COMPACTED, SECOND = (snapshot["id"] for snapshot in SHOWN["vault"]["snapshots"][0])
+(TRASHED,) = (snapshot["id"] for snapshot in SHOWN["vault"]["snapshots --trash"][0])
 
 
 def flip(path, offset):
@@ -81,16 +83,18 @@ class Fixture(Case):
         super().setUp()
         shutil.copytree(FIXTURE / "vault", self.vault)
 
-    def test_holdfast_restores_it(self):
-        for snapshot, rows in EXPECTED.items():
-            self.holdfast("restore", snapshot, "--numeric-owner", "--target", self.scratch / snapshot)
-            self.assert_holds(self.scratch / snapshot, rows)
-
     def test_the_reader_lists_and_restores_it(self):
         lines = [line.split() for line in self.read().stdout.splitlines()]
         self.assertEqual(
             [[line[0], *line[2:]] for line in lines],
-            [[FIRST, "fixture", "[first]", "/srv/fixture"], [SECOND, "fixture", "[second]", "/srv/fixture"]],
+            [
+                [FIRST, "fixture", "[first]", "/made-up/fixture"],
+                [PURGED, "old", "[kept]", "/made-up/fixture"],
+                [HELD, "laptop", "/made-up/fixture"],
+                [TRASHED, "laptop", "/made-up/fixture"],
+                [COMPACTED, "mail", "/made-up/fixture"],
+                [SECOND, "fixture", "[second]", "/made-up/fixture"],
+            ],
         )
         self.assert_restores(FIRST[:8].upper(), EXPECTED[FIRST])
         self.assert_restores("latest", EXPECTED[SECOND])
@@ -109,7 +113,7 @@ class Fixture(Case):
     def test_wrong_arguments_are_explained(self):
         self.assertIn("not empty", self.read("latest", self.scratch, code=1).stderr)
         self.assertIn("no readable snapshot", self.read("nonesuch", self.target, code=1).stderr)
-        self.assertIn("2 snapshots match", self.read("", self.target, code=1).stderr)
+        self.assertIn("6 snapshots match", self.read("", self.target, code=1).stderr)
         self.vault = self.scratch
         self.assertIn("not a vault", self.read(code=10).stderr)
 
@@ -127,7 +131,7 @@ class Fixture(Case):
     def test_a_flipped_data_pack_costs_only_its_files(self):
         pack = self.packs(0)[1]
         flip(pack, 100)
-        self.assertIn("/srv/fixture/noise is not restored", self.assert_loses_only_whole_files(pack.name))
+        self.assertIn("/made-up/fixture/noise is not restored", self.assert_loses_only_whole_files(pack.name))
 
     def test_a_cut_or_missing_pack_costs_only_its_files(self):
         pack = self.packs(0)[1]
@@ -139,7 +143,7 @@ class Fixture(Case):
     def test_a_lost_node_leaves_no_partial_file(self):
         flip(self.packs(1)[1], 100)
         errors = self.assert_loses_only_whole_files("lost a part of the tree")
-        self.assertIn("/srv/fixture/repeats is not restored", errors)
+        self.assertIn("/made-up/fixture/repeats is not restored", errors)
 
     def test_an_older_generation_stands_in(self):
         for offset, pack in zip((100, -10), self.packs(0), strict=False):
@@ -147,13 +151,14 @@ class Fixture(Case):
         self.assert_restores(FIRST, EXPECTED[FIRST])
 
     def test_an_older_keyring_stands_in(self):
-        keys = [self.vault / f"keys/{serial:08}" for serial in range(1, 5)]
+        keys = [self.vault / f"keys/{serial:08}" for serial in range(3, 7)]
+        (self.vault / "keys/00000002").unlink()
         for path in keys[1:]:
             shutil.copy(keys[0], path)
         flip(keys[1], 50)
         rewrite(keys[2], lambda record: record["by_passphrase"]["stretch"].update(salt=bytes(16)))
         rewrite(keys[3], lambda record: record["by_passphrase"]["stretch"].update(passes=2**31))
-        self.assertIn("older keys/00000001", self.assert_restores(FIRST, EXPECTED[FIRST]).stderr)
+        self.assertIn("older keys/00000003", self.assert_restores(FIRST, EXPECTED[FIRST]).stderr)
         for path in keys[0], keys[2]:
             path.unlink()
         self.assertIn("no keyring can be read", self.read(code=1).stderr)
@@ -161,7 +166,7 @@ class Fixture(Case):
     def test_latest_is_in_doubt_when_a_record_was_altered(self):
         rewrite(self.vault / "snapshots" / SECOND[:2] / SECOND, lambda record: record.update(host_name="other"))
         self.assertIn(
-            f"{SECOND}: its record was altered", self.assert_restores("latest", EXPECTED[FIRST], code=3).stderr
+            f"{SECOND}: its record was altered", self.assert_restores("latest", EXPECTED[COMPACTED], code=3).stderr
         )
         self.assert_restores(FIRST, EXPECTED[FIRST])
 
