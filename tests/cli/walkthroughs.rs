@@ -80,7 +80,7 @@ impl Story {
         let alert = &self.desk.run("alerts --json").exits(0).json()[0];
         let words = [("BASELINE", &*text(&alert["baseline"])), ("SNAPSHOT", &*text(&alert["snapshot"]))];
         self.next(&words);
-        assert_same(&self.laptop.path("sound"), &self.desk.path("rescued"));
+        self.desk.sh(&format!("diff -r rescued {}", self.laptop.path("sound").display())).exits(0);
         self.back_up().exits(12);
 
         self.next(&words);

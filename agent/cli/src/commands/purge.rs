@@ -98,11 +98,10 @@ fn maintain(admin: &Client) -> holdfast_engine::Result<()> {
     ran.map(drop).map_err(|error| error.downcast().unwrap_or_else(refused))
 }
 
-/// No lock that exists now, or that the purge extends, is longer than one and a half periods. With no locks, a pack
-/// that `maintain` compacts still stays for the restores under way.
+/// No lock that exists now, or that the purge extends, is longer than one and a half periods.
 fn deletable(holder: &KeyHolder) -> Timestamp {
     let lock = holder.vault.config.settings.lock;
-    holder.vault.now + if holder.vault.locks { Seconds((lock.0 * 3).div_ceil(2)) } else { lock.min(Seconds::hours(1)) }
+    holder.vault.now + Seconds(if holder.vault.locks { (lock.0 * 3).div_ceil(2) } else { 0 })
 }
 
 fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
@@ -117,7 +116,7 @@ fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
         lines.push(format!("Would also erase about {} that no snapshot needs any more", size(plan.dead_bytes)));
     }
     lines.push(match holder.vault.locks {
-        true => format!("The last locked copy could be deleted by {}", local_time(deletable(holder))),
+        true => format!("The last locked copy could be deleted now, {}", local_time(deletable(holder))),
         false => format!("Nothing is locked, so the last copy could be deleted by {}", local_time(deletable(holder))),
     });
     lines
