@@ -4,7 +4,7 @@
 //! changing is stored as last read, and reported.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,7 +60,7 @@ pub(super) fn full_head(run: &Run, path: &TreePath, stat: &Stat, subject: Subjec
 
 /// A path that has gone since it was listed is only counted.
 pub(super) fn report_failure(report: &Report, path: &TreePath, error: &io::Error) {
-    if error.kind() == ErrorKind::NotFound { report.tally.vanished.add(1) } else { report.miss(path, error) }
+    if platform::is_deleted(error) { report.tally.vanished.add(1) } else { report.miss(path, error) }
 }
 
 /// The stamp, if a write from now on is sure to change it. One in the same clock tick as the last would not, so a

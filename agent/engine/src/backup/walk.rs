@@ -1,6 +1,6 @@
 //! Walks the sources in tree order: a folder, and then its names by their bytes.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -170,7 +170,7 @@ impl<'a> Walk<'a> {
             }
             Err(error) => {
                 report_failure(self.report, path, &error);
-                if error.kind() != ErrorKind::NotFound || !below.is_empty() {
+                if !platform::is_deleted(&error) || !below.is_empty() {
                     (self.visit)(path, Found::Folder(stat, None))?;
                 }
             }

@@ -21,7 +21,7 @@ pub use attributes::{apply, has_owner, has_xattrs};
 pub use memory::share_heaps;
 pub use os::{NAME_RULES, forget_cached, lower_priority, xattrs};
 pub use owners::Owners;
-pub use read::{data_after, stat, stat_path};
+pub use read::{data_after, is_deleted, stat, stat_path};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use write::{close, is_unfinished, read_at, set_len, write_at};
 

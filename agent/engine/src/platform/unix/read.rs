@@ -54,6 +54,11 @@ pub fn stat(file: &File) -> io::Result<Stat> {
     Ok(convert(fs::fstat(file)?))
 }
 
+/// Whether the name has gone.
+pub fn is_deleted(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound
+}
+
 /// Follows symlinks.
 pub fn stat_path(path: &Path) -> io::Result<Stat> {
     Ok(convert(fs::stat(path)?))

@@ -10,7 +10,10 @@ use std::path::Path;
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_DIRECTORY_FILE, FILE_NON_DIRECTORY_FILE, FILE_OPEN_NO_RECALL, FILE_OPEN_REPARSE_POINT,
 };
-use windows_sys::Win32::Foundation::{ERROR_FILE_NOT_FOUND, ERROR_NO_MORE_FILES, ERROR_SHARING_VIOLATION};
+use windows_sys::Win32::Foundation::{
+    ERROR_BAD_NET_NAME, ERROR_BAD_NETPATH, ERROR_FILE_NOT_FOUND, ERROR_INVALID_DRIVE, ERROR_NO_MORE_FILES,
+    ERROR_SHARING_VIOLATION,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_OFFLINE, FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS,
     FILE_ATTRIBUTE_REPARSE_POINT, FILE_ATTRIBUTE_SPARSE_FILE, FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS,
@@ -32,6 +35,11 @@ const HELD_OPEN: &str =
 
 fn explained(error: io::Error) -> io::Error {
     if nt::is(&error, &[ERROR_SHARING_VIOLATION]) { io::Error::new(ErrorKind::ResourceBusy, HELD_OPEN) } else { error }
+}
+
+/// Whether the name has gone. A server or a drive that has gone is "not found" too, but its files still exist.
+pub fn is_deleted(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::NotFound && !nt::is(error, &[ERROR_BAD_NETPATH, ERROR_BAD_NET_NAME, ERROR_INVALID_DRIVE])
 }
 
 /// The tag of a reparse point.
@@ -160,8 +168,12 @@ impl Dir {
         // A handle keeps its place in a listing, and under Wine the listing itself.
         let fresh = self.open_folder(b".")?;
         loop {
+            let is_first = class == FileIdBothDirectoryRestartInfo;
             let records = match buffer.query(&fresh.0, std::mem::replace(&mut class, FileIdBothDirectoryInfo)) {
-                Err(error) if nt::is(&error, &[ERROR_NO_MORE_FILES, ERROR_FILE_NOT_FOUND]) => return Ok(()),
+                Err(error) if nt::is(&error, &[ERROR_NO_MORE_FILES]) => return Ok(()),
+                // An empty root has not even `.` to list.
+                Err(error) if is_first && nt::is(&error, &[ERROR_FILE_NOT_FOUND]) => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::NotFound => return Err(io::Error::other(error)),
                 records => nt::records(records?),
             };
             for record in records {
