@@ -8,11 +8,12 @@ use super::files::{Files, Origin};
 use super::read::report_failure;
 use super::rules::{CACHE_TAG, Reason};
 use crate::pattern::Patterns;
-use crate::platform::{self, Dir, Stat};
+use crate::platform::{self, Dir, Stamp, Stat};
 use crate::tree::{Kind, MAX_DEPTH, TreePath};
 use crate::{Error, Report, Result};
 
 pub(super) const STACK_BYTES: usize = 128 << 20;
+const UNREACHABLE: &str = "its folder lists it, but the file system finds nothing under that name; try renaming it";
 
 pub(super) enum Found<'a> {
     /// A folder on the way to a source, and how it looks if it can be seen. Its other contents are not wanted.
@@ -38,6 +39,8 @@ pub(super) struct Walk<'a> {
     ignored: Vec<Patterns>,
     /// The folder of the last source, which in a list of files is likely to be the next one's too.
     holder: Option<Holder>,
+    /// The names that the open folders listed, and under which nothing was found.
+    unfound: Vec<Vec<u8>>,
 }
 
 #[derive(Clone)]
@@ -96,7 +99,11 @@ fn by_next_name(origins: &[Origin], depth: usize) -> impl Iterator<Item = (&[u8]
 impl<'a> Walk<'a> {
     /// Needs a stack of [`STACK_BYTES`].
     pub fn run(files: &'a Files, report: &'a Report, visit: Visit<'a>) -> Result<()> {
-        Self { files, report, visit, ignored: Vec::new(), holder: None }.towards(&TreePath::root(), 0, &files.origins)
+        Self { files, report, visit, ignored: Vec::new(), holder: None, unfound: Vec::new() }.towards(
+            &TreePath::root(),
+            0,
+            &files.origins,
+        )
     }
 
     /// Goes to `origins`, which are at or below `path`. None of the user's rules can exclude them.
@@ -196,6 +203,7 @@ impl<'a> Walk<'a> {
 
     fn folder(&mut self, spot: Spot, stat: Stat, names: &Names, dir: &Arc<Dir>) -> Result<()> {
         let (Spot { path, below, .. }, depth, device) = (spot, spot.depth + 1, Some(stat.device));
+        let (stamp, unfound_above) = (stat.stamp, self.unfound.len());
         (self.visit)(path, Found::Folder(stat, Some(dir)))?;
         let (rules, outer) = (&self.files.rules, self.ignored.len());
         let is_cache = spot.device.is_some() && rules.is_cache(dir);
@@ -212,7 +220,31 @@ impl<'a> Walk<'a> {
         }
         named.try_for_each(|(name, origins)| self.towards(&path.join(name), depth, origins))?;
         self.ignored.truncate(outer);
+        let unfound = self.unfound.split_off(unfound_above);
+        self.report_unfound(path, dir, stamp, &unfound);
         Ok(())
+    }
+
+    /// Shares and FAT disks can list a name in a spelling that they do not find, such as another Unicode form. Such a
+    /// name has not been deleted: its folder is unchanged, and still lists it. `names` is sorted.
+    fn report_unfound(&self, path: &TreePath, dir: &Dir, before: Stamp, names: &[Vec<u8>]) {
+        let mut missed = Vec::new();
+        if !names.is_empty() && platform::stat(dir.as_file()).is_ok_and(|now| now.stamp == before) {
+            // Windows lists a deleted file until its last handle is closed. That error has no code.
+            let is_unfound = |error: io::Error| platform::is_deleted(&error) && error.raw_os_error().is_some();
+            // A folder that can no longer be listed has gone too.
+            let _ = dir.list(|name| {
+                if names.binary_search_by(|known| known.as_slice().cmp(name)).is_ok()
+                    && dir.stat(name).is_err_and(is_unfound)
+                {
+                    missed.push(path.join(name));
+                }
+            });
+        }
+        for path in &missed {
+            self.report.miss(path, UNREACHABLE);
+        }
+        self.report.tally.vanished.add(names.len().saturating_sub(missed.len()) as u64);
     }
 
     fn child(&mut self, spot: Spot, listed_as_folder: bool, in_cache: bool) -> Result<()> {
@@ -236,6 +268,7 @@ impl<'a> Walk<'a> {
                 }
             }
             (_, Some(reason)) => self.leave_out(path, reason, (!listed_as_folder).then_some(0))?,
+            (Some(Err(error)), None) if platform::is_deleted(&error) => self.unfound.push(spot.name.to_vec()),
             (Some(Err(error)), None) => report_failure(self.report, path, &error),
             (None, None) => unreachable!("whatever is wanted is looked at"),
         }
