@@ -116,7 +116,7 @@ pub fn write_whole(path: &Path, value: &impl Serialize) -> Result<()> {
     let write = || -> io::Result<()> {
         let mut file = platform::private_temporary(folder)?;
         file.write_all(&Zeroizing::new(serde_json::to_vec_pretty(value)?))?;
-        file.as_file().sync_all()?;
+        platform::sync_file(file.as_file())?;
         file.persist(path)?;
         platform::sync_folder(folder)
     };

@@ -102,7 +102,7 @@ fn to_file(context: &Context, path: &Path, write: impl FnOnce(&File) -> Result<(
     let folder = absolute.parent().with_context(failed)?;
     let staged = holdfast_engine::platform::private_temporary(folder).with_context(failed)?;
     write(staged.as_file())?;
-    staged.as_file().sync_all().with_context(failed)?;
+    holdfast_engine::platform::sync_file(staged.as_file()).with_context(failed)?;
     staged.persist(path).with_context(failed)?;
     holdfast_engine::platform::sync_folder(folder).with_context(failed)
 }

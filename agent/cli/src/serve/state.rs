@@ -47,7 +47,7 @@ impl State {
         let write = || -> Result<()> {
             let mut file = platform::private_temporary(&self.folder)?;
             file.write_all(Zeroizing::new(make()?).as_bytes())?;
-            file.as_file().sync_all()?;
+            platform::sync_file(file.as_file())?;
             match file.persist_noclobber(&path) {
                 Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error.into()),
                 _ => Ok(platform::sync_folder(&self.folder)?),

@@ -60,6 +60,10 @@ impl Dir {
     }
 }
 
+pub fn sync_file(file: &File) -> io::Result<()> {
+    file.sync_all()
+}
+
 pub fn with_native(stat: Stat, _: &fs::Stat) -> Stat {
     stat
 }

@@ -53,12 +53,26 @@ impl Dir {
     pub fn sync_file_system(&self) -> io::Result<()> {
         const PAST_THE_DRIVES_CACHE: c_int = 1;
         const WAIT: c_int = 2;
-        match fsync_volume_np(self.0.as_raw_fd(), PAST_THE_DRIVES_CACHE | WAIT) {
+        // It returns the error's number, and leaves errno alone.
+        let sync = |flags| match fsync_volume_np(self.0.as_raw_fd(), flags) {
             0 => Ok(()),
-            -1 => Err(io::Error::last_os_error()),
-            code => Err(io::Error::from_raw_os_error(code)),
-        }
+            code if code > 0 => Err(Errno::from_raw_os_error(code)),
+            failed => checked(failed),
+        };
+        fully_or(sync(PAST_THE_DRIVES_CACHE | WAIT), || sync(WAIT))
     }
+}
+
+/// A full sync also flushes the drive's cache, which a network share cannot be asked for.
+fn fully_or(full: Result<(), Errno>, plain: impl FnOnce() -> Result<(), Errno>) -> io::Result<()> {
+    match full {
+        Err(Errno::NOTSUP | Errno::OPNOTSUPP | Errno::NOTTY | Errno::INVAL) => Ok(plain()?),
+        synced => Ok(synced?),
+    }
+}
+
+pub fn sync_file(file: &File) -> io::Result<()> {
+    fully_or(fs::fcntl_fullfsync(file), || fs::fsync(file))
 }
 
 pub fn with_native(stat: Stat, raw: &fs::Stat) -> Stat {

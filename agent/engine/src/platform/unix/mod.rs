@@ -19,7 +19,7 @@ use std::path::{Component, Path, PathBuf};
 
 pub use attributes::{apply, has_owner, has_xattrs};
 pub use memory::share_heaps;
-pub use os::{NAME_RULES, forget_cached, lower_priority, xattrs};
+pub use os::{NAME_RULES, forget_cached, lower_priority, sync_file, xattrs};
 pub use owners::Owners;
 pub use read::{data_after, is_deleted, stat, stat_path};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -79,7 +79,7 @@ pub fn create_private_file(path: &Path) -> io::Result<File> {
 
 /// Makes a folder's list of names durable.
 pub fn sync_folder(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    sync_file(&File::open(path)?)
 }
 
 /// A deep tree holds one handle for each level, which can pass the usual soft limit of 1,024.

@@ -90,6 +90,10 @@ pub fn close(file: File) -> io::Result<()> {
     file.sync_all()
 }
 
+pub fn sync_file(file: &File) -> io::Result<()> {
+    file.sync_all()
+}
+
 fn flush_folder(folder: io::Result<File>) -> io::Result<()> {
     match folder.and_then(|folder| folder.sync_all()) {
         Err(error) if nt::is(&error, &UNSUPPORTED) || nt::is(&error, &[ERROR_ACCESS_DENIED]) => Ok(()),
