@@ -30,6 +30,8 @@ use crate::tree::{Kind, Native};
 /// The bit in the tag of a reparse point that stands for another name. Others, such as those of deduplicated or synced
 /// files, only say who serves the contents.
 const NAME_SURROGATE: u32 = 0x2000_0000;
+/// Windows hides a cloud file's reparse point from most programs, but not the first of these.
+const ELSEWHERE: u32 = FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS | FILE_ATTRIBUTE_OFFLINE;
 const HELD_OPEN: &str =
     "another program has it open and lets nobody read it; close that, or back up from a shadow copy";
 
@@ -73,7 +75,7 @@ pub fn stat(file: &File) -> io::Result<Stat> {
         device: information.dwVolumeSerialNumber.into(),
         sparse: attributes & FILE_ATTRIBUTE_SPARSE_FILE != 0 && tag.is_none(),
         // A folder that is marked so may hold some files that are here.
-        placeholder: is_file && attributes & (FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS | FILE_ATTRIBUTE_OFFLINE) != 0,
+        placeholder: is_file && attributes & ELSEWHERE != 0,
         native: Native {
             birth: time(offset_of!(FILE_BASIC_INFO, CreationTime)),
             flags: 0,
@@ -144,7 +146,7 @@ impl Dir {
     pub(super) fn open_contents(&self, name: &[u8], how: Open) -> io::Result<File> {
         let name = nt::name(name)?;
         let bare = how.at(&self.0, &name).map_err(explained)?;
-        if nt::information(&bare)?.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT == 0 {
+        if nt::information(&bare)?.dwFileAttributes & (FILE_ATTRIBUTE_REPARSE_POINT | ELSEWHERE) == 0 {
             return Ok(bare);
         }
         let before = stat(&bare)?;
