@@ -22,7 +22,7 @@ const SHORT: &str = "it ended before the size that it claims, so what is stored 
 const CHANGING: &str = "it kept changing while it was read, so what is stored may be inconsistent";
 
 /// The longest tick of a kernel's clock, and of a file system that keeps hundredths of a second at best.
-const FINE_TICK: Duration = Duration::from_millis(10);
+const FINE_TICK: Duration = Duration::from_millis(if cfg!(windows) { 16 } else { 10 });
 const COARSE_TICK: Duration = Duration::from_secs(2);
 
 /// The metadata that a stat holds, which is all but the extended attributes.
