@@ -107,7 +107,7 @@ pub fn sign(vault: &Vault, who: &TokenRow, call: ByKey<SignUploads>) -> Result<V
     backup::sign_uploads(vault, &rewriter(), Turn::of(vault, who, call)?.1)
 }
 
-/// Repeating it is the way to poll. `ingest` may not write the log, so that is done here.
+/// Repeating it is the way to poll. It reports a commit only once the log entry is in the bucket.
 pub fn checkpoint(vault: &Vault, who: &TokenRow, call: ByKey<Checkpoint>) -> Result<Progress> {
     let progress = backup::checkpoint(vault, &rewriter(), Turn::of(vault, who, call)?.1)?;
     if matches!(progress, Progress::Committed { .. }) {
