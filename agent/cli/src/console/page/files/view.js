@@ -124,7 +124,10 @@ function folder(place, view, first, signal) {
         keepAddress();
         location.assign(toFolder({ ...place, path: entry.path }));
       },
-      leave: () => parent(place.path) !== place.path && location.assign(toEntry(place)),
+      leave() {
+        keepAddress();
+        if (parent(place.path) !== place.path) location.assign(toEntry(place));
+      },
       sort: (sort) => change({ sort, descending: sort === view.sort ? !view.descending : sort !== "name" }, true),
       link: (entry) => toFolder({ ...place, path: entry.path }),
     });
@@ -141,6 +144,7 @@ function folder(place, view, first, signal) {
       if (view !== wanted) return;
       rows = draw(page);
       rows.start(takesFocus);
+      keepAddress();
     } catch (error) {
       if (view === wanted) fill(holder, [failure(error, () => change({}))]);
     }
