@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::envelope::{Record, to_cbor};
+use crate::envelope::Record;
 use crate::list::{MAX_SEGMENTS, SegmentRef};
 use crate::tiers::StorageClass;
 use crate::{Array, Bytes, Digest, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
@@ -144,38 +144,45 @@ pub struct SealedKeyring {
     pub by_passphrase: Guarded,
     pub by_recovery_key: Sealed,
     pub notice: Option<KeyNotice>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub endorsement: Option<Endorsement>,
 }
 
-/// A key holder's word for a keyring, which a replica can check with no key.
+impl SealedKeyring {
+    /// Of all but its id and its notice.
+    pub fn digest(&self) -> Digest {
+        let (Stretch { memory_kib, passes, lanes, salt }, recovery) =
+            (self.by_passphrase.stretch, &self.by_recovery_key);
+        let numbers = [self.serial, memory_kib, passes, lanes, recovery.key].map(u32::to_be_bytes);
+        let ciphertexts = [&self.by_passphrase.ciphertext, &recovery.ciphertext].map(|bytes| Digest::of(&bytes.0).0);
+        Digest::of(&[numbers.as_flattened(), &salt.0, &recovery.enc.0, ciphertexts.as_flattened()].concat())
+    }
+}
+
+/// A key holder's word for a keyring. The control plane checks it with no key, and hosts without the keyring.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Endorsement {
+pub struct KeyNotice {
+    /// The digest of the sealed keyring that it came with.
+    pub keyring: Digest,
     /// The public half of the keyring's Ed25519 key.
     pub signer: Array<32>,
     /// A fingerprint of each of its numbered keys.
     pub keys: Vec<Array<16>>,
-    /// Of [`SealedKeyring::to_endorse`].
-    pub signature: Array<64>,
-}
-
-impl SealedKeyring {
-    pub fn to_endorse(&self, keys: &[Array<16>]) -> Vec<u8> {
-        let Self { id, serial, by_passphrase, by_recovery_key, notice, .. } = self;
-        to_cbor(&("holdfast 1 endorsed keyring", id, serial, by_passphrase, by_recovery_key, notice, keys))
-    }
-}
-
-/// What a keyring tells hosts, under the signature of its signing key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct KeyNotice {
-    /// Of the sealed keyring that it came with.
-    pub keyring: Digest,
-    /// The number of the key that hosts encrypt to.
-    pub key: u32,
-    /// That key's public half and its pre-shared key, encrypted for hosts.
+    /// The last key's public half and its pre-shared key, encrypted for hosts.
     pub parcel: Bytes,
     pub signature: Array<64>,
+}
+
+impl KeyNotice {
+    /// The number of the key that hosts encrypt to.
+    pub fn key(&self) -> u32 {
+        self.keys.len().saturating_sub(1) as u32
+    }
+
+    /// What the signature is of.
+    pub fn message(&self, id: KeyringId) -> Vec<u8> {
+        let (context, parcel) = (&b"holdfast 1 key notice"[..], Digest::of(&self.parcel.0));
+        let keys = Vec::from_iter(self.keys.iter().flat_map(|key| key.0));
+        [context, &id.0, &self.keyring.0, &self.signer.0, &parcel.0, &keys].concat()
+    }
 }
 
 impl Record for SealedKeyring {
@@ -183,8 +190,7 @@ impl Record for SealedKeyring {
 
     fn check(&self) -> Result<(), String> {
         let length = self.by_passphrase.ciphertext.0.len() + self.by_recovery_key.ciphertext.0.len();
-        let length = length + self.notice.as_ref().map_or(0, |notice| notice.parcel.0.len());
-        let length = length + self.endorsement.as_ref().map_or(0, |endorsed| 16 * endorsed.keys.len());
+        let length = length + self.notice.as_ref().map_or(0, |notice| notice.parcel.0.len() + 16 * notice.keys.len());
         if length > MAX_KEYRING_BYTES { Err("the keyring is too large".to_owned()) } else { Ok(()) }
     }
 }

@@ -6,7 +6,7 @@
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::paths;
-use holdfast_protocol::records::{Endorsement, SealedKeyring};
+use holdfast_protocol::records::{KeyNotice, SealedKeyring};
 
 use crate::catalog::CopyRow;
 use crate::error::Result;
@@ -20,37 +20,36 @@ pub struct Keyrings {
     pub superseded: Vec<(String, CopyRow)>,
 }
 
-/// The keyring's endorsement, if its own signer made it.
-pub fn endorsement(keyring: &SealedKeyring) -> Option<&Endorsement> {
-    keyring.endorsement.as_ref().filter(|endorsed| {
-        let signer = UnparsedPublicKey::new(&ED25519, endorsed.signer.0);
-        signer.verify(&keyring.to_endorse(&endorsed.keys), &endorsed.signature.0).is_ok()
+/// The keyring's notice, if the signer that it names made it for this keyring.
+pub fn signed_notice(keyring: &SealedKeyring) -> Option<&KeyNotice> {
+    keyring.notice.as_ref().filter(|notice| {
+        let signer = UnparsedPublicKey::new(&ED25519, notice.signer.0);
+        notice.keyring == keyring.digest() && signer.verify(&notice.message(keyring.id), &notice.signature.0).is_ok()
     })
 }
 
-fn endorsement_in(copy: &CopyRow) -> Option<Endorsement> {
-    let keyring = SealedKeyring::from_bytes(&copy.bytes.0).ok()?;
-    endorsement(&keyring).cloned()
+fn notice_in(copy: &CopyRow) -> Option<KeyNotice> {
+    signed_notice(&SealedKeyring::from_bytes(&copy.bytes.0).ok()?).cloned()
 }
 
-fn stands_for(later: &Endorsement, earlier: &Endorsement) -> bool {
+fn stands_for(later: &KeyNotice, earlier: &KeyNotice) -> bool {
     later.signer == earlier.signer && later.keys.starts_with(&earlier.keys)
 }
 
 impl Keyrings {
     /// Whether it can stand for one that is needed. Not for all: a planted one must not stop the owner.
     pub fn admit(&self, keyring: &SealedKeyring) -> bool {
-        let known: Vec<_> = self.needed.iter().filter_map(|(_, copy)| endorsement_in(copy)).collect();
-        known.is_empty() || endorsement(keyring).is_some_and(|new| known.iter().any(|old| stands_for(new, old)))
+        let known: Vec<_> = self.needed.iter().filter_map(|(_, copy)| notice_in(copy)).collect();
+        known.is_empty() || signed_notice(keyring).is_some_and(|new| known.iter().any(|old| stands_for(new, old)))
     }
 }
 
 impl Vault<'_> {
     pub fn stored_keyrings(&self) -> Result<Keyrings> {
-        let (mut keyrings, mut later) = (Keyrings::default(), Vec::<Endorsement>::new());
+        let (mut keyrings, mut later) = (Keyrings::default(), Vec::<KeyNotice>::new());
         let copies = self.all::<CopyRow>(paths::KEYS.as_bytes())?;
         for (path, copy) in copies.into_iter().rev().filter(|(_, copy)| copy.object.is_some()) {
-            let unmatched = endorsement_in(&copy).filter(|old| !later.iter().any(|new| stands_for(new, old)));
+            let unmatched = notice_in(&copy).filter(|old| !later.iter().any(|new| stands_for(new, old)));
             if keyrings.needed.is_empty() || unmatched.is_some() {
                 later.extend(unmatched);
                 keyrings.needed.push((path, copy));

@@ -10,7 +10,7 @@ use crate::{Bytes, FrameSet, LeaseId, PackId, SlotSet, SnapshotId, Timestamp};
 /// Few enough that a claim can write to each of them well before a request times out.
 pub const MAX_CLAIMED_PACKS: usize = 1024;
 
-/// Offers the source's keyring. The vault takes it if it is later than its own, is endorsed by the same key, and has
+/// Offers the source's keyring. The vault takes it if it is later than its own, is signed by the same key, and has
 /// all the same keys. It fails with `Conflict` unless the vault then has every key of the one on offer.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OfferKeyring {

@@ -28,14 +28,8 @@ fn sealed() -> Sealed {
 pub fn new_vault() -> CreateVault {
     let stretch = Stretch { memory_kib: 64, passes: 1, lanes: 1, salt: Array(unique()) };
     let by_passphrase = Guarded { stretch, ciphertext: sealed().ciphertext };
-    let keyring = SealedKeyring {
-        id: KeyringId(unique()),
-        serial: 1,
-        by_passphrase,
-        by_recovery_key: sealed(),
-        notice: None,
-        endorsement: None,
-    };
+    let keyring =
+        SealedKeyring { id: KeyringId(unique()), serial: 1, by_passphrase, by_recovery_key: sealed(), notice: None };
     CreateVault { settings: Settings::default(), keyring }
 }
 

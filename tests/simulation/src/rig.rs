@@ -35,7 +35,6 @@ pub fn sealed_keyring(serial: u32) -> SealedKeyring {
         by_passphrase: Guarded { stretch, ciphertext: Bytes(vec![0; 32]) },
         by_recovery_key: sealed(),
         notice: None,
-        endorsement: None,
     }
 }
 

@@ -3,7 +3,7 @@
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use data_encoding::BASE32_NOPAD;
 use holdfast_protocol::envelope::{from_cbor, to_cbor};
-use holdfast_protocol::records::{Endorsement, Sealed, SealedKeyring};
+use holdfast_protocol::records::{KeyNotice, Sealed, SealedKeyring};
 use holdfast_protocol::{Array, Digest, KeyringId, PackId, SnapshotId};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -74,22 +74,20 @@ impl Keyring {
             by_passphrase: guard(passphrase, &info, &plain)?,
             by_recovery_key: cipher::seal(0, &self.recovery, None, &info, &plain)?,
             notice: None,
-            endorsement: None,
         };
-        Ok(self
-            .endorse(SealedKeyring { notice: Some(self.host_keys().notice(&self.signing_key(), &sealed)), ..sealed }))
+        Ok(SealedKeyring { notice: Some(self.notice(sealed.digest())), ..sealed })
     }
 
-    fn endorse(&self, sealed: SealedKeyring) -> SealedKeyring {
+    /// For the sealed keyring with this digest.
+    pub(super) fn notice(&self, keyring: Digest) -> KeyNotice {
         let fingerprint = |key: &Generation| {
             let hash = key.seed.derive("holdfast 1 key fingerprint");
             Array(std::array::from_fn(|i| hash.0[i]))
         };
-        let keys: Vec<_> = self.keys.iter().map(fingerprint).collect();
-        let signature = self.signing_key().sign(&sealed.to_endorse(&keys));
-        let (signer, signature) =
-            (self.host_keys().verifying_key, Array(std::array::from_fn(|i| signature.as_ref()[i])));
-        SealedKeyring { endorsement: Some(Endorsement { signer, keys, signature }), ..sealed }
+        let (host, keys) = (self.host_keys(), self.keys.iter().map(fingerprint).collect());
+        let (signer, parcel) = (host.verifying_key, host.parcel(keyring));
+        let notice = KeyNotice { keyring, signer, keys, parcel, signature: Array([0; 64]) };
+        KeyNotice { signature: self.sign(&notice.message(self.id)).1, ..notice }
     }
 
     /// With one more key, which nothing in this keyring yields.
@@ -116,10 +114,6 @@ impl Keyring {
     pub fn open_token(&self, sealed: &Sealed) -> Option<Token> {
         let plain = self.signing.derive(TOKEN_CONTEXT).unseal(None, TOKEN_CONTEXT.as_bytes(), sealed)?;
         std::str::from_utf8(&plain).ok().map(Token::new)
-    }
-
-    pub(super) fn signing_key(&self) -> Ed25519KeyPair {
-        key_pair(&self.signing).1
     }
 
     /// `passphrase` may also be the recovery key, as it was printed.
@@ -151,8 +145,8 @@ impl Keyring {
         }
     }
 
-    /// The public key, and the signature of an order to the control plane.
-    pub(crate) fn sign_order(&self, message: &[u8]) -> (Array<32>, Array<64>) {
+    /// The public key, and the signature of a notice or of an order to the control plane.
+    pub(crate) fn sign(&self, message: &[u8]) -> (Array<32>, Array<64>) {
         let (key, pair) = key_pair(&self.signing);
         let signature = pair.sign(message);
         (key, Array(std::array::from_fn(|i| signature.as_ref()[i])))

@@ -1,23 +1,12 @@
 //! The signed part of a stored keyring. It tells a true keyring from a planted one, and gives hosts the current key.
 
-use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey};
-use holdfast_protocol::records::{KeyNotice, SealedKeyring, Stretch};
+use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
+use holdfast_protocol::records::{KeyNotice, SealedKeyring};
 use holdfast_protocol::{Array, Bytes, Digest};
 use zeroize::Zeroizing;
 
 use super::{HostKeys, Secret, TAG_BYTES};
 use crate::{Error, Result};
-
-const CONTEXT: &str = "holdfast 1 key notice";
-
-/// Of all that is needed to open the keyring, and its serial.
-fn digest(sealed: &SealedKeyring) -> Digest {
-    let (Stretch { memory_kib, passes, lanes, salt }, recovery) =
-        (sealed.by_passphrase.stretch, &sealed.by_recovery_key);
-    let numbers = [sealed.serial, memory_kib, passes, lanes].map(u32::to_be_bytes);
-    let ciphertexts = [&sealed.by_passphrase.ciphertext, &recovery.ciphertext].map(|bytes| Digest::of(&bytes.0).0);
-    Digest::of(&[numbers.as_flattened(), &salt.0, &recovery.enc.0, ciphertexts.as_flattened()].concat())
-}
 
 impl HostKeys {
     /// Which of the keyring's keys this host encrypts to.
@@ -25,33 +14,28 @@ impl HostKeys {
         self.number
     }
 
-    pub(super) fn notice(&self, signing: &Ed25519KeyPair, sealed: &SealedKeyring) -> KeyNotice {
-        let (keyring, mut parcel) = (digest(sealed), Vec::with_capacity(64 + TAG_BYTES));
+    /// The current key, for the other hosts.
+    pub(super) fn parcel(&self, keyring: Digest) -> Bytes {
+        let mut parcel = Vec::with_capacity(64 + TAG_BYTES);
         parcel.extend(self.public.0.iter().chain(&self.psk.0));
         self.parcel_key(keyring).encrypt_once(&[], &mut parcel);
-        let notice = KeyNotice { keyring, key: self.number, parcel: Bytes(parcel), signature: Array([0; 64]) };
-        let signature = signing.sign(&self.message(&notice));
-        KeyNotice { signature: Array(std::array::from_fn(|i| signature.as_ref()[i])), ..notice }
+        Bytes(parcel)
     }
 
     /// Each sealing of a keyring has a fresh salt, so no two notices share a key.
     fn parcel_key(&self, keyring: Digest) -> Secret {
-        Secret(blake3::keyed_hash(&self.dedup.derive(CONTEXT).0, &keyring.0).into())
+        Secret(blake3::keyed_hash(&self.dedup.derive("holdfast 1 key notice").0, &keyring.0).into())
     }
 
-    fn message(&self, KeyNotice { keyring, key, parcel, .. }: &KeyNotice) -> Vec<u8> {
-        [CONTEXT.as_bytes(), &self.keyring.0, &keyring.0, &key.to_be_bytes(), &parcel.0].concat()
-    }
-
+    /// By the key that this host pinned, whichever the notice names.
     fn is_signed(&self, notice: &KeyNotice) -> bool {
-        UnparsedPublicKey::new(&ED25519, &self.verifying_key.0)
-            .verify(&self.message(notice), &notice.signature.0)
-            .is_ok()
+        let pinned = UnparsedPublicKey::new(&ED25519, &self.verifying_key.0);
+        pinned.verify(&notice.message(self.keyring), &notice.signature.0).is_ok()
     }
 
     /// Whether a holder of this vault's keys stored the keyring, as it is and under this serial.
     pub fn vouch_for(&self, sealed: &SealedKeyring) -> bool {
-        let notice = sealed.notice.as_ref().filter(|notice| notice.keyring == digest(sealed));
+        let notice = sealed.notice.as_ref().filter(|notice| notice.keyring == sealed.digest());
         sealed.id == self.keyring && notice.is_some_and(|notice| self.is_signed(notice))
     }
 
@@ -63,10 +47,10 @@ impl HostKeys {
         let Some(([public, psk], [])) = plain.map(<[u8]>::as_chunks::<32>) else {
             return Err(Error::damaged("the vault's newest keyring", "it is not signed with the vault's key"));
         };
-        if notice.key > self.number {
-            return Ok(Some(Self { number: notice.key, public: Array(*public), psk: Secret(*psk), ..self.clone() }));
+        if notice.key() > self.number {
+            return Ok(Some(Self { number: notice.key(), public: Array(*public), psk: Secret(*psk), ..self.clone() }));
         }
-        if (notice.key, Array(*public)) == (self.number, self.public) {
+        if (notice.key(), Array(*public)) == (self.number, self.public) {
             return Ok(None);
         }
         Err(Error::Refused(format!(
@@ -89,7 +73,7 @@ mod tests {
         let (first, _) = Keyring::generate(Secret([1; 32]));
         let (second, fork) = (first.rotated(), first.rotated());
         let sealed = second.seal(2, "a passphrase").unwrap();
-        let notice_of = |keyring: &Keyring| keyring.host_keys().notice(&keyring.signing_key(), &sealed);
+        let notice_of = |keyring: &Keyring| keyring.notice(sealed.digest());
         let (host, notice) = (first.host_keys(), notice_of(&second));
 
         let later = host.follow(&notice).unwrap().unwrap();
@@ -101,9 +85,16 @@ mod tests {
         }
 
         // Another host has the secret that a parcel is under, but not the signing key.
-        let by_a_host = fork.host_keys().notice(&Keyring::generate(Secret([2; 32])).0.signing_key(), &sealed);
-        for forged in [by_a_host, KeyNotice { key: 2, ..notice.clone() }, KeyNotice { parcel: Bytes(vec![]), ..notice }]
-        {
+        let (unsigned, stranger) = (notice_of(&fork), Keyring::generate(Secret([2; 32])).0);
+        let unsigned = KeyNotice { signer: stranger.host_keys().verifying_key, ..unsigned };
+        let forgeries = [
+            KeyNotice { signature: stranger.sign(&unsigned.message(first.id)).1, ..unsigned.clone() },
+            KeyNotice { signer: unsigned.signer, ..notice.clone() },
+            KeyNotice { keys: notice.keys.repeat(2), ..notice.clone() },
+            KeyNotice { parcel: unsigned.parcel, ..notice.clone() },
+            KeyNotice { parcel: Bytes(vec![]), ..notice },
+        ];
+        for forged in forgeries {
             assert!(host.follow(&forged).is_err_and(|error| error.is_damage()));
         }
         assert!(host.vouch_for(&sealed) && !host.vouch_for(&SealedKeyring { serial: 3, ..sealed.clone() }));

@@ -116,7 +116,7 @@ impl Turn<'_> {
     where
         ByKey<T>: Call,
     {
-        let (key, signature) = self.keyring.sign_order(&ByKey::<T>::message(self.vault.config.vault, self.id, &order));
+        let (key, signature) = self.keyring.sign(&ByKey::<T>::message(self.vault.config.vault, self.id, &order));
         ByKey { turn: self.id, order, key, signature }
     }
 

@@ -3,7 +3,7 @@
 use holdfast_protocol::api::{CreateVault, Done, SetKeyring};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
-use holdfast_protocol::records::{Config, SealedKeyring, Settings};
+use holdfast_protocol::records::{Config, KeyNotice, SealedKeyring, Settings};
 use holdfast_protocol::{Bytes, Digest, VaultId, paths};
 
 use super::OWNER;
@@ -82,7 +82,7 @@ pub fn set_keyring(vault: &Vault, who: &TokenRow, SetKeyring { keyring }: SetKey
     let (path, bytes) = (paths::keyring(keyring.serial), keyring.to_bytes());
     // A row is written before its object is, so in this order an object with no row is not this catalog's.
     let taken = vault.head(&path, None)?.is_some();
-    let key = keyring.notice.as_ref().map(|notice| notice.key);
+    let key = keyring.notice.as_ref().map(KeyNotice::key);
     vault.update_logged(|tx| match tx.get::<CopyRow>(&path)? {
         Some(copy) if copy.bytes.0 == bytes => Ok(Done {}),
         Some(_) => Err(conflict("someone else has just changed the keyring; try again")),

@@ -3,12 +3,12 @@
 use holdfast_protocol::api::{KeyringOffered, OfferKeyring};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
-use holdfast_protocol::records::SealedKeyring;
+use holdfast_protocol::records::{KeyNotice, SealedKeyring};
 use holdfast_protocol::{Digest, paths};
 
 use crate::catalog::{LogHeadRow, TokenRow};
 use crate::error::{Result, bad_request, conflict};
-use crate::keyrings::endorsement;
+use crate::keyrings::signed_notice;
 use crate::store::Vault;
 
 pub fn offer(vault: &Vault, who: &TokenRow, OfferKeyring { keyring }: OfferKeyring) -> Result<KeyringOffered> {
@@ -20,7 +20,7 @@ pub fn offer(vault: &Vault, who: &TokenRow, OfferKeyring { keyring }: OfferKeyri
         if own == keyring || !supersedes(&keyring, &own)? {
             return Ok(KeyringOffered { current: own == keyring });
         }
-        let (bytes, key) = (keyring.to_bytes(), keyring.notice.as_ref().map(|notice| notice.key));
+        let (bytes, key) = (keyring.to_bytes(), keyring.notice.as_ref().map(KeyNotice::key));
         tx.log(&who.name, Event::KeyringSet { serial: keyring.serial, digest: Digest::of(&bytes), key })?;
         tx.post(&paths::keyring(keyring.serial), bytes);
         Ok(KeyringOffered { current: true })
@@ -29,10 +29,10 @@ pub fn offer(vault: &Vault, who: &TokenRow, OfferKeyring { keyring }: OfferKeyri
 
 /// Fails if neither keyring can stand for the other.
 fn supersedes(offered: &SealedKeyring, own: &SealedKeyring) -> Result<bool> {
-    let endorsed = endorsement(offered)
-        .zip(own.endorsement.as_ref())
+    let signed = signed_notice(offered)
+        .zip(own.notice.as_ref())
         .filter(|(theirs, ours)| offered.id == own.id && theirs.signer == ours.signer);
-    let Some((theirs, ours)) = endorsed else {
+    let Some((theirs, ours)) = signed else {
         return Err(conflict("the source's keyring is not signed by a holder of the replica's keys"));
     };
     match (theirs.keys.starts_with(&ours.keys), ours.keys.starts_with(&theirs.keys)) {

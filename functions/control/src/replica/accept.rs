@@ -70,7 +70,7 @@ impl Vault<'_> {
 
     /// A replica must restore by itself, so it takes nothing that its own keyring cannot open.
     pub(super) fn check_key(&self, key: u32) -> Result<()> {
-        if key == 0 || self.keyring()?.endorsement.is_none_or(|endorsed| (key as usize) < endorsed.keys.len()) {
+        if key == 0 || self.keyring()?.notice.is_none_or(|notice| key <= notice.key()) {
             return Ok(());
         }
         Err(conflict(format!("this vault's keyring has no key {key}; the source's keyring must come first")))

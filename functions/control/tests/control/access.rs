@@ -234,6 +234,24 @@ fn only_a_key_holder_stores_a_keyring() {
     for keyring in [keyring(2), renumbered, endorsed(2, &[1, 2], 2), endorsed(2, &[1], 1), endorsed(2, &[1, 3], 1)] {
         assert_eq!(rig.refusal(Owner, SetKeyring { keyring }), Conflict);
     }
+    let edits: [fn(&mut SealedKeyring); 8] = [
+        |keyring| keyring.by_passphrase.stretch.passes += 1,
+        |keyring| keyring.by_passphrase.stretch.salt.0[0] ^= 1,
+        |keyring| keyring.by_recovery_key.key += 1,
+        |keyring| keyring.by_recovery_key.enc.0[0] ^= 1,
+        |keyring| keyring.by_recovery_key.ciphertext.0[0] ^= 1,
+        |keyring| keyring.notice.as_mut().unwrap().parcel.0[0] ^= 1,
+        |keyring| keyring.notice.as_mut().unwrap().keys.truncate(2),
+        |keyring| {
+            keyring.by_passphrase.ciphertext.0[0] ^= 1;
+            keyring.notice.as_mut().unwrap().keyring = keyring.digest();
+        },
+    ];
+    for edit in edits {
+        let mut keyring = endorsed(2, &[1, 2, 3], 1);
+        edit(&mut keyring);
+        assert_eq!(rig.refusal(Owner, SetKeyring { keyring }), Conflict);
+    }
     rig.admin(SetKeyring { keyring: endorsed(2, &[1, 2, 3], 1) });
 }
 

@@ -50,23 +50,21 @@ pub fn sealed() -> Sealed {
 pub fn keyring(serial: u32) -> SealedKeyring {
     let stretch = Stretch { memory_kib: 8, passes: 1, lanes: 1, salt: Array([0; 16]) };
     let by_passphrase = Guarded { stretch, ciphertext: Bytes(vec![1; 64]) };
-    SealedKeyring {
-        id: KeyringId([1; 16]),
-        serial,
-        by_passphrase,
-        by_recovery_key: sealed(),
-        notice: None,
-        endorsement: None,
-    }
+    SealedKeyring { id: KeyringId([1; 16]), serial, by_passphrase, by_recovery_key: sealed(), notice: None }
 }
 
 /// With these keys, and signed by the key that `seed` makes.
 pub fn endorsed(serial: u32, keys: &[u8], seed: u8) -> SealedKeyring {
     let (signing, sealed) = (Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap(), keyring(serial));
-    let keys: Vec<_> = keys.iter().map(|&key| Array([key; 16])).collect();
-    let signature = Array(signing.sign(&sealed.to_endorse(&keys)).as_ref().try_into().unwrap());
-    let signer = Array(signing.public_key().as_ref().try_into().unwrap());
-    SealedKeyring { endorsement: Some(Endorsement { signer, keys, signature }), ..sealed }
+    let notice = KeyNotice {
+        keyring: sealed.digest(),
+        signer: Array(signing.public_key().as_ref().try_into().unwrap()),
+        keys: keys.iter().map(|&key| Array([key; 16])).collect(),
+        parcel: Bytes(vec![2; 80]),
+        signature: Array([0; 64]),
+    };
+    let signature = Array(signing.sign(&notice.message(sealed.id)).as_ref().try_into().unwrap());
+    SealedKeyring { notice: Some(KeyNotice { signature, ..notice }), ..sealed }
 }
 
 pub fn creation() -> CreateVault {
