@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use holdfast_aws::Stack;
 use holdfast_engine::keys::Token;
-use holdfast_engine::{Client, Link, Report, Transport, Workers};
+use holdfast_engine::{Client, Link, Report, Transport, Workers, platform};
 use holdfast_protocol::Seconds;
 
 use crate::exit::Exit;
@@ -72,6 +72,8 @@ pub struct Context {
 
 impl Context {
     pub fn new(globals: Globals, terminal: Arc<Terminal>) -> Result<Self> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        platform::share_heaps(globals.threads.filter(|&threads| threads > 0).map_or_else(cores, usize::from));
         let passphrase = Passphrase::new(globals.password_file.clone(), globals.password_command.clone());
         let report = Report::new(terminal.clone());
         let link = Link::new(&report, Duration::from_secs(globals.stall_timeout.0.clamp(1, Seconds::days(1).0)));

@@ -61,7 +61,6 @@ impl Workers {
     /// One thread for each core, unless `threads` says otherwise.
     pub fn new(threads: Option<NonZeroUsize>) -> Self {
         let threads = threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        crate::platform::share_heaps(threads);
         Self { cpu: Pool::new(threads), io: Pool::new(IO_THREADS), threads }
     }
 

@@ -25,8 +25,6 @@ fn stretch(passphrase: &str, stretch: &Stretch) -> Result<Secret> {
     }
     // Keyboards differ in how they compose the same accented letter.
     let passphrase = Zeroizing::new(passphrase.nfc().collect::<String>());
-    // The lanes' threads are the process's first, and any heaps that they made would stay in use.
-    crate::platform::share_heaps(std::thread::available_parallelism().map_or(1, usize::from));
     let mut key = Secret([0; 32]);
     Params::new(stretch.memory_kib, stretch.passes, stretch.lanes, None)
         .map(|params| Argon2::new(Algorithm::Argon2id, Version::V0x13, params))

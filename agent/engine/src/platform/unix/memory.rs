@@ -2,6 +2,7 @@
 
 /// By default each thread has a heap of its own, which keeps the megabytes that were last freed into it. Many threads
 /// take turns with such buffers here, so sharing few heaps both reuses them and saves faulting in new pages.
+/// Call it before any thread starts, since a heap that has been made stays in use.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[allow(unsafe_code)]
 pub fn share_heaps(busy_threads: usize) {
