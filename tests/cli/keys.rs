@@ -43,6 +43,20 @@ fn a_changed_passphrase_replaces_the_old_one() {
 }
 
 #[test]
+fn a_passphrase_that_only_the_catalog_knows_does_not_pass_the_test() {
+    let (mut machine, _) = created();
+    fs::remove_dir_all(machine.path("vault/.tmp")).unwrap();
+    write(machine.path("vault/.tmp"), "no object can be staged");
+    machine.set("HOLDFAST_NEW_PASSWORD", "a new one").run("key passwd").exits(1).says("may be unfinished");
+    fs::remove_file(machine.path("vault/.tmp")).unwrap();
+    machine.set("HOLDFAST_PASSWORD", "a new one").run("key test").exits(1).says("only the catalog");
+    machine.run("key passwd").exits(0);
+    machine.run("key test").exits(0);
+    rebuild_catalog(&machine);
+    machine.run("key test").exits(0);
+}
+
+#[test]
 fn the_recovery_key_resets_a_lost_passphrase_and_can_itself_be_replaced() {
     let (mut machine, key) = created();
     machine.set("HOLDFAST_NEW_PASSWORD", "found again").set("HOLDFAST_PASSWORD", "found again");

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use holdfast_engine::Client;
 use holdfast_engine::keys::{Keyring, RecoveryKey};
-use holdfast_protocol::api::SetKeyring;
+use holdfast_protocol::api::{GetKeyNotice, SetKeyring};
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -49,7 +49,7 @@ impl Key {
         ensure!(opened.is_current, "this may not be the vault's current keyring, so nothing was done");
         let by_recovery_key = opened.keyring.is_recovery_key(given);
         match self {
-            Self::Test => test(context, opened, by_recovery_key)?,
+            Self::Test => test(context, &client, opened, by_recovery_key)?,
             Self::Passwd { new_password_file, new_recovery_key } => {
                 passwd(context, &client, opened, new_password_file.as_deref(), new_recovery_key)?
             }
@@ -66,7 +66,15 @@ impl Key {
     }
 }
 
-fn test(context: &Context, Opened { keyring, sealed, .. }: &Opened, by_recovery_key: bool) -> Result<()> {
+fn test(context: &Context, client: &Client, opened: &Opened, by_recovery_key: bool) -> Result<()> {
+    let Opened { keyring, sealed, last_serial, .. } = opened;
+    // The notice is that of the newest keyring that would outlast the catalog.
+    ensure!(
+        sealed.serial != *last_serial || client.call(&GetKeyNotice {})? == sealed.notice,
+        "this opens keyring {}, but a change was cut off and only the catalog has that keyring; keep the earlier \
+         passphrase and recovery key, and run `holdfast key passwd` with this one",
+        sealed.serial
+    );
     let (key, given) = (keyring.host_keys().number(), if by_recovery_key { "recovery key" } else { "passphrase" });
     let line = format!("The {given} opens the vault's keyring (serial {}). Hosts encrypt to key {key}", sealed.serial);
     context
@@ -94,6 +102,6 @@ fn store(client: &Client, before: &Opened, keyring: &Keyring, passphrase: &str) 
     let serial = before.last_serial.checked_add(1).context("the vault's keyrings have run out of serials")?;
     let stored = client.call(&SetKeyring { keyring: keyring.seal(serial, passphrase)? });
     stored
-        .context("the change may be unfinished; run this again, with the passphrase that `holdfast key test` takes")?;
+        .context("the change may be unfinished; run this again, with the new passphrase if the old one is refused")?;
     Ok(json!({"serial": serial, "key": keyring.host_keys().number()}))
 }

@@ -65,6 +65,7 @@ const MAX_UNCHECKED_BYTES: usize = 64 << 10;
 
 const ADMIN: &[Role] = &[Role::Admin];
 const READERS: &[Role] = &[Role::Admin, Role::Restore];
+const KEY_USERS: &[Role] = &[Role::Admin, Role::Restore, Role::Backup];
 const UNLOCKERS: &[Role] = &[Role::Admin, Role::Restore, Role::Unlock];
 const WATCHERS: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Unlock];
 const ANY_ROLE: &[Role] = &[Role::Admin, Role::Restore, Role::Monitor, Role::Unlock, Role::Backup, Role::Copy];
@@ -129,7 +130,7 @@ trait Router {
             .or_else(|| self.serve(Roles(WATCHERS, read::hosts)))
             .or_else(|| self.serve(Roles(UNLOCKERS, read::keyring)))
             .or_else(|| self.serve(Roles(UNLOCKERS, read::keyrings)))
-            .or_else(|| self.serve(Host(read::key_notice)))
+            .or_else(|| self.serve(Roles(KEY_USERS, read::key_notice)))
             .or_else(|| self.serve(Roles(READERS, read::locate)))
             .or_else(|| self.serve(Roles(READERS, read::segment)))
             .or_else(|| self.serve(Roles(READERS, read::footer)))

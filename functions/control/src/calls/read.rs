@@ -38,7 +38,7 @@ pub fn keyrings(vault: &Vault, _: &TokenRow, _: ListKeyrings) -> Result<Vec<Seal
 }
 
 /// No host may encrypt to a key that only the catalog has.
-pub fn key_notice(vault: &Vault, _: &Host, _: GetKeyNotice) -> Result<Option<KeyNotice>> {
+pub fn key_notice(vault: &Vault, _: &TokenRow, _: GetKeyNotice) -> Result<Option<KeyNotice>> {
     let stored = vault.all::<CopyRow>(paths::KEYS.as_bytes())?.into_iter().rfind(|(_, copy)| copy.object.is_some());
     stored.map_or(Ok(None), |(path, copy)| Ok(SealedKeyring::from_bytes(&copy.bytes.0).about(path)?.notice))
 }
