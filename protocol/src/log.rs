@@ -6,11 +6,34 @@ use serde::{Deserialize, Serialize};
 use crate::api::{AlertRules, DrillKind, Host, Quota, Rewrite, Role, SnapshotRef};
 use crate::envelope::Record;
 use crate::policy::Policy;
+use crate::records::check_name;
 use crate::{Bytes, Digest, FrameSet, HostId, PackId, SnapshotId, TicketId, Timestamp};
 
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
 pub const MAX_ENTRY_PACKS: usize = 32;
 pub const MAX_ENTRY_TOKENS: usize = 64;
+
+/// The names of the actors that have no token.
+pub mod actor {
+    pub const OWNER: &str = "owner";
+    pub const MAINTAIN: &str = "maintain";
+    pub const INGEST: &str = "ingest";
+    pub const COPY: &str = "copy";
+    /// Before the start of a ticket's id.
+    pub const TICKET: &str = "ticket ";
+}
+
+/// Checks the name of a token or a host, which must not pass for another actor's.
+pub fn check_actor_name(what: &str, name: &str) -> Result<(), String> {
+    check_name(what, name)?;
+    let plain = name.trim().to_lowercase();
+    let is_ticket =
+        plain.strip_prefix(actor::TICKET).is_some_and(|id| id.len() == 8 && u32::from_str_radix(id, 16).is_ok());
+    if is_ticket || [actor::OWNER, actor::MAINTAIN, actor::INGEST, actor::COPY].contains(&&*plain) {
+        return Err(format!("the log uses \"{plain}\" for another actor; choose another {what}"));
+    }
+    Ok(())
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {

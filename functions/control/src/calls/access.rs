@@ -5,7 +5,7 @@ use holdfast_protocol::api::{
     Invited, ListInvitations, ListTokens, MAX_INVITATION_USES, RevokeInvitation, RevokeTokens, Role, TokenInfo,
     TokenPage,
 };
-use holdfast_protocol::log::{Event, MAX_ENTRY_TOKENS};
+use holdfast_protocol::log::{Event, MAX_ENTRY_TOKENS, check_actor_name};
 use holdfast_protocol::records::{MAX_NAME_BYTES, check_name};
 use holdfast_protocol::{Bytes, Digest, HostId, Seconds, Timestamp};
 
@@ -25,7 +25,7 @@ fn token_taken() -> ApiError {
 }
 
 pub fn add_token(vault: &Vault, who: &TokenRow, AddToken { name, role, token }: AddToken) -> Result<Done> {
-    check_name("token name", &name).map_err(bad_request)?;
+    check_actor_name("token name", &name).map_err(bad_request)?;
     if role == Role::Backup {
         return Err(bad_request("a backup token belongs to a host; add or invite the host"));
     }
@@ -77,7 +77,7 @@ pub fn revoke_tokens(vault: &Vault, who: &TokenRow, RevokeTokens { name }: Revok
 }
 
 pub fn add_host(vault: &Vault, who: &TokenRow, AddHost { name, token }: AddHost) -> Result<Host> {
-    check_name("host name", &name).map_err(bad_request)?;
+    check_actor_name("host name", &name).map_err(bad_request)?;
     vault.update_logged(|tx| match tx.get::<TokenRow>(&token)? {
         Some(found) if found.name == name => admitted(tx, found),
         Some(_) => Err(token_taken()),
@@ -104,7 +104,7 @@ fn admitted(tx: &mut Tx, token: TokenRow) -> Result<Host> {
 
 pub fn invite(vault: &Vault, who: &TokenRow, call: Invite) -> Result<Invited> {
     let Invite { proof, parcel, lifetime, name, uses } = call;
-    name.iter().try_for_each(|name| check_name("host name", name)).map_err(bad_request)?;
+    name.iter().try_for_each(|name| check_actor_name("host name", name)).map_err(bad_request)?;
     at_most(MAX_PARCEL_BYTES, parcel.0.len(), "bytes in a parcel")?;
     if !(Seconds(1)..=MAX_LIFETIME).contains(&lifetime) {
         return Err(bad_request("an invitation must last from 1 second to a year"));
@@ -194,12 +194,13 @@ fn invited_name(tx: &mut Tx, name: &String, invited: Timestamp) -> Result<String
     Ok(name.clone())
 }
 
-/// Commands take a host's name or its id, so a name that reads as an id counts as taken.
+/// Commands take a host's name or its id, so a name that reads as an id counts as taken, as does an actor's.
 fn free_name(tx: &mut Tx, proposed: &str) -> Result<String> {
     check_name("host name", proposed).map_err(bad_request)?;
     let stem = &proposed[..proposed.floor_char_boundary(MAX_NAME_BYTES - 10)];
     let (mut name, mut count) = (proposed.to_owned(), 1);
-    while name.parse::<HostId>().is_ok() || tx.get::<HostNameRow>(&name)?.is_some() {
+    let is_reserved = |name: &str| name.parse::<HostId>().is_ok() || check_actor_name("host name", name).is_err();
+    while is_reserved(&name) || tx.get::<HostNameRow>(&name)?.is_some() {
         count += 1;
         name = format!("{stem}-{}", if count <= MAX_COUNTED { count } else { tx.store.random() % 1_000_000_000 });
     }

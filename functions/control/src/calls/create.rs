@@ -3,10 +3,10 @@
 use holdfast_protocol::api::{CreateVault, Done, SetKeyring};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
+use holdfast_protocol::log::actor::OWNER;
 use holdfast_protocol::records::{Config, KeyNotice, SealedKeyring, Settings};
 use holdfast_protocol::{Bytes, Digest, VaultId, paths};
 
-use super::OWNER;
 use crate::catalog::{CopyRow, RegistryRow, TokenRow, VaultRow};
 use crate::error::{Result, bad_request, conflict};
 use crate::store::{Store, Vault};

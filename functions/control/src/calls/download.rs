@@ -3,7 +3,7 @@
 use holdfast_protocol::api::{
     ApiError, ErrorCode, Grant, Granted, LocateGranted, Location, MAX_SIGNED_PACKS, OpenTicket, TicketState,
 };
-use holdfast_protocol::log::Event;
+use holdfast_protocol::log::{Event, actor};
 use holdfast_protocol::pack::Frame;
 use holdfast_protocol::records::Sealed;
 use holdfast_protocol::{Digest, Seconds, TicketId, Timestamp};
@@ -40,7 +40,7 @@ fn admit(vault: &Vault, token: Digest) -> Result<(Sealed, Timestamp)> {
     if is_due(&row) {
         vault.update_logged(|tx| {
             if let Some(row) = tx.get::<TicketRow>(&id)?.filter(is_due) {
-                let used = tx.log(&format!("ticket {id:.8}"), Event::TicketUsed { ticket: id })?;
+                let used = tx.log(&format!("{}{id:.8}", actor::TICKET), Event::TicketUsed { ticket: id })?;
                 tx.put(&id, &TicketRow { used: Some(used), ..row });
             }
             Ok(())

@@ -18,6 +18,7 @@ mod status;
 mod thaw;
 
 use holdfast_protocol::api::{self, ApiError, Call, ErrorCode, Host, MAX_BODY_BYTES, Role};
+use holdfast_protocol::log::actor::OWNER;
 use holdfast_protocol::{Bytes, Digest, Timestamp, VaultId};
 
 pub use self::openapi::openapi;
@@ -234,9 +235,6 @@ impl Request<'_> {
         ApiError::new(ErrorCode::Forbidden, format!("this token's role does not allow `{}`", self.name))
     }
 }
-
-/// The owner's name in the log.
-const OWNER: &str = "owner";
 
 fn digest(token: &str) -> Digest {
     Digest::of(token.as_bytes())

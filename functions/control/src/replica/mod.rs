@@ -18,7 +18,7 @@ use crate::error::Result;
 
 /// The host of every copy's lease. No real host has this id.
 pub const COPIER: HostId = HostId([0; 8]);
-const ACTOR: &str = "copy";
+const ACTOR: &str = holdfast_protocol::log::actor::COPY;
 
 /// The snapshot that a copy's lease is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use super::shard::{Cursor, Outcome, Pass};
 use crate::catalog::{HostRow, SnapshotRow, Tx};
 use crate::error::Result;
 
-pub const ACTOR: &str = "maintain";
+pub const ACTOR: &str = holdfast_protocol::log::actor::MAINTAIN;
 
 impl Pass<'_> {
     pub(super) fn retain(&self, hosts: &[HostId], at: &mut Cursor, out: &mut Outcome) -> Result<bool> {

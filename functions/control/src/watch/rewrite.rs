@@ -16,7 +16,7 @@ use crate::catalog::{PackRow, SnapshotRow, WatchRow};
 use crate::error::{Result, unless_damaged};
 use crate::store::Vault;
 
-const ACTOR: &str = "ingest";
+const ACTOR: &str = holdfast_protocol::log::actor::INGEST;
 /// A rewrite that is spread over the backups of this long is seen as one.
 const WINDOW: Seconds = Seconds::days(1);
 /// Frames in more packs are weighed by an even sample.

@@ -227,6 +227,21 @@ fn a_catalog_that_is_behind_does_not_replace_a_keyring() {
 }
 
 #[test]
+fn no_token_or_host_passes_for_another_actor() {
+    let rig = Rig::new();
+    for name in ["owner", " Owner ", "maintain", "ingest", "copy", "ticket 0123abcd"] {
+        let token = digest("new");
+        assert_eq!(rig.refusal(Owner, AddToken { name: name.to_owned(), role: Role::Admin, token }), BadRequest);
+        assert_eq!(rig.refusal(Owner, AddHost { name: name.to_owned(), token }), BadRequest);
+        assert_eq!(rig.refusal(Owner, invitation("code", Some(name), 1)), BadRequest);
+    }
+    rig.admin(AddHost { name: "ticket office".to_owned(), token: digest("office") });
+    rig.admin(invitation("code", None, 1));
+    let enrolled = rig.call(Bearer("code"), Enroll { name: "ingest".to_owned(), token: digest("new") });
+    assert_eq!(enrolled.unwrap().host.name, "ingest-2");
+}
+
+#[test]
 fn only_a_key_holder_stores_a_keyring() {
     let rig = Rig::new();
     rig.admin(SetKeyring { keyring: endorsed(1, &[1, 2], 1) });
