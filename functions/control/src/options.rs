@@ -13,6 +13,9 @@ pub struct Options {
     pub verify_period: Seconds,
     /// Compaction leaves a pack alone unless it would free this much, which pays for its requests in about a month.
     pub min_compaction_bytes: u64,
+    /// Storage classes take each byte for this many, so that a simulation's tiny packs go cold. A pack's class is
+    /// worked out from its length, so this must never change for a vault.
+    pub byte_weight: u64,
     /// Rows or listed objects that a step works through.
     pub rows_per_step: usize,
     /// Chunk index rows that a step writes or removes. It always finishes the pack that it is on.
@@ -31,6 +34,7 @@ impl Default for Options {
             max_lock: None,
             verify_period: Seconds::days(30),
             min_compaction_bytes: 256 << 10,
+            byte_weight: 1,
             rows_per_step: 5000,
             chunks_per_step: 50_000,
             bytes_per_step: 2 << 30,

@@ -16,7 +16,11 @@ const READING_SHARE: f64 = 0.25;
 
 impl Vault<'_> {
     pub fn class_of(&self, id: PackId, length: u64) -> StorageClass {
-        self.settings().storage_class.of_pack(id, length)
+        self.settings().storage_class.of_pack(id, self.weighed(length))
+    }
+
+    pub fn weighed(&self, bytes: u64) -> u64 {
+        bytes.saturating_mul(self.options.byte_weight)
     }
 
     /// Whether the pack may be unreadable until it is thawed.
@@ -77,9 +81,9 @@ impl Vault<'_> {
     /// Whether the pack's class lets a rewrite without `dead` bytes save money.
     pub fn class_pays_to_drop(&self, id: PackId, row: &PackRow, dead: u64) -> bool {
         let class = self.class_of(id, row.length);
-        let (prices, kept) = (class.prices(), row.length.saturating_sub(dead));
+        let (prices, kept) = (class.prices(), self.weighed(row.length.saturating_sub(dead)));
         let cost = kept as f64 / GB * prices.retrieval + prices.put + prices.get;
-        let pays = dead as f64 / GB * prices.storage * PAYBACK_MONTHS >= cost;
+        let pays = self.weighed(dead) as f64 / GB * prices.storage * PAYBACK_MONTHS >= cost;
         class.is_standard() || class != StorageClass::DeepArchive && pays
     }
 

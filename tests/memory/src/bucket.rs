@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use holdfast_control::ports::{Clock, Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Tiers, Version};
@@ -45,6 +45,8 @@ pub struct Bucket {
     /// Each key's versions, oldest first.
     objects: Mutex<BTreeMap<ObjectKey, Vec<Kept>>>,
     numbers: AtomicU64,
+    /// Whether frozen versions can be read all the same.
+    peeking: AtomicBool,
 }
 
 /// What a signed request says: the key, its own end, and a version to get or the length, checksum, lock and class to put.
@@ -52,7 +54,7 @@ type Request = (VaultId, String, Timestamp, Option<Version>, Option<(u64, Checks
 
 impl Bucket {
     pub(crate) fn new(world: Arc<World>, locks: bool) -> Self {
-        Self { world, locks, objects: Mutex::default(), numbers: AtomicU64::new(0) }
+        Self { world, locks, objects: Mutex::default(), numbers: AtomicU64::new(0), peeking: AtomicBool::new(false) }
     }
 
     fn version(&self, kept: &Kept) -> Version {
@@ -159,6 +161,14 @@ impl Bucket {
         self.with(key, Some(version), |kept| kept.class).expect("the version is there")
     }
 
+    /// Lets `look` read what is frozen, and leaves it frozen.
+    pub fn as_if_thawed<T>(&self, look: impl FnOnce() -> T) -> T {
+        let before = self.peeking.swap(true, Relaxed);
+        let seen = look();
+        self.peeking.store(before, Relaxed);
+        seen
+    }
+
     /// Loses a version, locked or not.
     pub fn lose(&self, key: &ObjectKey, version: &Version) {
         let mut objects = lock(&self.objects);
@@ -202,7 +212,7 @@ impl Objects for Bucket {
         let read = |kept: &mut Kept| {
             let bytes = kept.bytes.as_deref().unwrap_or_default();
             let clamp = |at: u64| at.min(bytes.len() as u64) as usize;
-            let is_readable = kept.warmth(self.world.now()) == Warmth::Readable;
+            let is_readable = self.peeking.load(Relaxed) || kept.warmth(self.world.now()) == Warmth::Readable;
             is_readable.then(|| bytes[clamp(range.start)..clamp(range.end)].to_vec()).ok_or(PortError::Archived)
         };
         self.world.call("objects.get", || self.with(key, Some(version), read)?)

@@ -13,6 +13,7 @@ use crate::faults::INJECTED;
 use crate::plot::Deed;
 use crate::revising;
 use crate::rig::{self, Line};
+use crate::tiers::{self, Drill};
 use crate::upstream;
 
 /// What may befall a step that slept for days. The last is right too: its marks are stale, so it cannot tell damage
@@ -27,6 +28,7 @@ pub enum Outcome {
     Purged(Purged),
     Emptied(u64),
     Mended(u64),
+    Drilled(Drill),
     Other,
 }
 
@@ -48,6 +50,10 @@ pub fn perform(deed: Deed, owner: &Line, source: Option<Line>, caches: PathBuf, 
         Deed::Mend { accuse } => {
             accuse.then(|| revising::accuse(&client, &mut rng)).transpose()?;
             revising::mend(&client, &mut rng).map(Outcome::Mended)
+        }
+        Deed::Restore { thaw } => {
+            let chosen = rng.choice(client.snapshots()?);
+            Ok(chosen.map_or(Outcome::Other, |listed| Outcome::Drilled(tiers::drill(&client, &listed.snapshot, thaw))))
         }
         Deed::Forget { all } => {
             let chosen = client.snapshots()?.iter().filter(|_| all || rng.bool()).map(Listed::reference).collect();

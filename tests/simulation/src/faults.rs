@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use holdfast_control::ports::{
     Batch, Catalog, Change, ChunkIndex, Head, Lock, ObjectKey, Objects, Page, PortError, Ports, Result, Row, RowKey,
-    RowPage, Scratch, Stored, Swap, Version, Write,
+    RowPage, Scratch, Stored, Swap, Tiers, Version, Write,
 };
-use holdfast_protocol::api::Signed;
+use holdfast_protocol::api::{Signed, Upload};
 use holdfast_protocol::pack::Checksum;
+use holdfast_protocol::tiers::{StorageClass, ThawSpeed, Warmth};
 use holdfast_protocol::{ChunkId, PackId, Place, Seconds, VaultId, paths};
 
 use crate::actors::{Call, Fate, Request, request};
@@ -107,6 +108,41 @@ impl Objects for Faulty {
 
     fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed> {
         self.sound.objects.sign_get(key, version, valid)
+    }
+
+    fn tiers(&self) -> Option<&dyn Tiers> {
+        self.sound.objects.tiers().and(Some(self))
+    }
+}
+
+impl Faulty {
+    fn sound_tiers(&self) -> &dyn Tiers {
+        self.sound.objects.tiers().expect("they are offered only if the bucket has them")
+    }
+}
+
+impl Tiers for Faulty {
+    fn put_in(&self, class: StorageClass, key: &ObjectKey, bytes: &[u8], lock: Lock) -> Result<Version> {
+        suffer(on_object("put", &key.path, true), |_| self.sound_tiers().put_in(class, key, bytes, lock))
+    }
+
+    fn sign_put_in(
+        &self,
+        class: StorageClass,
+        key: &ObjectKey,
+        upload: &Upload,
+        lock: Lock,
+        valid: Seconds,
+    ) -> Result<Signed> {
+        self.sound_tiers().sign_put_in(class, key, upload, lock, valid)
+    }
+
+    fn warmth(&self, key: &ObjectKey, version: &Version) -> Result<Warmth> {
+        suffer(on_object("feel", &key.path, false), |_| self.sound_tiers().warmth(key, version))
+    }
+
+    fn thaw(&self, key: &ObjectKey, version: &Version, speed: ThawSpeed) -> Result<()> {
+        suffer(on_object("thaw", &key.path, true), |_| self.sound_tiers().thaw(key, version, speed))
     }
 }
 

@@ -6,7 +6,8 @@ use holdfast_control::ports::{ObjectKey, Objects, Stored};
 use holdfast_memory::Memory;
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::pack::Footer;
-use holdfast_protocol::{FrameSet, PackId, PackKind, paths};
+use holdfast_protocol::tiers::StorageClass;
+use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind, paths};
 
 use crate::promises::Promises;
 use crate::rig::VAULT;
@@ -18,7 +19,7 @@ const LASTING_TABLES: &[u8] = b"CEGHVWbefghnrtuvwy";
 pub fn find(memory: &Memory, promises: &Promises) -> Vec<String> {
     let trash = promises.kept.iter().filter(|(_, kept)| kept.listed.trashed.is_some());
     let mut garbage = Vec::from_iter(trash.map(|(id, _)| format!("snapshot {id} in the trash")));
-    let needed: FrameSet = promises.kept.values().flat_map(|kept| kept.frames.iter()).collect();
+    let needed = needed_frames(memory, promises);
     let (mut packs, mut records) = (0, BTreeSet::new());
     for (stored, _) in memory.bucket.everything(VAULT) {
         let is_needed = match (paths::parse_pack(&stored.path), paths::parse_snapshot(&stored.path)) {
@@ -42,20 +43,41 @@ pub fn find(memory: &Memory, promises: &Promises) -> Vec<String> {
     garbage
 }
 
-/// A manifest is needed while any of its packs is. Any other pack offers only needed frames, and is over half full.
+/// An archived pack is kept whole.
+fn needed_frames(memory: &Memory, promises: &Promises) -> FrameSet {
+    let mut needed: FrameSet = promises.kept.values().flat_map(|kept| kept.frames.iter()).collect();
+    let stored = memory.bucket.everything(VAULT);
+    for pack in Vec::from_iter(needed.packs()) {
+        let located = &promises.packs[&pack];
+        let length =
+            stored.iter().find(|(stored, _)| stored.path == located.object.0).and_then(|(stored, _)| stored.length);
+        if promises.tiering.class_of(pack, length.unwrap_or_default()) == StorageClass::DeepArchive {
+            needed.extend(located.frames.iter().map(|frame| FrameRef { pack, frame: frame.number }));
+        }
+    }
+    needed
+}
+
+/// A manifest is needed while any of its packs is. Any other pack offers only needed frames, and is over half full,
+/// or over a third where reading it costs more.
 fn is_needed_pack(memory: &Memory, promises: &Promises, needed: &FrameSet, pack: PackId, stored: &Stored) -> bool {
     let key = ObjectKey { vault: VAULT, path: stored.path.clone() };
-    let bytes = memory.bucket.get(&key, &stored.version, None).expect("it was just listed");
+    let bytes =
+        memory.bucket.as_if_thawed(|| memory.bucket.get(&key, &stored.version, None)).expect("it was just listed");
     let footer = Footer::from_tail(&bytes).expect("nothing damages a pack here");
     let has_frames = |pack| needed.frames_in(pack).next().is_some();
     if pack.kind() == Some(PackKind::Manifest) {
         let copies = footer.frames.iter().map(|frame| &bytes[frame.offset as usize..frame.range().end as usize]);
         return copies.filter_map(|copy| Footer::from_bytes(copy).ok()).any(|copy| has_frames(copy.pack));
     }
+    let parts = match promises.tiering.class_of(pack, bytes.len() as u64) {
+        StorageClass::Standard | StorageClass::StandardIa | StorageClass::DeepArchive => 2,
+        StorageClass::IntelligentTiering | StorageClass::GlacierIr => 3,
+    };
     promises.packs.get(&pack).filter(|_| has_frames(pack)).is_some_and(|located| {
         let size = |frames: &[holdfast_protocol::pack::Frame]| frames.iter().map(|frame| frame.length).sum::<u32>();
         located.object == (stored.path.clone(), stored.version.clone())
             && located.frames.iter().map(|frame| frame.number).eq(needed.frames_in(pack))
-            && size(&located.frames) * 2 > size(&footer.frames)
+            && size(&located.frames) * parts > size(&footer.frames)
     })
 }

@@ -13,6 +13,7 @@ pub mod revising;
 pub mod rig;
 pub mod scale;
 mod scheduler;
+mod tiers;
 mod upstream;
 mod world;
 

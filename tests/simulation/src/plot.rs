@@ -5,6 +5,7 @@
 
 use fastrand::Rng;
 use holdfast_protocol::api::Task;
+use holdfast_protocol::tiers::ThawSpeed;
 
 use crate::Files;
 use crate::scheduler::Stop;
@@ -36,6 +37,10 @@ pub enum Deed {
     },
     Mend {
         accuse: bool,
+    },
+    /// From an archive, at once, whether or not it has ordered a thaw.
+    Restore {
+        thaw: Option<ThawSpeed>,
     },
 }
 
@@ -148,6 +153,18 @@ pub fn replica_plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
         }
     }
     beats
+}
+
+/// Strews a story with restores from an archive: as it freezes, as it thaws, and afterwards.
+pub fn add_thaws(rng: &mut Rng, beats: &mut Vec<Beat>) {
+    let stop = rng.choice([None, None, Some(Stop::at("thaw packs")), Some(Stop::at("download"))]).flatten();
+    let order = Deed::Restore { thaw: rng.choice([ThawSpeed::Standard, ThawSpeed::Bulk]) };
+    let restore = Beat::Start(Deed::Restore { thaw: None }, None);
+    let mut at = rng.usize(..=beats.len());
+    for beat in [Beat::Pass(1), Beat::Start(order, stop), Beat::Pass(1), restore, Beat::Pass(1), restore] {
+        beats.insert(at, beat);
+        at = beats.len().min(at + rng.usize(1..3));
+    }
 }
 
 fn restocking(rng: &mut Rng) -> Vec<Beat> {

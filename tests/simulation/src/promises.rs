@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::actors::Call;
 use crate::rig::{self, Line, VAULT};
+use crate::tiers::Tiering;
 use crate::{Files, Verdict};
 
 pub struct Kept {
@@ -34,7 +35,8 @@ pub struct Located {
 }
 
 pub struct Promises {
-    line: Line,
+    /// The owner's, on which nothing goes wrong.
+    pub line: Line,
     client: Client,
     lock: Seconds,
     /// Whether renewal keeps to its schedule, so that all is locked for a whole period at every moment.
@@ -47,12 +49,30 @@ pub struct Promises {
     pub restores: u64,
     /// The files that anyone has set out to purge.
     pub doomed: Files,
+    pub tiering: Tiering,
+    /// How many needed packs were found in a cold class, and how many of those had been rewritten there.
+    pub cold: u64,
+    pub rewritten_cold: u64,
 }
 
 impl Promises {
-    pub fn new(line: Line, lock: Seconds, punctual: bool) -> Self {
+    pub fn new(line: Line, lock: Seconds, punctual: bool, tiering: Tiering) -> Self {
         let (client, (kept, packs, ever_listed)) = (rig::client(line.clone()), Default::default());
-        Self { line, client, lock, punctual, kept, packs, ever_listed, last_listing: 0, restores: 0, doomed: Files(0) }
+        Self {
+            line,
+            client,
+            lock,
+            punctual,
+            kept,
+            packs,
+            ever_listed,
+            last_listing: 0,
+            restores: 0,
+            doomed: Files(0),
+            tiering,
+            cold: 0,
+            rewritten_cold: 0,
+        }
     }
 
     pub fn after(&mut self, call: &Call, step: u64) -> Verdict {
@@ -139,6 +159,11 @@ impl Promises {
             let url: Value = serde_json::from_str(&location.get.url).expect("the bucket in memory signs with JSON");
             let text = |at: usize| url[at].as_str().expect("a path or a version").to_owned();
             let located = Located { object: (text(1), Version(text(3))), frames: location.frames };
+            let before = self.packs.get(&pack).map(|before| &before.object);
+            if before != Some(&located.object) && self.tiering.check_class(&self.line.memory, pack, &located.object)? {
+                self.cold += 1;
+                self.rewritten_cold += u64::from(before.is_some());
+            }
             changed.extend((self.packs.get(&pack) != Some(&located)).then_some(pack));
             self.packs.insert(pack, located);
         }
@@ -149,7 +174,8 @@ impl Promises {
         let snapshot = &kept.listed.snapshot;
         let read = |&segment| self.client.call(&ReadSegment { segment }).map(drop);
         let restored = snapshot.contents.segments.iter().try_for_each(read);
-        let restored = restored.and_then(|()| kept.files.check_in(&self.line.reader(), snapshot));
+        let restored = restored
+            .and_then(|()| self.line.memory.bucket.as_if_thawed(|| kept.files.check_in(&self.line.reader(), snapshot)));
         restored.map_err(|error| format!("snapshot {} is lost: {error}", snapshot.id))
     }
 

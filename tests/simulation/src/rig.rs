@@ -97,9 +97,13 @@ impl Transport for Line {
     fn pause(&self, _: std::time::Duration) {}
 }
 
-/// Anything but a missing object is taken for an expired signature, which the agent asks for again.
-fn refusal(error: &PortError) -> ApiError {
-    let code = if *error == PortError::Missing { ErrorCode::NotFound } else { ErrorCode::Unavailable };
+/// Anything but a missing or frozen object is taken for an expired signature, which the agent asks for again.
+pub fn refusal(error: &PortError) -> ApiError {
+    let code = match error {
+        PortError::Missing => ErrorCode::NotFound,
+        PortError::Archived => ErrorCode::Archived,
+        _ => ErrorCode::Unavailable,
+    };
     ApiError::new(code, error.to_string())
 }
 

@@ -62,9 +62,12 @@ pub fn copy(source: &Line, replica: &Client, checkpoint_packs: usize) -> Result<
 pub fn check_recovery(line: &Line, promises: &Promises) -> Verdict {
     let Ports { objects, clock, .. } = line.memory.ports();
     let ports = Ports { objects, clock, ..Memory::new(0).ports() };
-    let line = Line { control: Control::new(ports, Options::default()), ..line.clone() };
+    let options = Options { byte_weight: promises.tiering.byte_weight, ..Options::default() };
+    let line = Line { control: Control::new(ports, options), ..line.clone() };
     let recover = StartRun { id: RunId([1; 16]), task: Task::Recover { read_only: true } };
     let restore = |kept: &crate::promises::Kept| Files::check_restore(&line.reader(), &kept.listed.snapshot);
-    let restored = rig::client(line.clone()).call(&recover).and_then(|_| promises.kept.values().try_for_each(restore));
+    let recovered = rig::client(line.clone()).call(&recover);
+    let restored =
+        recovered.and_then(|_| line.memory.bucket.as_if_thawed(|| promises.kept.values().try_for_each(restore)));
     restored.map_err(|error| format!("a snapshot is lost with the catalog: {error}"))
 }

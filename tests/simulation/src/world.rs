@@ -1,7 +1,7 @@
 //! Plays one seed's story, and checks the promises after every step.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,10 +22,11 @@ use tempfile::TempDir;
 use crate::actors::Fate;
 use crate::cloud::Machines;
 use crate::deeds::{Outcome, is_excused, perform};
-use crate::plot::{Beat, Deed, HOSTS, plot, replica_plot};
+use crate::plot::{Beat, Deed, HOSTS, add_thaws, plot, replica_plot};
 use crate::promises::Promises;
 use crate::rig::{self, Line};
 use crate::scheduler::{Scheduler, Stop, Weather};
+use crate::tiers::{self, Drill, Tiering};
 use crate::upstream::{self, Upstream};
 use crate::{Files, Verdict, faults, garbage, revising};
 
@@ -82,6 +83,8 @@ struct World {
     erased: Files,
     /// Whether a sound frame has been quarantined, so that it would be mended.
     accused: bool,
+    /// The snapshots that a restore has found frozen.
+    frozen: BTreeSet<SnapshotId>,
     seen: Seen,
     history: DefaultHasher,
     tell: bool,
@@ -94,6 +97,7 @@ pub fn simulate(seed: u64, tell: bool) -> Story {
     let World { mut seen, mut history, line, promises, scheduler, .. } = world;
     line.memory.table.contents().rows.iter().for_each(|(key, row)| (key, row.stamp).hash(&mut history));
     seen.extend([("steps", scheduler.steps), ("restores", promises.restores)]);
+    seen.extend([("packs stored cold", promises.cold), ("cold packs rewritten", promises.rewritten_cold)]);
     Story { verdict: played.unwrap_or_else(|_| Err("a panic".to_owned())), seen, history: history.finish() }
 }
 
@@ -130,8 +134,12 @@ impl World {
         let setting = pick(&mut rng, [Punctual, Unruly, Unruly, Unruly, Folder, Folder]);
         let memory = if setting == Folder { Memory::without_locks(rng.u64(..)) } else { Memory::new(rng.u64(..)) };
         let (options, weather, lease) = (options(&mut rng), weather(&mut rng), pick(&mut rng, [1, 7, 20, 20]));
-        let sound = Line::owner(&memory, Options::default());
-        let settings = Settings { lock: LOCK, lease: Seconds::days(lease), ..rig::settings() };
+        let is_replica = seed % 4 == 3;
+        let tiering = if setting == Folder { Tiering::NONE } else { Tiering::draw(&mut rng, is_replica) };
+        let Tiering { class: storage_class, byte_weight } = tiering;
+        let options = Options { byte_weight, ..options };
+        let sound = Line::owner(&memory, Options { byte_weight, ..Options::default() });
+        let settings = Settings { lock: LOCK, lease: Seconds::days(lease), storage_class, ..rig::settings() };
         let policy =
             Policy { all: Seconds::days(pick(&mut rng, [1, 9999, 9999])), daily: Seconds(0), ..Policy::default() };
         sound.create_vault(settings, HOSTS).expect("a vault can be made");
@@ -143,8 +151,8 @@ impl World {
         let world = Self {
             scheduler: Scheduler::new(rng.fork(), weather),
             line: Line { control: Control::new(ports, options.clone()), ..sound.clone() },
-            upstream: (seed % 4 == 3).then(|| Upstream::new(rng.fork())),
-            promises: Promises::new(sound, LOCK, setting == Punctual),
+            upstream: is_replica.then(|| Upstream::new(rng.fork())),
+            promises: Promises::new(sound, LOCK, setting == Punctual, tiering),
             caches: TempDir::new().expect("a temporary folder"),
             outcomes: Rc::default(),
             jumped: None,
@@ -153,12 +161,13 @@ impl World {
             erasing: Files(0),
             erased: Files(0),
             accused: false,
+            frozen: BTreeSet::new(),
             seen: Seen::new(),
             history: DefaultHasher::new(),
             rng,
             tell,
         };
-        world.tell(format_args!("{setting:?}, leases of {lease} days, {weather:?}, {options:?}"));
+        world.tell(format_args!("{setting:?}, {storage_class:?}, leases of {lease} days, {weather:?}, {options:?}"));
         world
     }
 
@@ -175,7 +184,11 @@ impl World {
     fn play(&mut self) -> Verdict {
         let scenes = if self.promises.punctual { 1 } else { pick(&mut self.rng, [1, 1, 2]) };
         let plot = if self.upstream.is_some() { replica_plot } else { plot };
-        for beat in plot(&mut self.rng, scenes) {
+        let mut beats = plot(&mut self.rng, scenes);
+        if self.promises.tiering.is_archive() {
+            add_thaws(&mut self.rng, &mut beats);
+        }
+        for beat in beats {
             self.tell(format_args!("== {beat:?}"));
             match beat {
                 Beat::Start(deed, stop) => self.start(deed, stop),
@@ -252,6 +265,7 @@ impl World {
             ));
             self.count_fate(turn.fate);
             self.count("packs restocked", u64::from(call.label == "write abdgop"));
+            self.count("thaws ordered", u64::from(call.label == "thaw packs"));
             if let Some(files) = self.backups.get(&turn.task).filter(|_| call.label == "write l") {
                 self.erasing.0 &= !files.0;
             }
@@ -282,7 +296,9 @@ impl World {
         match outcome {
             Ok(Outcome::Saved(id)) if self.promises.ever_listed.contains(&id) => self.count("backups", 1),
             Ok(Outcome::Saved(id)) => return Err(format!("snapshot {id} was reported as saved, and never listed")),
-            Ok(Outcome::Copied(all)) => all.into_iter().try_for_each(|(id, outcome)| self.judge_copy(id, outcome))?,
+            Ok(Outcome::Copied(all)) => {
+                all.into_iter().try_for_each(|(id, outcome)| self.judge_copy(id, outcome, days_went_by))?
+            }
             Ok(Outcome::Ran(run)) => self.judge_run(&run, began, days_went_by)?,
             Ok(Outcome::Undeleted) => self.count("undeletes", 1),
             Ok(Outcome::Purged(purged)) => {
@@ -294,6 +310,7 @@ impl World {
             }
             Ok(Outcome::Emptied(packs)) => self.count("packs rid of dead chunks", packs),
             Ok(Outcome::Mended(frames)) => self.count("frames mended", frames),
+            Ok(Outcome::Drilled(drill)) => self.judge_drill(drill, days_went_by)?,
             Ok(Outcome::Other) => {}
             // A replacement is not tried again, as a backup would be, once its lease has ended.
             Err(error) if matches!(deed, Deed::Purge { .. }) && error.code() == Some(ErrorCode::LeaseEnded) => {}
@@ -303,12 +320,30 @@ impl World {
         Ok(())
     }
 
-    fn judge_copy(&mut self, id: SnapshotId, outcome: copy::Outcome) -> Verdict {
+    fn judge_drill(&mut self, Drill { snapshot, readable, restored }: Drill, days_went_by: bool) -> Verdict {
+        match restored {
+            Ok(()) => self.count("restores after a thaw", self.frozen.contains(&snapshot).into()),
+            Err(error) if error.code() == Some(ErrorCode::Archived) && (!readable || days_went_by) => {
+                self.frozen.insert(snapshot);
+                self.count("restores that met a frozen pack", 1);
+            }
+            Err(_) if !self.promises.kept.contains_key(&snapshot) => {}
+            Err(error) if is_excused(&error.to_string(), days_went_by) => self.count("deeds failed", 1),
+            Err(error) => return Err(format!("snapshot {snapshot} does not restore from the archive: {error}")),
+        }
+        Ok(())
+    }
+
+    fn judge_copy(&mut self, id: SnapshotId, outcome: copy::Outcome, days_went_by: bool) -> Verdict {
         match outcome {
             copy::Outcome::Copied if self.promises.ever_listed.contains(&id) => self.count("snapshots copied", 1),
             copy::Outcome::Present if self.promises.ever_listed.contains(&id) => {}
             copy::Outcome::Dropped => self.count("snapshots not copied again", 1),
             copy::Outcome::Gone => {}
+            copy::Outcome::Failed(cause) if cause.contains("is being thawed") => {
+                self.count("copies put off for a thaw", 1)
+            }
+            copy::Outcome::Failed(cause) if is_excused(&cause, days_went_by) => self.count("deeds failed", 1),
             other => return Err(format!("the copy of snapshot {id} ended as {other:?}, and it was never listed")),
         }
         Ok(())
@@ -390,6 +425,8 @@ impl World {
             self.run(MAX_STEPS)?;
         }
         (0..8).try_for_each(|file| self.finish_purge(file))?;
+        // Compaction waits until a cold pack has been paid for.
+        let month = Seconds::days(31).max(self.promises.tiering.class.prices().minimum);
         for runs in 0.. {
             let garbage = garbage::find(&self.line.memory, &self.promises);
             if garbage.is_empty() {
@@ -397,10 +434,11 @@ impl World {
             } else if runs == MAX_QUIET_RUNS {
                 return Err(format!("garbage is left: {}", garbage.join(", ")));
             }
-            self.pass(Seconds::days(31))?;
+            self.pass(month)?;
             self.start(Deed::Run(Task::Maintain { dry_run: false }), None);
             self.run(MAX_STEPS)?;
         }
-        self.promises.restore(|_| true)
+        self.promises.restore(|_| true)?;
+        if self.promises.tiering.is_archive() { tiers::check_thaw(&self.promises.line) } else { Ok(()) }
     }
 }
