@@ -1,5 +1,6 @@
 //! The part of the simulation and of the scale survey that is quick enough for every change.
 
+mod parity;
 mod revisions;
 
 use std::collections::BTreeMap;
