@@ -221,7 +221,8 @@ fn outline(rng: &mut Rng) -> Vec<Beat> {
 
 /// The last two files share a frame, and the last is to be emptied from it.
 fn revision_outline(rng: &mut Rng) -> Vec<Beat> {
-    let (first, host, interrupt) = (rng.usize(..HOSTS), rng.usize(..HOSTS), rng.u8(..4) == 0);
+    let (first, host, race) = (rng.usize(..HOSTS), rng.usize(..HOSTS), rng.u8(..14));
+    let interrupt = race < 11 && rng.u8(..4) == 0;
     let (both, one) = (Files(rng.u8(..) & 3 | 0xc0), Files(0x40));
     let by = |host, files, stop| Beat::Start(Deed::Backup { host, files }, stop);
     let (deed, opening): (_, &[Beat]) = match rng.u8(..5) {
@@ -231,7 +232,7 @@ fn revision_outline(rng: &mut Rng) -> Vec<Beat> {
     };
     let (revise, stopped) = (Beat::Start(deed, None), Beat::Start(deed, rng.choice(KEY_STOPS).copied()));
     let (again, held) = (by(first, both, None), by(first, both, rng.choice(&BACKUP_STOPS[..4]).copied()));
-    let race: &[Beat] = match rng.u8(..8) {
+    let race: &[Beat] = match race {
         0 => &[revise, again],
         1 => &[held, revise, OLDEST, revise],
         2 => &[stopped, again, OLDEST],
@@ -239,7 +240,10 @@ fn revision_outline(rng: &mut Rng) -> Vec<Beat> {
         4 => &[stopped, COLLECT, revise, again, OLDEST],
         5 => &[stopped, Beat::Kill, again, revise],
         6 => &[Beat::Start(MAINTAIN, rng.choice(RUN_STOPS).copied()), stopped, OLDEST, OLDEST],
-        _ => &[Beat::Start(Deed::Mend { accuse: true }, rng.choice(&KEY_STOPS[3..5]).copied()), held, revise, OLDEST],
+        7 => &[Beat::Start(Deed::Mend { accuse: true }, rng.choice(&KEY_STOPS[3..5]).copied()), held, revise, OLDEST],
+        // A backup looks for a slot whose emptying is decided, or has found one before it was withheld.
+        8..11 => &[Beat::Start(deed, rng.choice(&KEY_STOPS[3..5]).copied()), again, OLDEST],
+        _ => &[by(first, both, Some(AFTER_LOOKUP)), revise, OLDEST],
     };
     [opening, race].concat()
 }
