@@ -3,7 +3,7 @@
 //! Names are lower-case ASCII, and fan out over 256 folders where there are many.
 
 use crate::log::Entry;
-use crate::{PackId, SnapshotId};
+use crate::{PackId, SnapshotId, Timestamp};
 
 pub const CONFIG: &str = "config";
 pub const KEYS: &str = "keys/";
@@ -18,7 +18,12 @@ pub fn keyring(serial: u32) -> String {
 
 /// Entries sort by path in the order in which they happened.
 pub fn log(entry: &Entry) -> String {
-    format!("{LOG}{:016x}-{:016x}", entry.time.0, entry.nonce)
+    format!("{}-{:016x}", log_from(entry.time), entry.nonce)
+}
+
+/// It sorts just before the entries from that time on.
+pub fn log_from(time: Timestamp) -> String {
+    format!("{LOG}{:016x}", time.0)
 }
 
 pub fn snapshot(id: SnapshotId) -> String {

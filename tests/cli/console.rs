@@ -149,6 +149,23 @@ fn it_says_why_it_cannot_start() {
 }
 
 #[test]
+fn it_shows_nothing_more_of_a_snapshot_that_a_purge_has_replaced() {
+    let machine = Machine::with_vault();
+    write(machine.path("source/private/letter"), "private");
+    machine.backup();
+    let (console, _) = Console::start(&machine);
+    let purged = console.place("private");
+    std::fs::remove_dir_all(machine.path("source/private")).unwrap();
+    machine.backup();
+    let kept = console.place("private/letter");
+    let versions = || console.call("versions", &kept)["versions"].as_array().unwrap().len();
+    assert_eq!((&console.call("folder", &purged)["total"], versions()), (&json!(1), 1));
+    machine.run("purge --yes private/").exits(0);
+    assert_eq!(console.post("folder", &console.key, &purged).status(), 404);
+    assert_eq!(versions(), 0);
+}
+
+#[test]
 fn a_download_is_an_attachment_that_works_once() {
     let machine = Machine::with_vault();
     let (name, contents) = (OsStr::from_bytes(b"<b>\"a\";\r\n\xff\xe2\x80\xae.html"), "<script>alert(1)</script>");

@@ -1,6 +1,9 @@
 //! A ticket through the deployed stack, whose own packs go to the scratch bucket.
 
+use holdfast_protocol::paths;
+
 use crate::deployed::{Deployed, EMULATOR};
+use crate::suite::Backend;
 use crate::suite::objects::list;
 use crate::support::{Machine, Ran, assert_same, noise, write};
 
@@ -21,6 +24,9 @@ fn a_stranger_downloads_by_signed_urls_until_the_ticket_is_revoked() {
     download().exits(0);
     assert_same(&owner.path("source/shared"), &stranger.path("got"));
     assert!(list(&vault, "tickets/").is_empty(), "nothing of a ticket's is locked");
+    let scratch = vault.ports().scratch;
+    let listed = scratch.signer().unwrap().list(&format!("{}/", vault.0), "tickets/", None).unwrap().items;
+    assert!(!listed.is_empty() && listed.iter().all(|stored| paths::parse_ticket_pack(&stored.path).is_some()));
 
     owner.run(&format!("ticket revoke {}", shared["id"].as_str().unwrap())).exits(0);
     download().exits(12).says("has been revoked");

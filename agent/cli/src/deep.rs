@@ -1,18 +1,34 @@
 //! The part of `maintain --deep` that needs the key.
 
 use anyhow::Result;
+use holdfast_engine::Client;
 use holdfast_engine::revise::{Estimate, Freed, KeyHolder};
+use holdfast_protocol::api::RecordEstimate;
 use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::revising::{Waiting, describe_backup};
 use crate::terminal::{count, size};
+use crate::vault::Vault;
 
 pub struct Outcome {
     pub json: Value,
     pub line: String,
     pub revised: bool,
     pub complete: bool,
+    /// What another run would free, if that is known.
+    pub left: Option<u64>,
+}
+
+impl Outcome {
+    /// Leaves the figure for `status` without the key, unless the vault can only be read.
+    pub fn record(&self, context: &Context, vault: &Vault, client: &Client) {
+        if let Some(bytes) = self.left.filter(|_| !vault.is_read_only())
+            && let Err(error) = client.call(&RecordEstimate { bytes })
+        {
+            context.report.warn(format!("the estimate could not be kept for `status`: {error}"));
+        }
+    }
 }
 
 pub fn estimate(holder: &KeyHolder) -> Result<Outcome> {
@@ -25,6 +41,7 @@ pub fn estimate(holder: &KeyHolder) -> Result<Outcome> {
         ),
         revised: false,
         complete: true,
+        left: Some(freeable_bytes),
     })
 }
 
@@ -42,6 +59,7 @@ pub fn free(context: &Context, holder: &KeyHolder, waiting: &Waiting) -> Result<
         line: format!("Emptied the dead chunks of {}, which frees {}{when}", count(packs, "pack"), size(bytes)),
         revised: packs > 0,
         complete: obstacles.is_empty(),
+        left: obstacles.is_empty().then_some(0),
         json: json!({"packs": packs, "bytes": bytes, "obstacles": obstacles}),
     })
 }

@@ -144,8 +144,22 @@ pub trait Objects: Send + Sync {
         None
     }
 
+    /// `None` if the store keeps nothing but what it lists.
+    fn litter(&self) -> Option<&dyn Litter> {
+        None
+    }
+
     /// Signs a GET of any range of one version.
     fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed>;
+}
+
+/// What a folder keeps beside its one vault's objects.
+pub trait Litter {
+    /// The packs and snapshots' records that are missing, and of which it still has parity.
+    fn orphans(&self) -> Result<Vec<String>>;
+
+    /// Deletes the parity of these, every staged file, and the catalogs and snapshots' records that were set aside.
+    fn clear(&self, orphans: &[String]) -> Result<()>;
 }
 
 /// Storage classes. An object for Deep Archive stays readable for a day. Reading it after that fails with `Archived`,
@@ -268,6 +282,9 @@ pub trait ScratchSigner {
 
     /// Signs a GET of any range.
     fn sign_get(&self, name: &str, valid: Seconds) -> Result<Signed>;
+
+    /// The objects whose names start with `root` and then `prefix`. Their paths are what follows `root`.
+    fn list(&self, root: &str, prefix: &str, after: Option<&str>) -> Result<Page<Stored, String>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

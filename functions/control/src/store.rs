@@ -18,6 +18,8 @@ const TRIES: u32 = 4;
 const MAX_RECORD_BYTES: u64 = 320 << 10;
 /// How long a signed request stays good.
 pub const SIGNED_FOR: Seconds = Seconds(15 * 60);
+/// A signed PUT may begin just before it expires, and is given as long again to end.
+pub const UPLOAD_ARRIVES_WITHIN: Seconds = Seconds(2 * SIGNED_FOR.0);
 
 #[derive(Clone, Copy)]
 pub struct Store<'a> {

@@ -8,7 +8,7 @@ use holdfast_protocol::{PackId, Seconds, TicketId, Timestamp, paths};
 
 use crate::catalog::{GrantRow, SnapshotRow, TicketRow};
 use crate::error::{About, Result};
-use crate::ports::{Lock, MAX_TRANSACTION_WRITES, PortError};
+use crate::ports::{Lock, MAX_TRANSACTION_WRITES, Page, PortError, Stored};
 use crate::store::{SIGNED_FOR, Vault};
 
 /// How long after its expiry a ticket is still listed.
@@ -64,6 +64,11 @@ impl Vault<'_> {
         }
         let Some(head) = self.head(&path, None)? else { return Ok(None) };
         self.retry(|| self.ports.objects.sign_get(&self.key(&path), &head.version, valid)).map(Some).about(&path)
+    }
+
+    pub fn list_ticket_packs(&self, after: Option<&str>) -> Result<Page<Stored, String>> {
+        let Some(signer) = self.ports.scratch.signer() else { return self.list(paths::TICKETS, after) };
+        self.retry(|| signer.list(&format!("{}/", self.id), paths::TICKETS, after)).about("listing tickets' packs")
     }
 
     /// Removes what tickets that have ended left behind.

@@ -14,7 +14,7 @@ use tempfile::TempPath;
 use crate::platform::{sync_file, sync_folder};
 
 pub const STAGING: &str = ".tmp";
-const STAGED_SUFFIX: &str = ".part";
+pub const STAGED_SUFFIX: &str = ".part";
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// Waits until some of the bytes that it is offered may be written, and says how many.

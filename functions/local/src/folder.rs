@@ -15,6 +15,7 @@ use holdfast_protocol::records::Config;
 use holdfast_protocol::{FormatError, Timestamp, VaultId, paths};
 
 use crate::disk::{Disk, Pace, STAGING};
+use crate::litter::SET_ASIDE;
 use crate::objects::{Files, announce};
 use crate::platform::sync_folder;
 use crate::{Database, OpenError, parity};
@@ -237,7 +238,7 @@ fn set_catalog_aside(root: &Path) -> io::Result<()> {
     let now = Timestamp::from(SystemTime::now()).0;
     // The journal goes first, or SQLite could play it back into the new catalog.
     for name in [JOURNAL, CATALOG] {
-        match fs::rename(root.join(name), root.join(format!("{name}.damaged-{now}"))) {
+        match fs::rename(root.join(name), root.join(format!("{name}{SET_ASIDE}{now}"))) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             renamed => renamed?,
         }

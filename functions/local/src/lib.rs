@@ -6,6 +6,7 @@ mod disk;
 mod error;
 mod folder;
 mod index;
+mod litter;
 mod objects;
 mod parity;
 mod platform;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::PathBuf;
 
-use holdfast_control::ports::{Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Version};
+use holdfast_control::ports::{Head, Litter, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, Version};
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Seconds, VaultId};
@@ -55,7 +55,7 @@ impl Files {
         if key.vault == self.vault { Ok(&key.path) } else { Err(PortError::Missing) }
     }
 
-    fn failed(&self, verb: &str, path: &str, cause: io::Error) -> PortError {
+    pub fn failed(&self, verb: &str, path: &str, cause: io::Error) -> PortError {
         let message = format!("cannot {verb} {:?}: {cause}", self.disk.root.join(path));
         match cause.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
@@ -170,6 +170,10 @@ impl Objects for Files {
 
     fn sign_put(&self, key: &ObjectKey, length: u64, checksum: Checksum, _: Lock, _: Seconds) -> Result<Signed> {
         Ok(announce(self.own(key)?, length, checksum))
+    }
+
+    fn litter(&self) -> Option<&dyn Litter> {
+        Some(self)
     }
 
     fn sign_get(&self, key: &ObjectKey, _: &Version, _: Seconds) -> Result<Signed> {

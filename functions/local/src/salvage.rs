@@ -12,6 +12,7 @@ use holdfast_protocol::{Digest, Timestamp, VaultId, paths};
 
 use crate::disk::Disk;
 use crate::folder::read_config;
+use crate::litter::SET_ASIDE;
 use crate::{CATALOG, Database, Folder, OpenError, parity};
 
 const MAX_RECORD_BYTES: u64 = 1 << 20;
@@ -104,7 +105,7 @@ fn new_config(root: &Path) -> Option<Config> {
 
 fn replace(root: &Path, object: &str, bytes: &[u8]) -> Result<(), OpenError> {
     let (path, now) = (root.join(object), Timestamp::from(SystemTime::now()).0);
-    match fs::rename(&path, root.join(format!("{object}.damaged-{now}"))) {
+    match fs::rename(&path, root.join(format!("{object}{SET_ASIDE}{now}"))) {
         Err(error) if error.kind() == ErrorKind::NotFound => {}
         renamed => renamed.map_err(OpenError::io(&path))?,
     }

@@ -47,9 +47,9 @@ pub use read::{
     SnapshotPage, SnapshotRef, VaultInfo,
 };
 pub use revise::{
-    ByKey, CountRemnants, Fence, Fenced, GetPacks, Hollow, Intact, IsKept, ListPacks, ListPurges, MAX_REVISED_PACKS,
-    MAX_WITHHELD_PACKS, OpenBackup, OpenRewrite, PackPage, PackState, PurgeInfo, PurgePage, Remnants, Revise, Revision,
-    RewriteLease, SignRevision, Stage, TakeTurn, TrackPurge, TrimManifest, Withhold,
+    ByKey, ClearLitter, CountRemnants, Fence, Fenced, GetPacks, Hollow, Intact, IsKept, ListPacks, ListPurges,
+    MAX_REVISED_PACKS, MAX_WITHHELD_PACKS, OpenBackup, OpenRewrite, PackPage, PackState, PurgeInfo, PurgePage,
+    Remnants, Revise, Revision, RewriteLease, SignRevision, Stage, TakeTurn, TrackPurge, TrimManifest, Withhold,
 };
 pub use runs::{
     ClearDamage, Damage, DamagePage, Freeable, GetRun, ListDamage, ListRuns, MAX_REPORTED, MAX_REPORTED_PACKS, Report,
@@ -59,8 +59,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use status::{
-    Backup, Backups, Census, Drill, DrillKind, GetGrowth, GetStatus, HostStatus, LastRun, Recent, RecordDrill,
-    StatusPage, VaultStatus,
+    Backup, Backups, Census, DeepEstimate, Drill, DrillKind, GetGrowth, GetStatus, HostStatus, LastRun, Recent,
+    RecordDrill, RecordEstimate, StatusPage, VaultStatus,
 };
 pub use thaw::{PackWarmth, Thaw};
 pub use tickets::{

@@ -232,8 +232,10 @@ pub struct PurgeInfo {
     pub mark: Digest,
     pub begun: Timestamp,
     pub stage: Stage,
-    /// When it reached that stage.
+    /// When a run last said so.
     pub changed: Timestamp,
+    /// A snapshot may have come and gone since then, and left chunks that the purge has not withheld.
+    pub lapsed: bool,
 }
 
 impl Stage {
@@ -250,7 +252,13 @@ pub struct IsKept {
 }
 call!(IsKept, "is-kept", bool);
 
-/// Counts one page of the objects that had been retired by some time, and are still stored.
+/// Deletes a folder's staged files, the catalogs and snapshots' records that were set aside, and stale parity.
+/// Replies with what it had to leave, like [`Remnants::obstacles`].
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ClearLitter {}
+call!(ByKey<ClearLitter>, "clear-litter", Vec<String>);
+
+/// One page of all that is still stored, or may yet be, of what had been retired by some time.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CountRemnants {
     pub retired: Timestamp,
@@ -263,5 +271,7 @@ pub struct Remnants {
     pub objects: u64,
     /// When the last of them can be deleted.
     pub until: Option<Timestamp>,
+    /// All else that may hold any of it, each with the next step.
+    pub obstacles: Vec<String>,
     pub next: Option<Bytes>,
 }

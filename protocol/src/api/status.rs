@@ -38,6 +38,7 @@ pub struct VaultStatus {
     pub drill: Option<Drill>,
     /// What the last `maintain` or `recover` counted.
     pub census: Option<Census>,
+    pub deep_estimate: Option<DeepEstimate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +73,20 @@ pub struct RecordDrill {
     pub snapshots: u64,
 }
 call!(RecordDrill, "record-drill", Done);
+
+/// What `maintain --deep` would have freed when a key holder last looked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DeepEstimate {
+    pub time: Timestamp,
+    pub bytes: u64,
+}
+
+/// Sets the [`DeepEstimate`], on the caller's word.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RecordEstimate {
+    pub bytes: u64,
+}
+call!(RecordEstimate, "record-estimate", Done);
 
 /// What the vault held at one time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -40,6 +40,7 @@ impl Maintain {
         report.totals.locks_extended += renewed.totals.locks_extended;
         let deep = |holder| if dry_run { deep::estimate(holder) } else { deep::free(context, holder, &self.waiting) };
         let deep = holder.as_ref().map(deep).transpose()?;
+        deep.iter().filter(|_| !dry_run).for_each(|deep| deep.record(context, &vault, &admin));
         if deep.as_ref().is_some_and(|deep| deep.revised) && holder.as_ref().is_some_and(|holder| !holder.vault.locks) {
             // With no locks to wait for, this deletes the old generations.
             let Totals { versions_deleted, bytes_deleted, frames_swept, .. } = run(Task::Maintain { dry_run })?.totals;

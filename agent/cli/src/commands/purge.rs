@@ -19,6 +19,8 @@ use crate::vault::Vault;
 const SHOWN: usize = 20;
 const ELSEWHERE: &str =
     "Replicas and the files on the hosts are not touched: purge each replica, and delete or exclude the files";
+const AGAIN: &str = "this purge was completed earlier; it starts over, since later backups may have stored the paths";
+const LAPSED: &str = "snapshots may have come and gone since this purge last ran, so it starts over";
 
 /// Erase paths from every snapshot, for good
 #[derive(clap::Args)]
@@ -60,20 +62,16 @@ impl Purge {
         if self.dry_run {
             return show(context, &holder, &plan).map(|()| Exit::Done);
         }
-        let has_work = !plan.snapshots.is_empty() || !plan.stage.is_some_and(Stage::has_emptied);
+        let has_work = !plan.snapshots.is_empty() || !matches!(plan.stage, Some(Stage::Deleting { .. }));
         if plan.is_replica && has_work && self.from.is_none() && !self.force {
             let advice =
                 "this is a replica: name its source with --from, or give --force if nothing is copied to it any more";
             return Err(Exit::Usage.with(advice));
         }
         match plan.stage.filter(|_| plan.snapshots.is_empty()) {
-            Some(Stage::Complete) if !self.force && plan.unreadable.is_empty() => {
-                let done = "This purge was completed earlier, and no snapshot has a matching path now. If the paths \
-                            were backed up again since, --force erases what expired snapshots have left of them";
-                let json = to_json(&Purged { complete: true, ..Purged::default() }, &plan);
-                return context.terminal.summary(json, vec![done.to_owned()]).map(|()| Exit::Done);
-            }
-            Some(Stage::Rewriting { .. } | Stage::Emptying | Stage::Deleting { .. }) => {}
+            Some(Stage::Complete) => note(context, AGAIN),
+            Some(_) if plan.lapsed => note(context, LAPSED),
+            Some(_) => {}
             _ if plan.snapshots.is_empty() && !self.force => bail!(
                 "no snapshot that can be read has a matching path; check the pattern with `holdfast find`, \
                  or give --force to erase all that expired snapshots have left behind"
@@ -87,8 +85,15 @@ impl Purge {
         drop(progress);
         // What stands in the way is told even with --quiet.
         purged.obstacles.iter().for_each(|obstacle| context.report.warn(describe(obstacle)));
-        context.terminal.summary(to_json(&purged, &plan), outcome(&purged, &plan))?;
+        let by = (!purged.complete).then(|| holder.vault.now + holder.vault.config.settings.lock);
+        context.terminal.summary(to_json(&purged, &plan, by), outcome(&purged, &plan, by))?;
         Ok(Exit::complete_if(purged.complete))
+    }
+}
+
+fn note(context: &Context, message: &str) {
+    if !context.terminal.json && !context.globals.quiet {
+        context.terminal.note("note", message);
     }
 }
 
@@ -176,10 +181,12 @@ fn describe(obstacle: &Obstacle) -> String {
             format!("pack {id} was left as it is: {cause}; see `holdfast verify` and `repair`")
         }
         Obstacle::Backup(backup) => describe_backup(backup),
+        Obstacle::Leftover(what) => what.clone(),
     }
 }
 
-fn outcome(purged: &Purged, plan: &Plan) -> Vec<String> {
+/// `by` is when an unfinished purge must next run if it is to see every snapshot.
+fn outcome(purged: &Purged, plan: &Plan, by: Option<Timestamp>) -> Vec<String> {
     let (snapshots, packs) = (count(purged.replaced.len() as u64, "snapshot"), count(purged.packs_revised, "pack"));
     let mut lines = vec![format!("Rewrote {snapshots} and {packs}")];
     lines.extend((!plan.survivors.is_empty()).then(|| survivors(plan)));
@@ -191,16 +198,19 @@ fn outcome(purged: &Purged, plan: &Plan) -> Vec<String> {
         true => "The purge is complete: the last copy in this vault has been deleted".to_owned(),
         false => "The purge is not finished; run it again later, with the same patterns".to_owned(),
     });
+    lines.extend(by.filter(|&by| purged.locked_until > Some(by)).map(|by| {
+        format!("Also run it before {}, or it must start over if snapshots expire meanwhile", local_time(by))
+    }));
     lines.push(ELSEWHERE.to_owned());
     lines
 }
 
-fn to_json(purged: &Purged, plan: &Plan) -> Value {
+fn to_json(purged: &Purged, plan: &Plan, by: Option<Timestamp>) -> Value {
     let replaced = Vec::from_iter(purged.replaced.iter().map(|(snapshot, by)| json!({"snapshot": snapshot, "by": by})));
     json!({
         "type": "summary", "dry_run": false, "complete": purged.complete, "paths": plan.paths.len(),
         "survivors": plan.survivors.len(), "replaced": replaced, "packs_revised": purged.packs_revised,
         "obstacles": Vec::from_iter(purged.obstacles.iter().map(describe)), "objects_left": purged.remnants,
-        "deletable": purged.locked_until.map(json_time),
+        "deletable": purged.locked_until.map(json_time), "run_again_by": by.map(json_time),
     })
 }

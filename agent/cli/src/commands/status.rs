@@ -54,13 +54,13 @@ impl Status {
         };
         let verdict = [verdict].into_iter().chain(problems.iter().map(|problem| format!("  {}", problem.message)));
         let mut json = to_json(&fleet, &totals, &problems);
-        let deep = self.deep.then(|| deep::estimate(&key_holder(context, &vault, &vault.admin()?)?)).transpose()?;
+        let deep = self.deep.then(|| measure(context, &vault)).transpose()?;
         json["deep"] = json!(deep.as_ref().map(|deep| &deep.json));
         match (self.check, problems.is_empty()) {
             (true, true) => context.terminal.summary(json, verdict.collect()).map(|()| Exit::Done),
             (true, false) => context.terminal.result(json, verdict).map(|()| Exit::Attention),
             (false, _) => {
-                let figures = vault_lines(&fleet, &totals).into_iter().chain(deep.map(|deep| deep.line));
+                let figures = vault_lines(&fleet, &totals, self.deep).into_iter().chain(deep.map(|deep| deep.line));
                 let lines = [host_lines(&fleet), figures.collect(), verdict.collect()].join(&String::new());
                 context.terminal.result(json, lines).map(|()| Exit::Done)
             }
@@ -80,6 +80,11 @@ impl Status {
         };
         limits.into_iter().filter_map(lapse).collect()
     }
+}
+
+fn measure(context: &Context, vault: &Vault) -> Result<deep::Outcome> {
+    let admin = vault.admin()?;
+    deep::estimate(&key_holder(context, vault, &admin)?).inspect(|found| found.record(context, vault, &admin))
 }
 
 fn host_lines(fleet: &Fleet) -> Vec<String> {
@@ -103,7 +108,7 @@ fn host_lines(fleet: &Fleet) -> Vec<String> {
     table(&Vec::from_iter([heading].into_iter().chain(fleet.hosts.iter().map(row))))
 }
 
-fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals) -> Vec<String> {
+fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool) -> Vec<String> {
     let (before, after) = (size(totals.logical_bytes), size(totals.stored_bytes));
     let space = format!("{before} in {}, stored in {after}", count(totals.snapshots, "snapshot"));
     let locks = match totals.locked_until {
@@ -123,7 +128,12 @@ fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals) -> Vec<String>
         let kind = if drill.kind == DrillKind::Restore { "restore" } else { "deep verify" };
         format!("{}, a {kind} of {} by {}", local_time(drill.time), count(drill.snapshots, "snapshot"), drill.by)
     });
-    let mut rows = vec![("Space", space), ("Locks", locks)];
+    let dead = vault.deep_estimate.map_or("not measured; `holdfast status --deep` does that".to_owned(), |last| {
+        format!("`maintain --deep` would free about {}, as of {}", size(last.bytes), local_time(last.time))
+    });
+    let mut rows = vec![("Space", space)];
+    rows.extend((!is_deep).then_some(("Dead chunks", dead)));
+    rows.push(("Locks", locks));
     rows.extend(vault.locks.then(|| ("Lock renewal", run(vault.renewed))));
     rows.extend([("Maintenance", run(vault.maintained)), ("Verification", run(vault.verified))]);
     rows.push(("Restore drill", drill));
@@ -152,6 +162,7 @@ fn to_json(Fleet { vault, hosts }: &Fleet, totals: &FleetTotals, problems: &[Pro
         "snapshots": totals.snapshots, "logical_bytes": totals.logical_bytes, "stored_bytes": totals.stored_bytes,
         "locks": vault.locks, "lock_seconds": vault.config.settings.lock, "locked_until": totals.locked_until.map(json_time),
         "renewed": run(vault.renewed), "maintained": run(vault.maintained), "verified": run(vault.verified),
+        "deep_estimate": vault.deep_estimate.map(|last| json!({"time": json_time(last.time), "bytes": last.bytes})),
         "drill": drill, "hosts": Value::from_iter(hosts.iter().map(host_json)),
     })
 }

@@ -69,7 +69,7 @@ impl Trees {
 
 /// Each distinct version of a path on one host, the last seen first.
 pub fn versions(store: &Store, place: Place) -> Result<Value> {
-    let all = store.list_with(place.host, place.snapshot)?;
+    let all = store.list(place.host)?;
     let listed = all.iter().filter(|listed| listed.trashed.is_none() || listed.snapshot.id == place.snapshot);
     let (trees, mut found) = (Trees::open(&store.reader, &store.browser, listed)?, Vec::new());
     trees.find(place.path.clone(), &|path, _| *path == place.path, |version| {

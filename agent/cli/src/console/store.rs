@@ -9,7 +9,7 @@ use holdfast_engine::browse::{Browser, Item, Tree};
 use holdfast_engine::keys::Keyring;
 use holdfast_engine::tree::{Root, TreePath};
 use holdfast_engine::{Client, Listener, Reader, Report, Workers, lock};
-use holdfast_protocol::api::{ListSnapshots, Listed};
+use holdfast_protocol::api::{IsKept, ListSnapshots, Listed, SnapshotRef};
 use holdfast_protocol::{HostId, SnapshotId};
 use serde::Deserialize;
 
@@ -87,16 +87,17 @@ impl Store {
         Ok(all)
     }
 
-    /// The host's last listing if that has the snapshot, and otherwise a new one.
-    pub fn list_with(&self, host: HostId, id: SnapshotId) -> Result<Arc<Vec<Listed>>> {
-        let kept = lock(&self.hosts).get(&host).cloned();
-        kept.filter(|all| all.iter().any(|listed| listed.snapshot.id == id)).map_or_else(|| self.list(host), Ok)
-    }
-
+    /// The host's last listing will do for a snapshot that the vault still keeps. A purge may have replaced it since.
     pub fn root(&self, place: &Place) -> Result<Root> {
-        let all = self.list_with(place.host, place.snapshot)?;
+        let snapshot = SnapshotRef { host: place.host, id: place.snapshot };
+        let last = lock(&self.hosts).get(&place.host).cloned();
+        let all = match last.filter(|all| all.iter().any(|listed| listed.snapshot.id == place.snapshot)) {
+            Some(all) if self.client().call(&IsKept { snapshot })? => all,
+            _ => self.list(place.host)?,
+        };
         let listed = all.iter().find(|listed| listed.snapshot.id == place.snapshot);
-        let listed = listed.ok_or_else(|| refusal(404, "this host has no such snapshot; it may have expired"))?;
+        let listed = listed
+            .ok_or_else(|| refusal(404, "this host has no such snapshot; it may have expired, or been purged"))?;
         Ok(self.reader.root(&listed.snapshot)?)
     }
 }

@@ -191,10 +191,14 @@ impl<'a> Vault<'a> {
         self.admin()
     }
 
+    /// Ask it once a client has been made.
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.stand_in.get(), Some(Some(_))) || self.folder.iter().any(Folder::is_read_only)
+    }
+
     /// Tells the vault of a restore drill that has succeeded, unless the vault can only be read.
     pub fn record_drill(&self, reader: &Reader, kind: DrillKind, snapshots: u64) {
-        let read_only = matches!(self.stand_in.get(), Some(Some(_))) || self.folder.iter().any(Folder::is_read_only);
-        if !read_only
+        if !self.is_read_only()
             && snapshots > 0
             && let Err(error) = reader.client.call(&RecordDrill { kind, snapshots })
         {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use holdfast_protocol::api::{Listed, Stage};
+use holdfast_protocol::api::{Listed, PurgeInfo, Stage};
 use holdfast_protocol::{Bytes, Digest, SnapshotId};
 
 use super::dead::{Spared, View, is_sealed};
@@ -22,7 +22,10 @@ pub struct Target {
 
 impl Target {
     pub fn new(patterns: &[String], ignore_case: bool) -> Result<Self> {
-        let name = holdfast_protocol::envelope::to_cbor(&(patterns, ignore_case));
+        // The last pattern to match decides, so order counts only between one that has a `!` and one that has not.
+        let runs = patterns.chunk_by(|a, b| a.starts_with('!') == b.starts_with('!'));
+        let sorted = Vec::from_iter(runs.flat_map(BTreeSet::from_iter));
+        let name = holdfast_protocol::envelope::to_cbor(&(sorted, ignore_case));
         Ok(Self {
             patterns: if ignore_case { Patterns::ignoring_case(patterns) } else { Patterns::new(patterns) }?,
             name,
@@ -103,6 +106,8 @@ pub struct Plan {
     pub dead_bytes: u64,
     /// Where an earlier run with the same patterns has got to.
     pub stage: Option<Stage>,
+    /// It had got further, but snapshots may have come and gone unseen since.
+    pub lapsed: bool,
     /// Whether any pack came from another vault.
     pub is_replica: bool,
 }
@@ -112,14 +117,19 @@ impl KeyHolder {
         self.keyring.purge_mark(&target.name)
     }
 
-    pub(super) fn stage(&self, client: &crate::Client, target: &Target) -> Result<Option<Stage>> {
-        Ok(purges(client)?.into_iter().find(|purge| purge.mark == self.mark(target)).map(|purge| purge.stage))
+    /// The purge with the same patterns, at the stage from which it can go on.
+    pub(super) fn earlier(&self, client: &crate::Client, target: &Target) -> Result<Option<PurgeInfo>> {
+        let found = purges(client)?.into_iter().find(|purge| purge.mark == self.mark(target));
+        let resumed = |purge: &PurgeInfo| if purge.lapsed { Stage::Rewriting { fence: 0 } } else { purge.stage };
+        Ok(found.map(|purge| PurgeInfo { stage: resumed(&purge), ..purge }))
     }
 
     /// Changes nothing.
     pub fn plan(&self, target: &Target) -> Result<Plan> {
         let (reader, mut look, mut chunks) = (self.reader(), Look::default(), HashSet::new());
-        let mut plan = Plan { stage: self.stage(&self.client, target)?, ..Plan::default() };
+        let earlier = self.earlier(&self.client, target)?;
+        let (stage, lapsed) = (earlier.map(|purge| purge.stage), earlier.is_some_and(|purge| purge.lapsed));
+        let mut plan = Plan { stage, lapsed, ..Plan::default() };
         let found = target.find(&reader, &mut look, |entry| {
             let found = plan.paths.entry(entry.key.path.clone()).or_default();
             found.is_folder |= entry.head.as_ref().is_some_and(|head| head.kind == Kind::Folder);
@@ -146,5 +156,18 @@ impl KeyHolder {
         })?;
         plan.unreadable = look.unreadable.into_iter().collect();
         Ok(plan)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_order_of_patterns_counts_only_where_it_can_change_their_meaning() {
+        let name = |line: &str| Target::new(&Vec::from_iter(line.split(' ').map(str::to_owned)), false).unwrap().name;
+        assert_eq!(name("b a b !d !c"), name("a b !c !d"));
+        assert_ne!(name("*.o !keep.o"), name("!keep.o *.o"));
+        assert_ne!(name("a !b c"), name("c !b a"));
     }
 }

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use holdfast_protocol::api::{
-    CountRemnants, ErrorCode, Fence, Fenced, GetVault, ListPurges, OpenBackup, PurgeInfo, Stage, TrackPurge,
-    TrimManifest,
+    ClearLitter, CountRemnants, ErrorCode, Fence, Fenced, GetVault, ListPurges, OpenBackup, PurgeInfo, Stage,
+    TrackPurge, TrimManifest,
 };
 use holdfast_protocol::{PackId, PackKind, SnapshotId, Timestamp};
 
@@ -20,6 +20,8 @@ use crate::{Client, Error, Reader, Result};
 /// Backups may go on storing the paths, and a purge must end all the same.
 const MAX_REWRITES: usize = 3;
 const TRIM_TRIES: usize = 3;
+/// Any one is enough to keep a purge unfinished.
+const MAX_LEFTOVERS: usize = 50;
 
 /// What keeps a purge from being complete, besides locks.
 #[derive(Debug)]
@@ -30,6 +32,8 @@ pub enum Obstacle {
     Pack(PackId, String),
     /// It may still come to use something that is to go.
     Backup(OpenBackup),
+    /// Something that is stored, or may yet be, and that the catalog cannot vouch for. The text has the next step.
+    Leftover(String),
 }
 
 #[derive(Debug, Default)]
@@ -72,7 +76,8 @@ impl Turn<'_> {
         {
             return Err(Error::Refused("the source still holds the paths; run the same purge there first".to_owned()));
         }
-        let (spared, stage) = (Spared::by(source)?, self.stage(&self.client, target)?.unwrap_or(Stage::Complete));
+        let stage = self.earlier(&self.client, target)?.map_or(Stage::Complete, |purge| purge.stage);
+        let spared = Spared::by(source)?;
         let (look, kept, emptied, purged) = Default::default();
         let mut purge = Purge { turn: self, target, maintain, spared, stage, look, kept, emptied, purged };
         if stage == Stage::Complete {
@@ -89,7 +94,7 @@ impl Turn<'_> {
     /// The stage alone does not tell, since the paths may have been backed up again after an earlier purge.
     fn is_purged_in(&self, source: &Client, target: &Target) -> Result<bool> {
         let reader = Reader::new(source.clone(), self.keyring.clone());
-        Ok(self.stage(source, target)?.is_some_and(Stage::has_emptied)
+        Ok(self.earlier(source, target)?.is_some_and(|purge| purge.stage.has_emptied())
             && target.find(&reader, &mut Look::default(), |_| {})?.is_empty())
     }
 }
@@ -108,6 +113,10 @@ impl Purge<'_> {
                     return Ok(());
                 }
                 continue;
+            }
+            if !matches!(self.stage, Stage::Rewriting { .. }) {
+                // The time of this look tells a later run whether it may have missed a snapshot.
+                self.advance(self.stage)?;
             }
             match self.stage {
                 Stage::Rewriting { fence } if fenced.settled < fence => return self.wait_for(fenced, fence),
@@ -212,13 +221,18 @@ impl Purge<'_> {
     }
 
     fn count_remnants(&mut self, retired: Timestamp) -> Result<()> {
+        let mut leftovers = self.turn.order(ClearLitter {})?;
         let call = |after| CountRemnants { retired, after };
         self.turn.client.each_page(call, |page| {
             self.purged.remnants += page.objects;
             self.purged.locked_until = self.purged.locked_until.max(page.until);
+            leftovers.extend(page.obstacles);
+            leftovers.dedup();
+            leftovers.truncate(MAX_LEFTOVERS);
             Ok(page.next)
         })?;
-        if self.purged.remnants == 0 && self.is_unhindered() {
+        self.purged.obstacles.extend(leftovers.into_iter().map(Obstacle::Leftover));
+        if self.purged.remnants == 0 && self.purged.obstacles.is_empty() && self.is_unhindered() {
             // This fails if a recovery has emptied the tables that were just counted.
             self.advance(Stage::Complete)?;
             self.purged.complete = true;

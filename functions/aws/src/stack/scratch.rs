@@ -1,13 +1,13 @@
 //! Scratch objects, in a bucket with no versions and no locks.
 
 use data_encoding::BASE64;
-use holdfast_control::ports::{Result, Scratch, ScratchSigner};
+use holdfast_control::ports::{Page, Result, Scratch, ScratchSigner, Stored};
 use holdfast_protocol::Seconds;
 use holdfast_protocol::api::Signed;
 use holdfast_protocol::pack::Checksum;
 
 use crate::Bucket;
-use crate::bucket::{presigning, signed, time_to_send};
+use crate::bucket::{Kind, presigning, signed, time_to_send};
 use crate::error::failure;
 
 pub struct ScratchBucket(pub Bucket);
@@ -45,5 +45,9 @@ impl ScratchSigner for ScratchBucket {
     fn sign_get(&self, name: &str, valid: Seconds) -> Result<Signed> {
         let request = self.0.client.get_object().bucket(self.bucket()).key(name).presigned(presigning(valid)?);
         self.0.aws.block_on(request).map(signed).map_err(|error| failure("sign a download", &error))
+    }
+
+    fn list(&self, root: &str, prefix: &str, after: Option<&str>) -> Result<Page<Stored, String>> {
+        Bucket { kind: Kind::Plain, ..self.0.clone() }.versions(root, prefix, after)
     }
 }

@@ -1,8 +1,9 @@
 //! Status, metrics and alerts. The calls that read write nothing, and read no snapshot and no pack.
 
 use holdfast_protocol::api::{
-    AlertPage, AlertRulesInForce, ApiError, Call, Census, Done, Drill, ErrorCode, GetAlertRules, GetGrowth, GetStatus,
-    HostStatus, ListAlerts, MAX_BODY_BYTES, RecordDrill, ReleaseAlert, SetAlertRules, StatusPage, VaultStatus,
+    AlertPage, AlertRulesInForce, ApiError, Call, Census, DeepEstimate, Done, Drill, ErrorCode, GetAlertRules,
+    GetGrowth, GetStatus, HostStatus, ListAlerts, MAX_BODY_BYTES, RecordDrill, RecordEstimate, ReleaseAlert,
+    SetAlertRules, StatusPage, VaultStatus,
 };
 use holdfast_protocol::fleet::Fleet;
 use holdfast_protocol::log::Event;
@@ -52,7 +53,8 @@ pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Re
             alerts: row.open_alerts().cloned().collect(),
         }
     };
-    let CareRow { renewed, maintained, verified, drill, census, .. } = vault.get(&())?.unwrap_or_default();
+    let CareRow { renewed, maintained, verified, drill, census, deep_estimate, .. } =
+        vault.get(&())?.unwrap_or_default();
     let status = VaultStatus {
         now: vault.now(),
         config: vault.row.config.clone(),
@@ -64,6 +66,7 @@ pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Re
         verified,
         drill,
         census,
+        deep_estimate,
     };
     Ok(StatusPage { vault: status, hosts: rows.into_iter().map(host).collect(), next })
 }
@@ -82,6 +85,14 @@ pub fn record_drill(vault: &Vault, who: &TokenRow, RecordDrill { kind, snapshots
             return tx.log_watched(&who.name, Event::Drilled { kind, snapshots }).map(|()| Done {});
         }
         tx.put(&(), &CareRow { drill: Some(Drill { time, by: who.name.clone(), kind, snapshots }), ..care });
+        Ok(Done {})
+    })
+}
+
+pub fn record_estimate(vault: &Vault, _: &TokenRow, RecordEstimate { bytes }: RecordEstimate) -> Result<Done> {
+    vault.update(|tx| {
+        let care = tx.get::<CareRow>(&())?.unwrap_or_default();
+        tx.put(&(), &CareRow { deep_estimate: Some(DeepEstimate { time: vault.now(), bytes }), ..care });
         Ok(Done {})
     })
 }

@@ -25,7 +25,7 @@ tables! {
     PurgeRow[b'E', Digest] {
         pub begun: Timestamp,
         pub stage: Stage,
-        /// When it reached that stage.
+        /// When a run last said so. Past `Rewriting`, that run had just found no snapshot with a matching path.
         pub changed: Timestamp,
         /// A recovery may bring back what was on its way out, so an unfinished purge then starts over.
         pub incarnation: u64,

@@ -1,6 +1,6 @@
 //! The rows behind status and alerts.
 
-use holdfast_protocol::api::{Alert, AlertRules, Backups, Census, Drill, LastRun};
+use holdfast_protocol::api::{Alert, AlertRules, Backups, Census, DeepEstimate, Drill, LastRun};
 use holdfast_protocol::{HostId, SnapshotId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,7 @@ tables! {
         pub drill: Option<Drill>,
         pub drill_logged: Option<Timestamp>,
         pub census: Option<Census>,
+        pub deep_estimate: Option<DeepEstimate>,
     }
 
     /// Each day's last census, oldest first.

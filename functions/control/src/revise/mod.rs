@@ -7,6 +7,7 @@ pub mod fence;
 pub mod manifests;
 pub mod packs;
 pub mod purges;
+pub mod remnants;
 pub mod rewrite;
 
 use std::ops::Deref;

@@ -2,7 +2,7 @@
 //!
 //! A record's row is always written first. So a sound record with no row means that the catalog was rolled back.
 
-use holdfast_protocol::{SnapshotId, paths};
+use holdfast_protocol::{SnapshotId, Timestamp, paths};
 
 use super::report::Notes;
 use super::shard::{Cursor, Outcome, Pass};
@@ -35,13 +35,31 @@ impl Pass<'_> {
                 page.iter().filter_map(|versions| Some((paths::parse_snapshot(&versions.name)?, versions))).collect();
             let known = self.get_many::<ClaimRow>(named.iter().map(|(id, _)| *id))?;
             for (id, versions) in named.iter().filter(|(id, _)| !known.contains_key(id)) {
-                if !out.failed && self.oldest_snapshot(versions)?.is_some() && !self.retire_again(*id)? {
+                if out.failed {
+                    break;
+                } else if self.oldest_snapshot(versions)?.is_none() {
+                    self.retire_unreadable(*id)?;
+                } else if !self.retire_again(*id)? {
                     behind(out, &versions.name);
                 }
             }
             Ok(())
         })?;
         Ok(more && !out.failed)
+    }
+
+    /// A record that no recovery could read restores nothing, but may still name a source that is being purged.
+    fn retire_unreadable(&self, id: SnapshotId) -> Result<()> {
+        if self.is_dry() || !self.is_purging()? {
+            return Ok(());
+        }
+        self.fenced(|tx| {
+            if tx.get::<ClaimRow>(&id)?.is_none() {
+                // Its age is not known, so every purge waits for it.
+                tx.put(&id, &ClaimRow { retired: Some(Timestamp(0)), deleted: false });
+            }
+            Ok(())
+        })
     }
 
     /// A commit that slept for longer than claims are kept, as on a suspended laptop, writes its record after it was

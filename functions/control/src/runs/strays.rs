@@ -9,6 +9,7 @@ use super::shard::{Cursor, Outcome, Pass};
 use crate::catalog::{LeaseRow, PackRow, QuarantineRow, RetiredRow, Tx, UploadRow};
 use crate::error::Result;
 use crate::ports::Stored;
+use crate::store::UPLOAD_ARRIVES_WITHIN;
 
 /// Each takes up to three writes.
 const STRAYS_PER_WRITE: usize = 30;
@@ -24,7 +25,9 @@ impl Pass<'_> {
             let leases = self.get_many::<LeaseRow>(page.iter().map(|(_, upload)| upload.lease))?;
             page.retain(|(_, upload)| leases.get(&upload.lease).is_none_or(|lease| lease.ended.is_some()));
             if !self.is_dry() {
-                return page.chunks(90).try_for_each(|batch| self.drop_unchanged(batch));
+                let late = self.each(&page, |((pack,), row)| self.may_arrive(*pack, row, leases.get(&row.lease)))?;
+                let over = Vec::from_iter(page.into_iter().zip(late).filter(|(_, late)| !late).map(|(row, _)| row));
+                return over.chunks(90).try_for_each(|batch| self.drop_unchanged(batch));
             }
             for head in self
                 .each(&page, |((pack,), row)| self.head(&paths::pack(*pack, row.generation()), None))?
@@ -35,6 +38,12 @@ impl Pass<'_> {
             }
             Ok(())
         })
+    }
+
+    /// A signed URL outlasts its lease, and a purge must know what could still come.
+    fn may_arrive(&self, pack: PackId, upload: &UploadRow, lease: Option<&LeaseRow>) -> Result<bool> {
+        let is_recent = lease.and_then(|lease| lease.ended).is_some_and(|at| at + UPLOAD_ARRIVES_WITHIN > self.now());
+        Ok(is_recent && self.head(&paths::pack(pack, upload.generation()), None)?.is_none())
     }
 
     /// A copy may have signed the same pack since these rows were read.

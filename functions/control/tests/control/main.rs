@@ -7,6 +7,7 @@ mod harness;
 mod lateness;
 mod locks;
 mod recovery;
+mod remnants;
 mod replica;
 mod retention;
 mod tiers;

@@ -99,7 +99,7 @@ fn remove_sidecar(root: &Path, path: &str) -> io::Result<()> {
     }
 }
 
-fn remove(file: &Path) -> io::Result<()> {
+pub fn remove(file: &Path) -> io::Result<()> {
     fs::remove_file(file)?;
     file.parent().map_or(Ok(()), sync_folder)
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use holdfast_control::ports::{
-    Clock, Head, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, SystemClock, Version,
+    Clock, Head, Litter, Lock, ObjectKey, Objects, Page, PortError, Result, Stored, SystemClock, Version,
 };
 use holdfast_local::Folder;
 use holdfast_protocol::api::Signed;
@@ -131,6 +131,10 @@ impl Objects for Storage {
 
     fn list(&self, vault: VaultId, prefix: &str, after: Option<&str>) -> Result<Page<Stored, String>> {
         self.objects.list(vault, prefix, after)
+    }
+
+    fn litter(&self) -> Option<&dyn Litter> {
+        self.objects.litter()
     }
 
     fn vaults(&self) -> Result<Vec<VaultId>> {

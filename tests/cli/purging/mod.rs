@@ -1,5 +1,7 @@
 //! `purge`, `maintain --deep`, and the frames that `repair` mends.
 
+mod leftovers;
+
 use std::fs;
 use std::io::Write;
 use std::process::Stdio;
@@ -11,7 +13,7 @@ use holdfast_engine::tree::Root;
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::pack::Footer;
 use holdfast_protocol::records::{SealedKeyring, Snapshot};
-use holdfast_protocol::{FrameRef, paths};
+use holdfast_protocol::{Digest, FrameRef, paths};
 use memchr::memmem;
 use serde_json::{Value, json};
 
@@ -19,15 +21,16 @@ use crate::support::{Machine, PASSPHRASE, Ran, Server, files_in, noise, write};
 
 const NAME: &str = "wilhelmina";
 
-/// Every file in the vault's folder as it is, and all that the keyring opens in it.
+/// Every file in the vault's folder as it is, and all that the keyring opens in it, whatever its name.
 fn everything(machine: &Machine) -> (Keyring, Vec<(String, Vec<u8>)>) {
     let vault = machine.path("vault");
     let sealed = SealedKeyring::from_bytes(&fs::read(vault.join(paths::keyring(1))).unwrap()).unwrap();
     let (keyring, mut all) = (Keyring::open(&sealed, PASSPHRASE).unwrap(), Vec::new());
     for file in files_in(&vault) {
         let (path, bytes) = (file.strip_prefix(&vault).unwrap().to_str().unwrap().to_owned(), fs::read(&file).unwrap());
-        if let Some((pack, _)) = paths::parse_pack(&path) {
+        if paths::parse_pack(&path).is_some() || Footer::from_tail(&bytes).is_ok() {
             let footer = Footer::from_tail(&bytes).unwrap();
+            let pack = footer.pack;
             for (frame, key) in footer.frames.iter().filter_map(|frame| Some((frame, usize::from(frame.key?)))) {
                 let key = keyring
                     .open_pack_key(pack, &footer.keys[key])
@@ -37,8 +40,11 @@ fn everything(machine: &Machine) -> (Keyring, Vec<(String, Vec<u8>)>) {
                     Chunks::open(key, bytes[frame.offset as usize..frame.range().end as usize].to_vec()).unwrap();
                 all.push((path.clone(), Vec::from_iter(chunks.iter()).concat()));
             }
-        } else if paths::parse_snapshot(&path).is_some() {
-            let root = Root::open(&keyring, &Snapshot::from_bytes(&bytes).unwrap()).unwrap();
+        } else if path.starts_with(paths::SNAPSHOTS) {
+            // A wrong checksum hides nothing.
+            let body = &bytes[..bytes.len() - Digest::LEN];
+            let record = Snapshot::from_bytes(&[body, &Digest::of(body).0].concat()).unwrap();
+            let root = Root::open(&keyring, &record).unwrap();
             all.extend(root.paths.into_iter().map(|source| (path.clone(), source.0)));
         }
         all.push((path, bytes));
@@ -217,8 +223,13 @@ fn deep_maintenance_frees_the_dead_chunks_of_live_frames() {
     let before = stored();
     let estimate = machine.run("maintain --deep --dry-run --json").exits(0).json()["deep"]["bytes"].as_u64().unwrap();
     assert!((200_000..280_000).contains(&estimate) && stored() == before, "{estimate} for 225,000 dead bytes");
+    machine.run("status").exits(0).says("status --deep");
     assert_eq!(machine.run("status --deep --json").exits(0).json()["deep"]["bytes"], estimate);
+    let keyless = |line: &str| Ran::of(machine.command(line.split(' ')).env_remove("HOLDFAST_PASSWORD")).exits(0);
+    keyless("status").says("would free about").says("as of");
+    assert_eq!(keyless("status --json").json()["deep_estimate"]["bytes"], estimate);
     machine.run("maintain --deep").exits(0).says("Emptied");
+    assert_eq!(keyless("status --json").json()["deep_estimate"]["bytes"], 0);
     assert!(before - stored() > 190_000, "{before} bytes became {}", stored());
     machine.assert_restores("latest");
     (0..100).for_each(fill);
