@@ -136,8 +136,12 @@ pub fn plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
 }
 
 /// A replica's story is another's with most backups made copies, or the return of frames that it has collected.
-pub fn replica_plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
-    let mut beats = if rng.bool() { plot(rng, scenes) } else { restocking(rng) };
+pub fn replica_plot(rng: &mut Rng, scenes: usize, is_archive: bool) -> Vec<Beat> {
+    let mut beats = match rng.u8(..6) {
+        ..2 if is_archive => restocking_frozen(rng),
+        ..3 => restocking(rng),
+        _ => plot(rng, scenes),
+    };
     for beat in &mut beats {
         if let Beat::Start(Deed::Backup { host, files }, stop) = *beat
             && rng.u8(..6) > 0
@@ -175,6 +179,14 @@ fn restocking(rng: &mut Rng) -> Vec<Beat> {
         [Beat::Start(MAINTAIN, running), by(files, copying), any_beat(rng), COLLECT, OLDEST, by(files, None)];
     rng.shuffle(&mut race[1..]);
     [&[by(files, None), FORGET, AGE, by(few, None), COLLECT][..], &vec![COLLECT; rng.usize(..2)], &race].concat()
+}
+
+/// An archived pack is swept only as a whole, so a copy finds it wanting only while a run is about to retire it.
+fn restocking_frozen(rng: &mut Rng) -> Vec<Beat> {
+    let again = Beat::Start(Deed::Backup { host: rng.usize(..HOSTS), files: Files(rng.u8(..) | 15) }, None);
+    let mut race = [Beat::Pass(2), again, OLDEST];
+    rng.shuffle(&mut race[1..]);
+    [&[again, FORGET, AGE, COLLECT, Beat::Start(MAINTAIN, Some(Stop::at("swap"))), again][..], &race].concat()
 }
 
 fn outline(rng: &mut Rng) -> Vec<Beat> {

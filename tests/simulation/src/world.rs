@@ -183,10 +183,10 @@ impl World {
 
     fn play(&mut self) -> Verdict {
         let scenes = if self.promises.punctual { 1 } else { pick(&mut self.rng, [1, 1, 2]) };
-        let plot = if self.upstream.is_some() { replica_plot } else { plot };
-        let mut beats = plot(&mut self.rng, scenes);
-        if self.promises.tiering.is_archive() {
-            add_thaws(&mut self.rng, &mut beats);
+        let (rng, is_archive) = (&mut self.rng, self.promises.tiering.is_archive());
+        let mut beats = if self.upstream.is_some() { replica_plot(rng, scenes, is_archive) } else { plot(rng, scenes) };
+        if is_archive {
+            add_thaws(rng, &mut beats);
         }
         for beat in beats {
             self.tell(format_args!("== {beat:?}"));
