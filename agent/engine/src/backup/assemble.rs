@@ -15,7 +15,7 @@ use super::lookup::{Answered, Recent};
 use super::packer::{Packer, pack_id};
 use super::sorter::Sorter;
 use super::uploader::Uploader;
-use crate::cache::{Cached, Parent};
+use crate::cache::Parent;
 use crate::platform::Stamp;
 use crate::segments::{Layout, lay_out};
 use crate::tree::{ChunkRef, Entry, Extent, Root, TreePath, TreeWriter};
@@ -150,12 +150,10 @@ impl Assembler {
         self.finish_part(Entry { more: true, ..full }, stamp)
     }
 
-    fn finish_part(&mut self, mut entry: Entry, stamp: Option<Stamp>) -> Result<()> {
+    fn finish_part(&mut self, entry: Entry, stamp: Option<Stamp>) -> Result<()> {
         self.run.report().tally.bytes.add(entry.end() - entry.key.offset);
         if let Some(stamp) = stamp {
-            let cached = Cached { entry, stamp };
-            self.journal.push(&cached);
-            entry = cached.entry;
+            self.journal.push(&entry, stamp);
         }
         self.file_extents = if entry.more { self.file_extents + entry.extents.len() } else { 0 };
         let hold = entry.more && self.file_extents <= DISCARD_EXTENTS;

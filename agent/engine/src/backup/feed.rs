@@ -82,13 +82,11 @@ impl<'a> Feed<'a> {
     pub fn reuse(&mut self, path: &TreePath, head: impl Fn() -> Head, stamp: Stamp) -> Result<Reused> {
         self.extents = 0;
         let mut next = None;
-        while let Some(mut entry) =
+        while let Some(Cached { mut entry, xattrs, .. }) =
             self.cached_part(path, next.as_ref().map_or(0, |next: &Entry| next.key.offset), stamp)
         {
-            if let Some(cached) = &mut entry.head {
-                let xattrs = std::mem::take(&mut cached.meta.xattrs);
-                *cached = head();
-                cached.meta.xattrs = xattrs;
+            if next.is_none() {
+                entry.head.insert(head()).meta.xattrs = xattrs;
             }
             self.extents += entry.extents.len();
             next = entry.more.then(|| entry.next_part());
@@ -104,7 +102,7 @@ impl<'a> Feed<'a> {
     }
 
     /// A file that was read more than once has several runs of parts in the cache, so others are passed over.
-    fn cached_part(&mut self, path: &TreePath, offset: u64, stamp: Stamp) -> Option<Entry> {
+    fn cached_part(&mut self, path: &TreePath, offset: u64, stamp: Stamp) -> Option<Cached> {
         let same = |cached: Stamp| match self.run.options.ignore_inode {
             true => (cached.size, cached.mtime) == (stamp.size, stamp.mtime),
             false => cached == stamp,
@@ -112,12 +110,13 @@ impl<'a> Feed<'a> {
         let reached = |cached: &io::Result<Cached>| !cached.as_ref().is_ok_and(|cached| cached.entry.key.path > *path);
         loop {
             match self.cached.as_mut()?.next_if(reached)? {
-                Ok(Cached { entry, stamp }) if entry.key.path == *path && entry.key.offset == offset && same(stamp) => {
-                    if entry.frames().all(|frame| self.trusted.contains(frame)) {
-                        return Some(entry);
+                Ok(cached) => {
+                    let (entry, key) = (&cached.entry, &cached.entry.key);
+                    let fits = key.path == *path && key.offset == offset && same(cached.stamp);
+                    if fits && entry.frames().all(|frame| self.trusted.contains(frame)) {
+                        return Some(cached);
                     }
                 }
-                Ok(_) => {}
                 Err(error) => self.run.report().warn(format!("ignoring the rest of the cache: {error}")),
             }
         }

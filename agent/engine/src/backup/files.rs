@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::read::{self, SMALL_FILE_BYTES, SmallFile, full_head, head, report_failure};
-use super::walk::{Found, Walk};
-use super::{Feed, Reused, Rules, Source};
+use super::walk::Found;
+use super::{Feed, Reused, Rules, Source, ahead};
 use crate::platform::{self, Dir, Stat, Subject};
 use crate::tree::{Head, Kind, TreePath};
 use crate::{Error, Result};
@@ -94,7 +94,7 @@ impl Source for Files {
         if let Some(disk) = self.origins.iter().take(64).find(is_disk) {
             report.warn(format!("{}: only the device's node is saved; for its contents, use --stdin", disk.path));
         }
-        Walk::run(self, &report, &mut |path, found| add(feed, path, found))
+        ahead::walk(self, &report, &mut |path, found| add(feed, path, found))
     }
 
     fn can_repeat(&self) -> bool {

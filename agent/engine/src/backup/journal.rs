@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::Report;
-use crate::cache::{Cached, FilesWriter};
+use crate::cache::FilesWriter;
+use crate::platform::Stamp;
+use crate::tree::Entry;
 
 #[derive(Clone)]
 pub(super) struct Journal {
@@ -21,8 +23,9 @@ impl Journal {
         journal
     }
 
-    pub fn push(&self, cached: &Cached) {
-        self.write(|writer| writer.push(cached));
+    pub fn push(&self, entry: &Entry, stamp: Stamp) {
+        let xattrs = entry.head.as_ref().map_or(&[][..], |head| &head.meta.xattrs);
+        self.write(|writer| writer.push(entry, xattrs, stamp));
     }
 
     pub fn flush(&self) {

@@ -42,8 +42,8 @@ impl Recent {
 
     pub fn insert(&mut self, id: ChunkId, place: Place) {
         if self.newer.len() == RECENT_CHUNKS {
+            self.forgotten.resize(FORGOTTEN_BITS / 8, 0);
             for (byte, mask) in self.older.drain().flat_map(|(id, _)| bits(id)) {
-                self.forgotten.resize(FORGOTTEN_BITS / 8, 0);
                 self.forgotten[byte] |= mask;
             }
             std::mem::swap(&mut self.newer, &mut self.older);

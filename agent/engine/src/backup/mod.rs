@@ -1,13 +1,14 @@
 //! A backup: a bounded pipeline from a source to a committed snapshot.
 //!
 //! ```text
-//! source ─ feed ─▶ read, cut, hash ─▶ look up ─▶ assemble ─▶ compress, encrypt ─▶ upload ─▶ checkpoint
-//! (one thread)     (every core)       (network)  (caller)    (every core)         (network)
+//! walk ─▶ feed ─▶ read, cut, hash ─▶ look up ─▶ assemble ─▶ compress, encrypt ─▶ upload ─▶ checkpoint
+//! (a thread each) (every core)       (network)  (caller)    (every core)         (network)
 //! ```
 //!
 //! Work fans out but is taken back in order, so the caller's thread alone decides where each chunk goes, and can write
 //! the tree at once. Every queue has a limit, so memory does not depend on the size of the source.
 
+mod ahead;
 mod assemble;
 mod batch;
 mod feed;

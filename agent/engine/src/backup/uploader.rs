@@ -108,7 +108,7 @@ impl Uploader {
 
     fn fit_window(&mut self, took: Duration) {
         let quick = self.run.client.far_round_trip().is_some_and(|trip| took < QUICK_ROUND_TRIPS * trip);
-        let window = if quick { 2 * self.window } else { self.window - 1 };
+        let window = if quick { self.window + 1 } else { self.window - 1 };
         self.window = window.clamp(*UPLOADS_UNDER_WAY.start(), *UPLOADS_UNDER_WAY.end());
     }
 

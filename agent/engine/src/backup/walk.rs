@@ -19,7 +19,7 @@ pub(super) enum Found<'a> {
     /// A folder on the way to a source, and how it looks if it can be seen. Its other contents are not wanted.
     Above(Option<Stat>),
     /// With its handle, if it was opened.
-    Folder(Stat, Option<&'a Dir>),
+    Folder(Stat, Option<&'a Arc<Dir>>),
     Other {
         dir: &'a Arc<Dir>,
         name: &'a [u8],
@@ -29,7 +29,7 @@ pub(super) enum Found<'a> {
     LeftOut(Reason),
 }
 
-type Visit<'a> = &'a mut dyn FnMut(&TreePath, Found) -> Result<()>;
+pub(super) type Visit<'a> = &'a mut dyn FnMut(&TreePath, Found) -> Result<()>;
 
 pub(super) struct Walk<'a> {
     files: &'a Files,

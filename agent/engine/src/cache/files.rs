@@ -8,23 +8,29 @@ use std::path::{Path, PathBuf};
 
 use holdfast_protocol::envelope;
 use holdfast_protocol::pack::Checksum;
-use minicbor::{Decode, Decoder, Encode};
+use minicbor::{Decode, Decoder, decode};
 use zstd::bulk::Compressor;
 
 use crate::platform::Stamp;
-use crate::tree::Entry;
+use crate::tree::{Entry, Xattr, append};
 
 const HEADER: [u8; envelope::HEADER_LEN] = envelope::header(*b"ce");
 const BLOCK_BYTES: usize = 256 << 10;
 const MAX_BLOCK_BYTES: usize = 8 << 20;
 
-/// One part of a file, and how the file looked when it was read.
-#[derive(Encode, Decode)]
+/// One part of a file, and how the file looked when it was read. A walk finds the rest of its metadata anyway.
 pub struct Cached {
-    #[n(0)]
+    /// With no head.
     pub entry: Entry,
-    #[n(1)]
+    pub xattrs: Vec<Xattr>,
     pub stamp: Stamp,
+}
+
+impl<'b, C> Decode<'b, C> for Cached {
+    fn decode(d: &mut Decoder<'b>, _: &mut C) -> Result<Self, decode::Error> {
+        let (key, extents, more, xattrs, stamp) = d.decode()?;
+        Ok(Self { entry: Entry { key, head: None, extents, more }, xattrs, stamp })
+    }
 }
 
 pub struct FilesWriter {
@@ -40,9 +46,13 @@ impl FilesWriter {
         Ok(Self { file, block: Vec::new(), zstd: Compressor::new(1)? })
     }
 
-    pub fn push(&mut self, cached: &Cached) -> io::Result<()> {
-        minicbor::encode(cached, &mut self.block).expect("plain data encodes into memory");
+    pub fn push(&mut self, entry: &Entry, xattrs: &[Xattr], stamp: Stamp) -> io::Result<()> {
+        append(&mut self.block, (&entry.key, &entry.extents, entry.more, xattrs, stamp));
         if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn copy(&mut self, Cached { entry, xattrs, stamp }: Cached) -> io::Result<()> {
+        self.push(&entry, &xattrs, stamp)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

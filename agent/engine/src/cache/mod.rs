@@ -91,7 +91,7 @@ impl Cache {
         if [FILES, PARENT, UNFINISHED].iter().any(|name| self.folder.join(name).exists()) {
             let mut kept = FilesWriter::create(&self.folder.join(TEMPORARY))?;
             let stays = |cached: &Cached| cached.entry.frames().all(|frame| frames.contains(frame));
-            self.files().map_while(Result::ok).filter(stays).try_for_each(|cached| kept.push(&cached))?;
+            self.files().map_while(Result::ok).filter(stays).try_for_each(|cached| kept.copy(cached))?;
             kept.flush()?;
             drop(kept);
             fs::rename(self.folder.join(TEMPORARY), self.folder.join(FILES))?;
@@ -131,12 +131,12 @@ impl Cache {
         // A journal ends in the middle of a block when its backup was killed.
         for cached in FilesReader::open(self.folder.join(JOURNAL)).map_while(Result::ok) {
             self.unfinished.frames.extend(cached.entry.frames().filter(|&frame| !self.parent.frames.contains(frame)));
-            merged.push(&cached)?;
-            reached = Some(cached.entry.key.path);
+            reached = Some(cached.entry.key.path.clone());
+            merged.copy(cached)?;
         }
         let older = self.files().map_while(Result::ok);
         let mut rest = older.filter(|cached| reached.as_ref().is_none_or(|reached| cached.entry.key.path >= *reached));
-        rest.try_for_each(|cached| merged.push(&cached))?;
+        rest.try_for_each(|cached| merged.copy(cached))?;
         merged.flush()?;
         drop(merged);
         fs::rename(self.folder.join(TEMPORARY), self.folder.join(FILES))?;

@@ -190,7 +190,20 @@ impl<'b, C> Decode<'b, C> for Key {
     }
 }
 
+/// The library's own writer for a `Vec` is not inlined, and its calls then cost more than all else in encoding.
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl encode::Write for Appending<'_> {
+    type Error = std::convert::Infallible;
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> Result<(), Self::Error> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
 /// Appends one value.
-pub(super) fn append(to: &mut Vec<u8>, value: impl Encode<()>) {
-    minicbor::encode(value, to).expect("plain data encodes into memory");
+pub(crate) fn append(to: &mut Vec<u8>, value: impl Encode<()>) {
+    minicbor::encode(value, Appending(to)).expect("plain data encodes into memory");
 }

@@ -10,6 +10,7 @@ mod path;
 mod root;
 mod writer;
 
+pub(crate) use codec::append;
 pub use cursor::{Cursor, Lost};
 pub use entry::{ChunkRef, Entry, Extent, Head, Key, Kind, Meta, Native, Time, Xattr};
 pub use node::{Child, Node};

@@ -37,6 +37,14 @@ impl TreePath {
         Self(names.into_iter().collect::<Vec<_>>().join(&SEPARATOR))
     }
 
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
+        Self(bytes.to_vec())
+    }
+
     /// With a `/` before each name.
     pub fn to_slashes(&self) -> Vec<u8> {
         let names = self.0.iter().map(|&byte| if byte == SEPARATOR { b'/' } else { byte });

@@ -25,11 +25,13 @@ pub struct TreeWriter {
     keys: DedupKeys,
     levels: Vec<OpenNode>,
     last: Option<Key>,
+    /// Kept only to save allocating it for each entry.
+    seed: Vec<u8>,
 }
 
 impl TreeWriter {
     pub fn new(keys: DedupKeys) -> Self {
-        Self { keys, levels: Vec::new(), last: None }
+        Self { keys, levels: Vec::new(), last: None, seed: Vec::new() }
     }
 
     /// Refuses what a reader would, so that such a snapshot is never reported as saved.
@@ -69,9 +71,10 @@ impl TreeWriter {
         }
 
         // The chance of ending here grows with the item's size. Two children at least keep the tree from growing forever.
-        let mut seed = vec![level as u8];
-        append(&mut seed, key);
-        let chosen = ((self.keys.boundary(&seed) % AVERAGE_NODE_BYTES) as usize) < node.bytes.len() - before;
+        self.seed.clear();
+        self.seed.push(level as u8);
+        append(&mut self.seed, key);
+        let chosen = ((self.keys.boundary(&self.seed) % AVERAGE_NODE_BYTES) as usize) < node.bytes.len() - before;
         let ends = (chosen || node.bytes.len() >= FULL_NODE_BYTES) && (level == 0 || node.items > 1);
         if ends { self.close(level, store) } else { Ok(()) }
     }

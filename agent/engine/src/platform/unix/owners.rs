@@ -1,7 +1,6 @@
 //! Users and groups, each looked up once.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use nix::unistd::{Group, User};
@@ -9,7 +8,7 @@ use nix::unistd::{Group, User};
 use crate::mutex::lock;
 use crate::tree::Meta;
 
-type Memo<K, V> = Mutex<HashMap<K, Option<V>>>;
+type Memo<K, V> = Mutex<BTreeMap<K, Option<V>>>;
 
 #[derive(Default)]
 pub struct Owners {
@@ -19,7 +18,7 @@ pub struct Owners {
     gids: Memo<Arc<str>, u32>,
 }
 
-fn recall<K: Hash + Eq, V: Clone>(memo: &Memo<K, V>, key: K, look_up: impl FnOnce(&K) -> Option<V>) -> Option<V> {
+fn recall<K: Ord, V: Clone>(memo: &Memo<K, V>, key: K, look_up: impl FnOnce(&K) -> Option<V>) -> Option<V> {
     lock(memo).entry(key).or_insert_with_key(look_up).clone()
 }
 

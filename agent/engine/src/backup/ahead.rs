@@ -1,0 +1,111 @@
+//! Walks on a thread of its own. Listing and looking take most of the time of a backup in which little has changed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Files;
+use super::read::report_failure;
+use super::walk::{Found, STACK_BYTES, Visit, Walk};
+use crate::platform::{Dir, Stat};
+use crate::tree::{Kind, TreePath};
+use crate::{Error, Report, Result};
+
+const BATCH_STEPS: usize = 512;
+/// Each is held open.
+const BATCH_FOLDERS: usize = 16;
+const BATCHES_AHEAD: usize = 6;
+/// A file that has waited for longer, as behind a huge one, is looked at again.
+const FRESH: Duration = Duration::from_secs(2);
+
+enum Step {
+    Above(Option<Stat>),
+    Folder(Stat, Option<Arc<Dir>>),
+    /// In the batch's folder of that number.
+    Other(usize, Stat),
+}
+
+/// In a few large allocations, since small ones are slow to pass between cores.
+struct Batch {
+    began: Instant,
+    /// For each step a path, and a name in its folder.
+    bytes: Vec<u8>,
+    /// With the lengths of those two.
+    steps: Vec<(usize, usize, Step)>,
+    folders: Vec<Arc<Dir>>,
+}
+
+impl Batch {
+    fn new() -> Self {
+        Self { began: Instant::now(), bytes: Vec::new(), steps: Vec::with_capacity(BATCH_STEPS), folders: Vec::new() }
+    }
+
+    fn push(&mut self, path: &TreePath, found: Found) {
+        let (name, step) = match found {
+            Found::LeftOut(_) => return,
+            Found::Above(stat) => (&[][..], Step::Above(stat)),
+            Found::Folder(stat, dir) => {
+                if let Some(dir) = dir {
+                    self.hold(dir);
+                }
+                (&[][..], Step::Folder(stat, dir.cloned()))
+            }
+            Found::Other { dir, name, stat } => (name, Step::Other(self.hold(dir), stat)),
+        };
+        self.bytes.extend_from_slice(path.as_bytes());
+        self.bytes.extend_from_slice(name);
+        self.steps.push((path.as_bytes().len(), name.len(), step));
+    }
+
+    fn hold(&mut self, dir: &Arc<Dir>) -> usize {
+        if !self.folders.last().is_some_and(|last| Arc::ptr_eq(last, dir)) {
+            self.folders.push(Arc::clone(dir));
+        }
+        self.folders.len() - 1
+    }
+
+    fn is_full(&self) -> bool {
+        self.steps.len() == BATCH_STEPS || self.folders.len() == BATCH_FOLDERS
+    }
+
+    fn replay(self, report: &Report, visit: Visit) -> Result<()> {
+        let mut bytes = self.bytes.as_slice();
+        for (path, name, step) in self.steps {
+            let (path, name, rest) = (&bytes[..path], &bytes[path..][..name], &bytes[path + name..]);
+            let path = TreePath::from_bytes(path);
+            bytes = rest;
+            match step {
+                Step::Above(stat) => visit(&path, Found::Above(stat))?,
+                Step::Folder(stat, dir) => visit(&path, Found::Folder(stat, dir.as_ref()))?,
+                Step::Other(folder, stat) => {
+                    let dir = &self.folders[folder];
+                    match if self.began.elapsed() < FRESH { Ok(stat) } else { dir.stat(name) } {
+                        Ok(stat) if stat.kind == Kind::Folder => report.miss(&path, "it became a folder meanwhile"),
+                        Ok(stat) => visit(&path, Found::Other { dir, name, stat })?,
+                        Err(error) => report_failure(report, &path, &error),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Like [`Walk::run`], but `visit` is not told what was left out.
+pub(super) fn walk(files: &Files, report: &Report, visit: Visit) -> Result<()> {
+    std::thread::scope(|scope| {
+        // When `visit` fails the receiver is dropped, which stops the walk.
+        let (sender, batches) = crossbeam_channel::bounded(BATCHES_AHEAD);
+        let walker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+            let send = |batch: Batch| sender.send(batch).map_err(|_| Error::Interrupted);
+            let mut batch = Batch::new();
+            Walk::run(files, report, &mut |path, found| {
+                batch.push(path, found);
+                if batch.is_full() { send(std::mem::replace(&mut batch, Batch::new())) } else { Ok(()) }
+            })?;
+            send(batch)
+        });
+        let walker = walker.map_err(|cause| Error::io("start a thread", cause))?;
+        batches.into_iter().try_for_each(|batch| batch.replay(report, visit))?;
+        walker.join().expect("the walk did not panic")
+    })
+}
