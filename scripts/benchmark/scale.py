@@ -1,6 +1,7 @@
 """Holdfast against itself, with ten times the files, ten times the bytes, a full index and a long history."""
 
 import contextlib
+import os
 import random
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from .compare import checked_restore
 from .inputs import Dataset
-from .measure import MIB, Cost, files_in, remove, size_mib, warm
+from .measure import MIB, Cost, files_in, remove, run, size_mib, warm
 from .report import table, verdict
 from .tools import Holdfast
 
@@ -37,8 +38,8 @@ class Bench:
         tool.init()
         return tool
 
-    def median(self, run: Callable[[], Cost]) -> Cost:
-        return Cost.median([run() for _ in range(self.rounds)])
+    def median(self, action: Callable[[], Cost]) -> Cost:
+        return Cost.median([action() for _ in range(self.rounds)])
 
 
 def growth(step: str, small: Cost, large: Cost, factor: int) -> list[str]:
@@ -53,27 +54,56 @@ def growth(step: str, small: Cost, large: Cost, factor: int) -> list[str]:
     ]
 
 
+def small_files(source: Path, count: int) -> None:
+    chance = random.Random(3)
+    for hundred in range(count // 100):
+        folder = f"{source}/{hundred // 100}/{hundred}"
+        os.makedirs(folder)
+        for number in range(100 * hundred, 100 * hundred + 100):
+            with open(f"{folder}/file-{number}.txt", "wb", buffering=0) as file:
+                file.write(chance.randbytes(chance.randint(20, 500)).hex().encode())
+
+
+def fingerprint(folder: Path) -> str:
+    """Of every file's path, size and contents."""
+    return run("bash", "-o", "pipefail", "-c", "find . -type f -exec cksum {} + | LC_ALL=C sort | b2sum", cwd=folder)
+
+
+def with_files(bench: Bench, count: int, rounds: int) -> tuple[list[Cost], float]:
+    """Return the costs of a first backup, an unchanged one and a restore, and the cache's bytes for each file.
+
+    The source is on tmpfs, since a page cache need not keep so many files. It leaves before the target needs the room.
+    """
+    source, backups = bench.scratch / "files", []
+    small_files(source, count)
+    for _ in range(rounds):
+        tool = Holdfast(bench.scratch / "holdfast", source)
+        tool.init()
+        backups.append((tool.backup(), tool.backup()))
+    expected, restores = fingerprint(source), []
+    remove(source)
+    for _ in range(rounds):
+        restores.append(tool.restore())
+        if fingerprint(tool.target) != expected:
+            raise SystemExit(f"the restore of {count:,} files differs from its source")
+    remove(tool.target)
+    costs = [Cost.median(step) for step in [*zip(*backups, strict=True), restores]]
+    return costs, size_mib(tool.home / "cache") * MIB / count
+
+
 def many_files(bench: Bench, notes: list[str]) -> Iterator[list[str]]:
-    chance, costs, made = random.Random(3), [], 0
-    counts = [200_000 // bench.shrink, 2_000_000 // bench.shrink]
-    for count in counts:
-        for number in range(made, count):
-            folder = bench.source / f"{number // 10_000}/{number // 100}"
-            if number % 100 == 0:
-                folder.mkdir(parents=True)
-            (folder / f"file-{number}.txt").write_text(chance.randbytes(chance.randint(20, 500)).hex())
-        made = count
-        warm(bench.source)
-        tool = bench.fresh(bench.scratch)
-        costs.append([tool.backup(), tool.backup(), checked_restore(tool)])
-    cached = size_mib(tool.home / "cache") * MIB / made
+    few, many = 200_000 // bench.shrink, 2_000_000 // bench.shrink
+    (small, _), (large, cached) = with_files(bench, few, bench.rounds), with_files(bench, many, 1)
     notes.append(f"The cache takes {cached:.0f} bytes for each small file ({verdict(cached, CACHE_TARGET_BYTES)}).")
-    for step, small, large in zip(["first backup", "unchanged", "restore"], *costs, strict=True):
-        yield growth(f"{counts[0]:,} to {counts[1]:,} files, {step}", small, large, 10)
+    for step, before, after in zip(["first backup", "unchanged", "restore"], small, large, strict=True):
+        yield growth(f"{few:,} to {many:,} files, {step}", before, after, 10)
 
 
 def one_file(bench: Bench, _: list[str]) -> Iterator[list[str]]:
-    """The file never repeats itself, and about a quarter of it does not compress."""
+    """The file never repeats itself, and about a quarter of it does not compress.
+
+    The larger does not fit in memory, so both are read from the disk, and their vaults and targets are there too.
+    """
     chance, costs = random.Random(4), []
     sizes = [2 * 10**9 // bench.shrink, 20 * 10**9 // bench.shrink]
     filler = chance.randbytes(12 << 10)
@@ -82,7 +112,8 @@ def one_file(bench: Bench, _: list[str]) -> Iterator[list[str]]:
         with (bench.source / "large").open("ab") as file:
             while file.tell() < size:
                 file.write(chance.randbytes(4 << 10) + filler)
-        warm(bench.source)
+            os.sync()
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         tool = bench.fresh(bench.disk)
         costs.append([tool.backup(), checked_restore(tool)])
     for step, small, large in zip(["backup", "restore"], *costs, strict=True):

@@ -109,3 +109,41 @@ pub(super) fn walk(files: &Files, report: &Report, visit: Visit) -> Result<()> {
         walker.join().expect("the walk did not panic")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::backup::Origin;
+    use crate::backup::survey::Deaf;
+
+    #[test]
+    fn files_that_have_waited_are_looked_at_again() {
+        let (folder, report) = (tempfile::tempdir().unwrap(), Report::new(Arc::new(Deaf)));
+        let path = |name| folder.path().join(name);
+        for name in ["gone", "grown", "replaced"] {
+            fs::write(path(name), "1").unwrap();
+        }
+        let (files, mut batch) = (Files::new(vec![Origin::new(folder.path()).unwrap()]).unwrap(), Batch::new());
+        let mut gather = |path: &TreePath, found: Found| {
+            batch.push(path, found);
+            Ok(())
+        };
+        Walk::run(&files, &report, &mut gather).unwrap();
+
+        fs::write(path("grown"), "123").unwrap();
+        ["gone", "replaced"].into_iter().try_for_each(|name| fs::remove_file(path(name))).unwrap();
+        fs::create_dir(path("replaced")).unwrap();
+        batch.began -= FRESH;
+        let mut sizes = Vec::new();
+        let mut note = |_: &TreePath, found: Found| {
+            if let Found::Other { stat, .. } = found {
+                sizes.push(stat.stamp.size);
+            }
+            Ok(())
+        };
+        batch.replay(&report, &mut note).unwrap();
+        assert_eq!((sizes, report.tally.vanished.get(), report.tally.missed.get()), (vec![3], 1, 1));
+    }
+}

@@ -18,6 +18,8 @@ use crate::{Error, Result, Task};
 
 /// Smaller than a data frame, since finding one path fetches a frame for each level of the tree.
 const TREE_FRAME_BYTES: usize = 1 << 20;
+/// A pack of each kind is open in memory, and trees are too small a share of a vault for their number to matter.
+const TREE_PACK_BYTES: usize = 4 << 20;
 /// Keeps a pack's catalog row small.
 const PACK_FRAMES: usize = 256;
 /// However wrong the estimate, this many more frames cannot take a pack past its limit.
@@ -38,6 +40,7 @@ pub(super) struct Packer {
     run: Arc<Run>,
     kind: PackKind,
     frame_bytes: usize,
+    pack_bytes: usize,
     packs: u32,
     pack: Option<OpenPack>,
     frame: Chunks,
@@ -53,10 +56,13 @@ pub(super) fn pack_id(run: &Run, kind: PackKind, number: u32) -> Result<PackId> 
 
 impl Packer {
     pub fn new(run: &Arc<Run>, kind: PackKind) -> Self {
-        let frame_bytes = run.lease.settings.frame_bytes();
-        let frame_bytes = if kind == PackKind::Data { frame_bytes } else { frame_bytes.min(TREE_FRAME_BYTES) };
+        let mut frame_bytes = run.lease.settings.frame_bytes();
+        let mut pack_bytes = run.options.pack_bytes.unwrap_or(run.lease.settings.pack_bytes) as usize;
+        if kind != PackKind::Data {
+            (frame_bytes, pack_bytes) = (frame_bytes.min(TREE_FRAME_BYTES), pack_bytes.min(TREE_PACK_BYTES));
+        }
         let (run, frame) = (Arc::clone(run), Chunks::default());
-        Self { run, kind, frame_bytes, packs: 0, pack: None, frame, frame_ids: Vec::new(), ratio: 1.0 }
+        Self { run, kind, frame_bytes, pack_bytes, packs: 0, pack: None, frame, frame_ids: Vec::new(), ratio: 1.0 }
     }
 
     pub fn add(&mut self, id: ChunkId, chunk: &[u8], uploader: &mut Uploader) -> Result<Place> {
@@ -105,7 +111,7 @@ impl Packer {
         self.pack.as_ref().is_some_and(|pack| {
             let sealing: usize = pack.sealing.iter().map(|(bytes, _)| bytes).sum();
             let bytes = pack.sealed.iter().map(Vec::len).sum::<usize>() + (sealing as f64 * self.ratio) as usize;
-            bytes >= self.run.pack_bytes()
+            bytes >= self.pack_bytes
                 || pack.chunk_ids.len() == PACK_FRAMES
                 || pack.chunk_ids.iter().map(Vec::len).sum::<usize>() + MAX_FRAME_CHUNKS > MAX_PACK_CHUNKS
         })
@@ -127,11 +133,5 @@ impl Packer {
             sealed.push(footer.to_tail());
             sealed
         })
-    }
-}
-
-impl Run {
-    fn pack_bytes(&self) -> usize {
-        self.options.pack_bytes.unwrap_or(self.lease.settings.pack_bytes) as usize
     }
 }

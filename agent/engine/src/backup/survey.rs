@@ -26,7 +26,7 @@ impl Drop for Measuring {
     }
 }
 
-struct Deaf;
+pub(super) struct Deaf;
 
 impl Listener for Deaf {
     fn missed(&self, _: &TreePath, _: &str) {}

@@ -12,6 +12,8 @@ use crate::store::Vault;
 
 /// A row that keeps changing is left to whoever is changing it.
 const ROUNDS: usize = 3;
+/// Bounds the memory that indexing takes.
+const CHUNKS_AT_ONCE: usize = 16_384;
 
 impl Vault<'_> {
     /// The chunks in the `wanted` frames of a pack, with their places. With no readable footer, there are none.
@@ -45,7 +47,9 @@ impl Vault<'_> {
             }
             *indexed += 1;
         }
-        self.index(&chunks)?;
+        // In the order of ids, each part has pages of the index to itself.
+        chunks.sort_unstable();
+        chunks.chunks(CHUNKS_AT_ONCE).try_for_each(|part| self.index(part))?;
         // A sweep or a revision that overtook this step has cleaned the index already, and will not come back.
         let rows = self.get_many::<PackRow>(rows.into_keys())?;
         let is_gone = |row: &PackRow, place: &Place| {
