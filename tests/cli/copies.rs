@@ -170,7 +170,7 @@ fn a_copy_between_servers_takes_a_token_for_each_and_resumes_when_killed() {
     copy(&machine, "--init --to replica").exits(0);
     save(&machine, "a", 1, 3_000_000);
     let token = |role: &str, vault: &str| {
-        let made = machine.run(&format!("token create --role {role} --name {role} --vault {vault} --json"));
+        let made = machine.run(&format!("token create --role {role} --name nas --vault {vault} --json"));
         made.exits(0).json()["token"].as_str().unwrap().to_owned()
     };
     let (reader, writer) = (token("restore", "vault"), token("copy", "replica"));
