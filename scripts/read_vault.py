@@ -24,7 +24,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +48,7 @@ FAILED, INCOMPLETE, NO_VAULT, WRONG_SECRET, INTERRUPTED = 1, 3, 10, 12, 130
 PATH, STREAM, OFFSET, KIND, EXTENTS, GOES_ON, TARGET, DEVICE = NEEDED_TAGS = range(1, 16, 2)
 MODE, OWNER, GROUP, MODIFIED, LINK, ATTRIBUTES = 2, 4, 6, 12, 14, 16
 FILE, FOLDER, SYMLINK = 0, 1, 2
+BUNDLE_NAME = r"[0-9a-f]{24}04[0-9a-f]{6}-\d+"
 SPECIAL = {3: stat.S_IFIFO, 4: stat.S_IFSOCK, 5: stat.S_IFCHR, 6: stat.S_IFBLK}
 
 Record = dict[str, Any]
@@ -60,6 +61,14 @@ class Ref(NamedTuple):
     slot: int
     length: int
     id: bytes
+
+
+class Stored(NamedTuple):
+    """One generation of a pack: a whole file, or a part of a bundle."""
+
+    path: Path
+    start: int = 0
+    length: int | None = None
 
 
 class Failure(Exception):
@@ -213,13 +222,24 @@ def split_frame(plaintext: bytes) -> list[bytes]:
     return [chunks.read(length) for length in struct.unpack(f">{count}I", payload[-4 - 4 * count : -4])]
 
 
+def read_footer(stored: Stored) -> Record:
+    with about("footer"), stored.path.open("rb") as file:
+        file.seek(stored.start)
+        check_header(file.read(8), b"pk")
+        end = file.seek(-4, os.SEEK_END) if stored.length is None else file.seek(stored.start + stored.length - 4)
+        length = int.from_bytes(file.read(4))
+        require(length <= min(end - stored.start, MAX_BYTES), "it is damaged or cut short")
+        file.seek(end - length)
+        return parse_record(file.read(length), b"ft")
+
+
 class Vault:
     def __init__(self, folder: Path, problems: Problems) -> None:
         self.folder, self.problems, self.keyring = folder, problems, unlock(folder)
         self.chunk_key = blake3(self.keyring["dedup"], derive_key_context="holdfast 1 chunk id").digest()
         self.node_key = blake3(self.keyring["dedup"], derive_key_context="holdfast 1 node id").digest()
         self.generations = lru_cache(1024)(self.list_generations)
-        self.footer = lru_cache(64)(self.read_footer)
+        self.footer = lru_cache(64)(read_footer)
         self.frame = lru_cache(32)(self.read_frame)
 
     def unseal(self, sealed: Record, purpose: bytes, owner: bytes) -> bytes:
@@ -248,27 +268,33 @@ class Vault:
         time = datetime.fromtimestamp(record["time"] / 1000, UTC)
         return root | {"time": time, "missed": contents["stats"]["missed"]}
 
-    def list_generations(self, pack: bytes) -> list[Path]:
-        folder = self.folder / "packs" / f"{pack[11] ^ pack[15]:02x}"
-        return sorted(objects(folder, pack.hex() + r"-\d+"), key=lambda path: -int(path.name[33:]))
+    @cached_property
+    def bundled(self) -> dict[bytes, list[Stored]]:
+        """Where each pack that is in a bundle lies. A file that needs one from an unreadable bundle is reported."""
+        members: dict[bytes, list[Stored]] = {}
+        for folder in objects(self.folder / "packs", "[0-9a-f]{2}"):
+            for path in objects(folder, BUNDLE_NAME):
+                try:
+                    with about(f"packs/{folder.name}/{path.name}"):
+                        footer = read_footer(Stored(path))
+                        for pack, frame in zip(footer["members"], footer["frames"], strict=True):
+                            members.setdefault(pack, []).append(Stored(path, frame["offset"], frame["length"]))
+                except Failure as error:
+                    warn(error)
+        return members
 
-    def read_footer(self, path: Path) -> tuple[dict[int, Record], list[Record]]:
-        with about("footer"), path.open("rb") as file:
-            check_header(file.read(8), b"pk")
-            end = file.seek(-4, os.SEEK_END)
-            length = int.from_bytes(file.read(4))
-            require(length <= min(end, MAX_BYTES), "it is damaged or cut short")
-            file.seek(end - length)
-            footer = parse_record(file.read(length), b"ft")
-        return {frame["number"]: frame for frame in footer["frames"]}, footer["keys"]
+    def list_generations(self, pack: bytes) -> list[Stored]:
+        alone = objects(self.folder / "packs" / f"{pack[11] ^ pack[15]:02x}", pack.hex() + r"-\d+")
+        return sorted([*map(Stored, alone), *self.bundled.get(pack, [])], key=lambda found: -int(found.path.name[33:]))
 
-    def read_frame(self, path: Path, pack: bytes, number: int) -> list[bytes]:
-        frames, keys = self.footer(path)
-        with about(f"frame {number}"), path.open("rb") as file:
+    def read_frame(self, stored: Stored, pack: bytes, number: int) -> list[bytes]:
+        footer = self.footer(stored)
+        frames, keys = {frame["number"]: frame for frame in footer["frames"]}, footer["keys"]
+        with about(f"frame {number}"), stored.path.open("rb") as file:
             require(number in frames, "it is not in this generation")
             frame = frames[number]
             require(frame["length"] <= MAX_BYTES, "it is larger than 16 MiB")
-            file.seek(frame["offset"])
+            file.seek(stored.start + frame["offset"])
             bound = self.keyring["id"] + pack + number.to_bytes(2)
             key = blake3(bound, key=self.unseal(keys[frame["key"]], b"pack key", pack)).digest()
             return split_frame(decrypt(key, file.read(frame["length"]), bound))
@@ -276,10 +302,10 @@ class Vault:
     def fetch(self, ref: Ref, id_key: bytes) -> bytes:
         """Returns a chunk or node, from the highest generation of its pack in which it matches its id."""
         failures = []
-        for path in self.generations(ref.pack):
+        for stored in self.generations(ref.pack):
             try:
-                with about(f"packs/{path.parent.name}/{path.name}"):
-                    data = self.frame(path, ref.pack, ref.frame)[ref.slot]
+                with about(f"packs/{stored.path.parent.name}/{stored.path.name}"):
+                    data = self.frame(stored, ref.pack, ref.frame)[ref.slot]
                     sound = len(data) == ref.length and blake3(data, key=id_key).digest(20) == ref.id
                     require(sound, f"slot {ref.slot} of frame {ref.frame} does not match its id")
                     return data

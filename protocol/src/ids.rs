@@ -151,7 +151,7 @@ impl LeaseId {
 /// What a pack's frames hold. Every kind is locked, verified and collected alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PackKind {
-    /// Sealed file chunks: the only kind that is indexed, or that may go to a cold storage class.
+    /// Sealed file chunks: the only kind that is indexed, or that may go to a cold storage class, alone or in a bundle.
     Data = 0,
     /// Sealed tree nodes.
     Tree = 1,
@@ -159,6 +159,8 @@ pub enum PackKind {
     List = 2,
     /// Plain copies of the footers of one checkpoint's packs, one to a frame. The control plane writes these.
     Manifest = 3,
+    /// Whole data packs, one to a frame. A copy into Deep Archive writes these, since that charges for each object.
+    Bundle = 4,
 }
 
 impl PackId {
@@ -179,6 +181,16 @@ impl PackId {
 
     /// `None` for a kind that this release does not know.
     pub fn kind(self) -> Option<PackKind> {
-        [PackKind::Data, PackKind::Tree, PackKind::List, PackKind::Manifest].get(usize::from(self.0[12])).copied()
+        use PackKind::{Bundle, Data, List, Manifest, Tree};
+        [Data, Tree, List, Manifest, Bundle].get(usize::from(self.0[12])).copied()
+    }
+
+    pub fn is_bundle(self) -> bool {
+        self.kind() == Some(PackKind::Bundle)
+    }
+
+    /// Whether a snapshot may need its frames. Any other pack is kept for the sake of such packs.
+    pub fn is_for_snapshots(self) -> bool {
+        matches!(self.kind(), Some(PackKind::Data | PackKind::Tree | PackKind::List))
     }
 }

@@ -20,6 +20,8 @@ pub const MAX_FRAME_BYTES: usize = 16 << 20;
 pub const MAX_FRAME_CHUNKS: usize = 4096;
 pub const MAX_PACK_CHUNKS: usize = 32_768;
 pub const MAX_FOOTER_BYTES: usize = 1 << 20;
+/// Few enough that one transaction can record them all.
+pub const MAX_BUNDLE_MEMBERS: usize = 30;
 /// The id of an emptied slot, which holds no bytes.
 pub const EMPTIED: ChunkId = ChunkId([0; ChunkId::LEN]);
 
@@ -81,6 +83,16 @@ pub struct Footer {
     /// The slots that revisions have emptied. Their ids in `chunks` are [`EMPTIED`].
     #[serde(default, skip_serializing_if = "SlotSet::is_empty")]
     pub emptied: SlotSet,
+    /// For a bundle, the pack that each of `frames` is. All have the bundle's generation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<PackId>,
+}
+
+/// Whether one bundle may hold these packs.
+pub fn can_be_bundled(members: &[PackId]) -> bool {
+    (1..=MAX_BUNDLE_MEMBERS).contains(&members.len())
+        && members.is_sorted_by(|a, b| a < b)
+        && members.iter().all(|member| member.kind() == Some(PackKind::Data))
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -97,6 +109,7 @@ impl Footer {
             chunks: Vec::new(),
             revision: 0,
             emptied: SlotSet::default(),
+            members: Vec::new(),
         }
     }
 
@@ -146,8 +159,9 @@ impl Footer {
 
     fn check_frame(&self, kind: PackKind, frame: &Frame, chunks: &[ChunkId]) -> bool {
         let sealed = matches!(kind, PackKind::Data | PackKind::Tree);
+        let longest = if kind == PackKind::Bundle { MAX_PACK_BYTES as usize } else { MAX_FRAME_BYTES };
         usize::from(frame.number) < MAX_FRAMES
-            && (1..=MAX_FRAME_BYTES).contains(&(frame.length as usize))
+            && (1..=longest).contains(&(frame.length as usize))
             && frame.key.map_or(!sealed, |key| sealed && usize::from(key) < self.keys.len())
             && chunks.len() <= if kind == PackKind::Data { MAX_FRAME_CHUNKS } else { 0 }
     }
@@ -158,7 +172,12 @@ impl Record for Footer {
 
     fn check(&self) -> Result<(), String> {
         let kind = self.pack.kind().ok_or("its footer names an unknown kind of pack")?;
+        let members_fit = match kind {
+            PackKind::Bundle => self.members.len() == self.frames.len() && can_be_bundled(&self.members),
+            _ => self.members.is_empty(),
+        };
         let whole = self.frames.first().is_some_and(|first| first.offset as usize == HEADER.len())
+            && members_fit
             && self.frames.is_sorted_by(|a, b| a.number < b.number && a.range().end == b.range().start)
             && self.frames_end() <= MAX_PACK_BYTES
             && self.chunks.len() == self.frames.len()

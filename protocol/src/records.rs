@@ -61,6 +61,7 @@ pub struct Settings {
     pub lease: Seconds,
     /// The average size of a chunk.
     pub chunk_bytes: u32,
+    /// The size at which a pack is closed and, in Deep Archive, a bundle.
     pub pack_bytes: u32,
     /// Where data packs go.
     #[serde(default, skip_serializing_if = "StorageClass::is_standard")]
@@ -84,6 +85,11 @@ impl Settings {
     /// A data frame is closed once its chunks come to this much.
     pub fn frame_bytes(&self) -> usize {
         (self.pack_bytes as usize / 4).min(4 << 20)
+    }
+
+    /// Whether a copy into the vault joins data packs in bundles.
+    pub fn takes_bundles(&self) -> bool {
+        self.storage_class == StorageClass::DeepArchive
     }
 
     pub fn check(&self) -> Result<(), String> {

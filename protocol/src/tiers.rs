@@ -56,7 +56,11 @@ impl StorageClass {
     /// a small object as 128 KiB, and moving one to Deep Archive costs what 400 KiB save there in 180 days.
     pub fn of_pack(self, pack: PackId, length: u64) -> Self {
         let least = if self == Self::DeepArchive { 512 << 10 } else { 128 << 10 };
-        if pack.kind() == Some(PackKind::Data) && length >= least { self } else { Self::Standard }
+        if matches!(pack.kind(), Some(PackKind::Data | PackKind::Bundle)) && length >= least {
+            self
+        } else {
+            Self::Standard
+        }
     }
 }
 

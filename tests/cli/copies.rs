@@ -74,7 +74,7 @@ fn two_disks_take_turns_at_one_path_and_each_restores_by_itself() {
     };
     machine.run("policy set --keep-yearly 10y").exits(0);
     save(&machine, "a", 1, 300_000);
-    copy(&machine, "--to usb").exits(10).says("mounted");
+    assert!(!copy(&machine, "--to usb").exits(10).says("mounted").says("--init").stderr.contains("holdfast init"));
     assert_eq!(counts(&copy(&machine, "--to usb --init").exits(0)), json!([1, 0, 0, 0]));
     swap("first", "second");
     save(&machine, "b", 2, 20_000);

@@ -3,6 +3,7 @@
 mod access;
 mod archives;
 mod browse;
+mod bundles;
 mod choosing;
 mod console;
 mod copies;

@@ -1,6 +1,8 @@
 //! An archive replica, on the bucket in memory.
 
+use holdfast_control::ports::Objects;
 use holdfast_protocol::Seconds;
+use holdfast_protocol::api::vault_url;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -15,7 +17,8 @@ fn archived() -> (Machine, Cloud) {
         machine.run("backup source --pack-size 600K").exits(0);
     }
     machine.set("HOLDFAST_TO_TOKEN", OWNER);
-    let copied = machine.run(&format!("copy --init --to {} --storage-class deep-archive --json", cloud.url)).exits(0);
+    let unbundled = "--storage-class deep-archive --pack-size 64K";
+    let copied = machine.run(&format!("copy --init --to {} {unbundled} --json", cloud.url)).exits(0);
     machine.set("HOLDFAST_VAULT", copied.json()["vault"].as_str().unwrap()).set("HOLDFAST_TOKEN", OWNER);
     cloud.memory.world.advance(Seconds::days(2));
     (machine, cloud)
@@ -70,11 +73,27 @@ fn an_archive_is_looked_after_while_frozen_and_copied_out_once_thawed() {
 }
 
 #[test]
+fn a_purge_names_a_frozen_pack_and_stays_unfinished() {
+    let (machine, cloud) = archived();
+    // Half of `b` is then needed under another name, so one of its packs cannot just be collected.
+    write(machine.path("source/c"), &noise(2, 1_260_000)[..300_000]);
+    machine.run("backup source --vault vault").exits(0);
+    let archive = vault_url(&cloud.url, cloud.memory.bucket.vaults().unwrap()[0]);
+    machine.run(&format!("copy --vault vault --to {archive}")).exits(0);
+    for _ in 0..2 {
+        let purged = machine.run("purge --force --yes b").exits(3).says("not finished");
+        purged.says("was left as it is").says("holdfast thaw");
+        cloud.memory.world.advance(Seconds::days(50));
+    }
+}
+
+#[test]
 fn a_class_is_refused_where_it_would_do_nothing() {
     let machine = Machine::with_vault();
     machine.run("init --vault other --storage-class glacier-ir").exits(2).says("for a stack");
     machine.run("copy --init --to other --storage-class DEEP-ARCHIVE").exits(2).says("for a stack");
     machine.run("init --vault other --storage-class deep-archive").exits(2).says("holdfast copy");
+    machine.run("copy --init --to other --storage-class standard --pack-size 1M").exits(2).says("for deep-archive");
     machine.run("backup source --pack-size 1G").exits(2).says("128 MiB");
     assert!(!machine.path("other").exists());
 }

@@ -211,6 +211,23 @@ class FreshVault(Case):
         self.assert_restores(first, rows)
         self.assert_restores("latest", listing(source))
 
+    def test_an_archive_is_restored_from_its_bundles(self):
+        source, original = self.scratch / "source", Holdfast(self.scratch / "home", self.scratch / "original")
+        write_sample(source)
+        original.init()
+        # A folder takes no storage class, so this makes what syncing an archive's bucket would.
+        original("copy", "--init", "--to", self.vault)
+        archive = {"storage_class": "deep_archive", "pack_bytes": 1 << 20}
+        rewrite(self.vault / "config", lambda record: record["settings"].update(archive))
+        self.holdfast("recover")
+        original.backup(source)
+        original("copy", "--to", self.vault)
+        (bundle,) = self.packs(4)
+        self.assertEqual(self.packs(0), [])
+        self.assert_restores("latest", listing(source))
+        flip(bundle, -10)
+        self.assertIn(f"{bundle.name}: footer", self.read("latest", self.target, code=3).stderr)
+
     def test_parity_is_not_in_its_way(self):
         source = self.scratch / "source"
         write_sample(source)

@@ -7,7 +7,7 @@ use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_engine::Client;
 use holdfast_engine::keys::Token;
 use holdfast_local::Folder;
-use holdfast_protocol::api::{self, CreateVault, GetKeyring, GetPolicy, GetVault, SetPolicy};
+use holdfast_protocol::api::{self, CreateVault, GetKeyring, GetPolicy, GetVault};
 use holdfast_protocol::records::Settings;
 use holdfast_protocol::{Seconds, VaultId};
 use serde_json::json;
@@ -20,6 +20,7 @@ use crate::vault::{self, Vault};
 use crate::{parse, text};
 
 const NO_TOKEN: &str = "give a token for the replica in HOLDFAST_TO_TOKEN or --to-token-file, or use --to-stack";
+const BUNDLE_BYTES: u32 = 128 << 20;
 
 #[derive(clap::Args)]
 pub struct Replica {
@@ -44,6 +45,9 @@ pub struct Replica {
     /// Where a new replica on a stack keeps its data [default: standard]
     #[arg(long, value_name = "CLASS", ignore_case = true, requires = "init")]
     storage_class: Option<Class>,
+    /// The size of the objects in which a new deep-archive replica joins smaller packs [default: 128MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size::<u32>, requires = "storage_class")]
+    pack_size: Option<u32>,
     /// In a new replica's folder, keep this much parity against bit rot, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = parse::parity, requires = "init")]
     parity: Option<u8>,
@@ -72,18 +76,35 @@ impl Replica {
             Ok(_) => Err(Exit::Denied.with(NO_TOKEN)),
             Err(error) if is_new(&error) && url.is_some() && token.is_none() => Err(Exit::Denied.with(NO_TOKEN)),
             Err(error) if is_new(&error) => self.create(context, source, to, token),
-            Err(error) => Err(error).context("cannot open the replica (is its disk mounted? --init makes a new one)"),
+            Err(error) if url.is_none() && Exit::of(&error) == Exit::NoVault => Err(Exit::NoVault.with(format!(
+                "there is no replica at {to:?}; check the path and that its disk is mounted, or add --init to make one"
+            ))),
+            Err(error) => Err(error).context("cannot open the replica"),
         }
+    }
+
+    /// A new replica's, given the source's `own`.
+    fn settings(&self, own: Settings) -> Result<Settings> {
+        let lock_mode = self.lock_mode.map_or(own.lock_mode, Into::into);
+        let storage_class = self.storage_class.map(Into::into).unwrap_or_default();
+        let mut settings = Settings { lock: self.lock.unwrap_or(own.lock), lock_mode, storage_class, ..own };
+        settings.pack_bytes = match self.pack_size {
+            size if settings.takes_bundles() => size.unwrap_or(BUNDLE_BYTES),
+            Some(_) => {
+                return Err(Exit::Usage.with("--pack-size is for deep-archive; in other classes a copy joins no packs"));
+            }
+            None if own.takes_bundles() => Settings::default().pack_bytes,
+            None => own.pack_bytes,
+        };
+        settings.check().map_err(|rule| Exit::Usage.with(rule))?;
+        Ok(settings)
     }
 
     /// `to` is a folder, or the URL of a stack's or a server's API.
     fn create<'a>(&self, context: &'a Context, source: &Client, to: &Path, token: Option<Token>) -> Result<Vault<'a>> {
         let (own, keyring) = (source.call(&GetVault {})?.config.settings, source.call(&GetKeyring {})?);
         let policy = source.call(&GetPolicy { host: None })?;
-        let lock_mode = self.lock_mode.map_or(own.lock_mode, Into::into);
-        let storage_class = self.storage_class.map(Into::into).unwrap_or_default();
-        let settings = Settings { lock: self.lock.unwrap_or(own.lock), lock_mode, storage_class, ..own };
-        settings.check().map_err(|rule| Exit::Usage.with(rule))?;
+        let settings = self.settings(own)?;
         tiers::check_class(context, &settings, vault::as_url(to).is_none())?;
         let id = VaultId(SystemClock.random().to_be_bytes());
         let vault = match vault::as_url(to) {
@@ -97,8 +118,7 @@ impl Replica {
         }
         let vault = vault.with_token(token);
         let owner = vault.admin().context("cannot create the replica")?;
-        owner.call(&CreateVault { settings, keyring })?;
-        owner.call(&SetPolicy { host: None, policy: (!policy.inherited).then_some(policy.policy) })?;
+        owner.call(&CreateVault { settings, keyring, policy: (!policy.inherited).then_some(policy.policy) })?;
         let location = vault.location.to_string_lossy();
         let lines = [
             format!("Created a replica at {location}"),

@@ -40,6 +40,11 @@ const READING_CALLS: &[&str] = &[
     api::PreviewPolicy::NAME,
     api::ListDamage::NAME,
     api::GetRun::NAME,
+    api::GetPacks::NAME,
+    api::ListPurges::NAME,
+    api::IsKept::NAME,
+    // It changes no object.
+    api::Thaw::NAME,
 ];
 
 pub struct StandIn {

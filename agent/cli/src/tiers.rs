@@ -65,8 +65,12 @@ pub fn check_class(context: &Context, settings: &Settings, is_folder: bool) -> R
     }
     let is_cold = matches!(settings.storage_class, StorageClass::GlacierIr | StorageClass::DeepArchive);
     if is_cold && settings.pack_bytes < LARGE_PACK_BYTES {
-        let advice = "this class charges much for each object, and a pack keeps the size that its backup gave it; \
-                      back up with --pack-size 128MiB, and choose a long --lock (docs/tiers.md)";
+        let remedy = match settings.takes_bundles() {
+            true => "leave --pack-size at 128MiB",
+            false => "a pack keeps the size that its backup gave it, so back up with --pack-size 128MiB",
+        };
+        let advice =
+            format!("this class charges much for each object; {remedy}, and choose a long --lock (docs/tiers.md)");
         context.terminal.note("note", advice);
     }
     Ok(())

@@ -21,7 +21,7 @@ pub struct Packs {
     pub bytes: u64,
 }
 
-/// Packs, by whether they can be read.
+/// Packs, by whether they can be read. One member stands for a bundle, at the bundle's size.
 #[derive(Default)]
 pub struct Survey {
     pub readable: Packs,
@@ -41,12 +41,15 @@ pub fn packs_of<'a>(client: &Client, snapshots: impl IntoIterator<Item = &'a Sna
 
 /// With a `speed`, it first has those that are frozen thawed.
 pub fn survey(client: &Client, packs: &[PackId], speed: Option<ThawSpeed>) -> Result<Survey> {
-    let mut survey = Survey::default();
+    let (mut survey, mut bundles) = (Survey::default(), BTreeSet::new());
     for batch in packs.chunks(MAX_SIGNED_PACKS) {
         client.report.check_interrupt()?;
         for (id, found) in batch.iter().zip(client.call(&Thaw { packs: batch.to_vec(), speed })?) {
             // Whoever reads a pack that is missing reports it.
             let Some(found) = found else { continue };
+            if found.bundle.is_some_and(|bundle| !bundles.insert(bundle)) {
+                continue;
+            }
             let group = match found.warmth {
                 Warmth::Readable => &mut survey.readable,
                 Warmth::Thawing => &mut survey.thawing,

@@ -103,7 +103,7 @@ impl Vault<'_> {
     fn find_missing(&self, rows: &BTreeMap<PackId, PackRow>) -> Result<Vec<PackId>> {
         let gone = self.each(&Vec::from_iter(rows), |&(&id, row)| {
             let head = self.head(&row.path(id), Some(&row.object.version))?;
-            let lost = head.is_none_or(|head| head.length < row.length);
+            let lost = head.is_none_or(|head| head.length < row.span().end);
             // Compaction may have moved the pack since its row was read.
             let moved = lost && self.get::<PackRow>(&id)?.is_some_and(|now| now.generation != row.generation);
             Ok((lost && !moved).then_some(id))

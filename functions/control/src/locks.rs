@@ -29,6 +29,13 @@ pub fn whole_second_after(time: Timestamp) -> Timestamp {
     Timestamp(time.0.saturating_add(999) / 1000 * 1000)
 }
 
+/// The pack's object, with the longer of the locks that its own row and its bundle's know of.
+fn lock_of(row: &PackRow, bundles: &BTreeMap<PackId, PackRow>) -> Object {
+    let mut object = row.object.clone();
+    row.bundle.and_then(|berth| bundles.get(&berth.id)).into_iter().for_each(|bundle| object.raise(&bundle.object));
+    object
+}
+
 impl From<Head> for Object {
     fn from(head: Head) -> Self {
         Self { version: head.version, locked_until: head.locked_until.unwrap_or_default() }
@@ -138,26 +145,40 @@ impl Vault<'_> {
 
     /// Extends the locks that end before `floor`. Manifests go first, so that each is locked as long as its packs.
     pub fn extend_packs(&self, rows: BTreeMap<PackId, PackRow>, floor: Timestamp) -> Result<Extended> {
-        let short = rows.values().filter(|row| row.object.locked_until < floor);
+        let bundles = self.bundles_of(&rows, floor)?;
+        let short = rows.values().filter(|row| lock_of(row, &bundles).locked_until < floor);
         let manifests = self.get_many::<PackRow>(short.filter_map(|row| Some(row.manifest?.pack)))?;
         let lock = self.lock_until(self.full_lock().until.max(floor));
         // Recovery can do without a manifest, so a missing one is left for `verify` to report.
         let first = self.extend_rows(manifests, lock.until, lock)?;
+        // Members find the lock in their bundle's row, whichever run or shard comes to them. One that does not, because
+        // the bundle is missing or cannot be locked, asks the bucket itself, and so reports that.
+        let bundles = self.extend_rows(bundles, floor, lock)?;
         let then = self.extend_rows(rows, floor, lock)?;
-        Ok(Extended { count: first.count + then.count, error: then.error.or(first.error), ..then })
+        Ok(Extended { count: first.count + bundles.count + then.count, error: then.error.or(first.error), ..then })
+    }
+
+    /// The bundles of those packs whose locks end before `floor`.
+    fn bundles_of(&self, rows: &BTreeMap<PackId, PackRow>, floor: Timestamp) -> Result<BTreeMap<PackId, PackRow>> {
+        let short = rows.values().filter(|row| row.object.locked_until < floor);
+        self.get_many(short.filter_map(|row| Some(row.bundle?.id)))
     }
 
     fn extend_rows(&self, mut rows: BTreeMap<PackId, PackRow>, floor: Timestamp, lock: Lock) -> Result<Extended> {
         let mut done = Extended::default();
         while !rows.is_empty() {
+            let bundles = self.bundles_of(&rows, floor)?;
+            let known = |row: &PackRow| Some(lock_of(row, &bundles)).filter(|object| object.locked_until >= floor);
+            let extend = |id: PackId, row: &PackRow| {
+                known(row).map_or_else(|| self.extend_to(&row.path(id), &row.object.version, lock), Ok)
+            };
             let (short, long): (Vec<_>, Vec<_>) =
                 rows.into_iter().partition(|(_, row)| row.object.locked_until < floor);
             done.until.extend(long.iter().map(|(id, row)| (*id, row.object.locked_until)));
-            let results =
-                self.each(&short, |(id, row)| match self.extend_to(&row.path(*id), &row.object.version, lock) {
-                    Err(error) if is_transient(&error) => Err(error),
-                    other => Ok(other),
-                })?;
+            let results = self.each(&short, |(id, row)| match extend(*id, row) {
+                Err(error) if is_transient(&error) => Err(error),
+                other => Ok(other),
+            })?;
             let mut tried = Vec::new();
             for ((id, row), result) in short.iter().zip(results) {
                 match result {
@@ -173,7 +194,7 @@ impl Vault<'_> {
                         (Some(now), _) if !now.is_same_version(old) => drop(rows.insert(*id, now)),
                         (Some(now), Some(_)) => {
                             done.until.insert(*id, now.object.locked_until);
-                            done.count += 1;
+                            done.count += u64::from(known(old).is_none());
                         }
                         _ => drop(done.missing.insert(*id)),
                     }

@@ -1,6 +1,7 @@
 //! Reading the plain parts of packs, and deciding which frames a backup may use.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use holdfast_protocol::api::{ApiError, ErrorCode};
 use holdfast_protocol::envelope::Record;
@@ -45,19 +46,34 @@ impl Vault<'_> {
 impl Store<'_> {
     /// Reads the footer of an object that nothing is known of yet, and checks that it belongs there.
     pub fn read_footer(&self, id: PackId, generation: u32, version: &Version, length: u64) -> Result<Footer> {
-        let path = paths::pack(id, generation);
+        self.read_footer_at(&paths::pack(id, generation), version, 0..length, (id, generation))
+    }
+
+    /// The footer as it is stored, wherever the pack lies.
+    pub fn stored_footer(&self, id: PackId, row: &PackRow) -> Result<Footer> {
+        self.read_footer_at(&row.path(id), &row.object.version, row.span(), (id, row.generation))
+    }
+
+    /// The footer of a pack that is said to be a bundle's `frame`.
+    pub fn member_footer(&self, id: PackId, bundle: &PackRow, member: PackId, frame: Frame) -> Result<Footer> {
+        self.read_footer_at(&bundle.path(id), &bundle.object.version, frame.range(), (member, bundle.generation))
+    }
+
+    fn read_footer_at(&self, path: &str, version: &Version, span: Range<u64>, name: (PackId, u32)) -> Result<Footer> {
+        let length = span.end - span.start;
+        let last = |bytes: u64| self.read(path, version, span.end - bytes.min(length)..span.end);
         // An archived pack's footer is as good as lost: those who ask can do without it, and cannot wait for a thaw.
         let as_lost = |error: ApiError| match error.code {
             ErrorCode::Archived => ApiError { code: ErrorCode::Damaged, ..error },
             _ => error,
         };
-        let mut tail = self.read(&path, version, length.saturating_sub(TAIL_BYTES)..length).map_err(as_lost)?;
-        let needed = Footer::tail_len(&tail).map_err(|error| damaged(&path, error))? as u64;
+        let mut tail = last(TAIL_BYTES).map_err(as_lost)?;
+        let needed = Footer::tail_len(&tail).map_err(|error| damaged(path, error))? as u64;
         if needed > tail.len() as u64 {
-            tail = self.read(&path, version, length.saturating_sub(needed)..length)?;
+            tail = last(needed)?;
         }
-        let footer = Footer::from_tail(&tail).map_err(|error| damaged(&path, error))?;
-        if (footer.pack, footer.generation) != (id, generation) || footer.frames_end() + needed != length {
+        let footer = Footer::from_tail(&tail).map_err(|error| damaged(path, error))?;
+        if (footer.pack, footer.generation) != name || footer.frames_end() + needed != length {
             return Err(damaged(path, "its footer is that of another object"));
         }
         Ok(footer)
@@ -68,7 +84,7 @@ impl Store<'_> {
         let copy = row.manifest.map(|at| unless_damaged(self.read_frame(at))).transpose()?;
         match copy.and_then(|bytes| Footer::from_bytes(&bytes.ok()?).ok()) {
             Some(footer) if footer.pack == id => Ok(footer),
-            _ => self.read_footer(id, row.generation, &row.object.version, row.length),
+            _ => self.stored_footer(id, row),
         }
     }
 

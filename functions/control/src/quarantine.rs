@@ -55,6 +55,11 @@ impl QuarantineRow {
         self.found.contains(&frame) || self.reported.contains(&frame)
     }
 
+    /// Whether a frame was found missing, and is not in the pack's row either.
+    pub fn misses_any_in(&self, pack: Option<&PackRow>) -> bool {
+        self.found.iter().any(|&frame| pack.is_none_or(|pack| pack.frame(frame).is_none()))
+    }
+
     pub fn release(&mut self, frames: &BTreeSet<u16>) {
         (self.found, self.reported) = (&self.found - frames, &self.reported - frames);
         self.suspect = &self.suspect - frames;
@@ -84,6 +89,14 @@ impl Store<'_> {
             frames.extend(row.frames(pack).filter(|at| row.is_damaged(at.frame)))
         })?;
         Ok(frames)
+    }
+
+    /// The packs of which a snapshot needs a frame that no row has. An object that recovery could not read may have it.
+    pub fn unplaced(&self) -> Result<BTreeSet<PackId>> {
+        let quarantined = self.all::<QuarantineRow>(&[])?;
+        let rows = self.get_many::<PackRow>(quarantined.iter().map(|((pack,), _)| *pack))?;
+        let unplaced = quarantined.iter().filter(|((pack,), row)| row.misses_any_in(rows.get(pack)));
+        Ok(unplaced.map(|((pack,), _)| *pack).collect())
     }
 
     /// All the quarantined frames, or `None` if they are in more than `max_packs`.

@@ -25,7 +25,7 @@ impl Vault<'_> {
 
     /// Whether the pack may be unreadable until it is thawed.
     pub fn is_archived(&self, id: PackId, row: &PackRow) -> bool {
-        self.class_of(id, row.length) == StorageClass::DeepArchive
+        self.class_of(id, row.object_length()) == StorageClass::DeepArchive
     }
 
     fn tiers_for(&self, class: StorageClass) -> Option<&dyn Tiers> {

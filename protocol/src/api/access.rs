@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, call};
 use crate::log::Entry;
+use crate::policy::Policy;
 use crate::records::{KeyNotice, SealedKeyring, Settings};
 use crate::{Bytes, Digest, HostId, Seconds, Timestamp};
 
@@ -34,6 +35,9 @@ pub enum Role {
 pub struct CreateVault {
     pub settings: Settings,
     pub keyring: SealedKeyring,
+    /// The vault's policy from its first moment, if not the default.
+    #[serde(default)]
+    pub policy: Option<Policy>,
 }
 call!(CreateVault, "create", Done);
 

@@ -9,6 +9,8 @@ use crate::{Bytes, FrameSet, LeaseId, PackId, SlotSet, SnapshotId, Timestamp};
 
 /// Few enough that a claim can write to each of them well before a request times out.
 pub const MAX_CLAIMED_PACKS: usize = 1024;
+/// The most packs, members included, in a checkpoint that has a bundle. One transaction takes them all in.
+pub const MAX_BUNDLED_CHECKPOINT_PACKS: usize = 47;
 
 /// Offers the source's keyring. The vault takes it if it is later than its own, is signed by the same key, and has
 /// all the same keys. It fails with `Conflict` unless the vault then has every key of the one on offer.
@@ -80,6 +82,7 @@ pub struct Wanted {
 }
 
 /// Records a pack and signs its PUT. If another copy is bringing the same pack, that copy's lease ends.
+/// In a vault that takes bundles, it fails with `Conflict` for data once a later copy has begun.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SignCopy {
     pub lease: LeaseId,
@@ -87,6 +90,9 @@ pub struct SignCopy {
     /// A pack that the vault has. The upload then only carries frames for it, under an id that the lease has minted
     /// and as generation 0. Otherwise it is a pack that the vault lacks, under its own id and the lease's generation.
     pub carries_for: Option<PackId>,
+    /// For a bundle, whose id the lease has minted: the packs in it, which the vault lacks.
+    #[serde(default)]
+    pub members: Vec<PackId>,
 }
 call!(SignCopy, "sign-copy", Signed);
 

@@ -31,7 +31,7 @@ pub use backup::{
 };
 pub use copy::{
     AbandonCopy, BeginCopy, CheckpointCopy, ClaimFrames, CopyLease, DroppedPage, KeyringOffered, ListDropped,
-    MAX_CLAIMED_PACKS, OfferKeyring, PollCopy, SignCopy, Wanted,
+    MAX_BUNDLED_CHECKPOINT_PACKS, MAX_CLAIMED_PACKS, OfferKeyring, PollCopy, SignCopy, Wanted,
 };
 pub use error::{ApiError, ErrorCode};
 pub use hosts::{

@@ -89,7 +89,7 @@ pub struct Locate {
 }
 call!(Locate, "locate", Vec<Option<Location>>);
 
-/// A signed GET for one version of a pack, and where the frames are in that version.
+/// A signed GET for one version of a pack, or of the bundle that it lies in, and where the frames are in that version.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Location {
     pub get: Signed,

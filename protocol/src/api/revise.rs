@@ -124,6 +124,8 @@ pub struct PackState {
     pub hollow: Hollow,
     /// It came from another vault, whose later snapshots may need any of its slots.
     pub copied: bool,
+    /// The bundle that it lies in. Its bytes stay there until all the bundle's members have left.
+    pub bundle: Option<PackId>,
 }
 
 /// The slots of a pack that no backup may use.

@@ -19,5 +19,8 @@ call!(Thaw, "thaw", Vec<Option<PackWarmth>>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PackWarmth {
     pub warmth: Warmth,
+    /// Of the object, which is thawed whole.
     pub length: u64,
+    /// That object, if it is not the pack itself.
+    pub bundle: Option<PackId>,
 }

@@ -66,7 +66,7 @@ fn copy_routes(admin: &Client, host: HostId, keyring: SealedKeyring) -> Vec<Rout
         route(api::ListDropped::default(), COPIERS),
         route(begin, COPIERS),
         route(api::ClaimFrames { lease, frames: FrameSet::default() }, COPIERS),
-        route(api::SignCopy { lease, upload, carries_for: None }, COPIERS),
+        route(api::SignCopy { lease, upload, carries_for: None, members: Vec::new() }, COPIERS),
         route(api::CheckpointCopy(Checkpoint { lease, number: 0, packs: Vec::new(), commit: None }), COPIERS),
         route(api::PollCopy(Poll { lease, number: 0 }), COPIERS),
         route(api::AbandonCopy(Abandon { lease }), COPIERS),

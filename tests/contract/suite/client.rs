@@ -30,7 +30,7 @@ pub fn new_vault() -> CreateVault {
     let by_passphrase = Guarded { stretch, ciphertext: sealed().ciphertext };
     let keyring =
         SealedKeyring { id: KeyringId(unique()), serial: 1, by_passphrase, by_recovery_key: sealed(), notice: None };
-    CreateVault { settings: Settings::default(), keyring }
+    CreateVault { settings: Settings::default(), keyring, policy: None }
 }
 
 pub struct Pack {

@@ -111,7 +111,7 @@ fn other_calls(snapshot: &Snapshot, old: SnapshotRef, lease: LeaseId) -> Vec<Pos
     let (segment, host) = (snapshot.contents.segments[0], old.host);
     let frames = FrameSet::from_iter([segment.at]);
     vec![
-        posted(api::CreateVault { settings: rig::settings(), keyring: rig::sealed_keyring(0) }),
+        posted(api::CreateVault { settings: rig::settings(), keyring: rig::sealed_keyring(0), policy: None }),
         posted(api::AddHost { name: "added".to_owned(), token: Digest::of(b"added") }),
         posted(api::Enroll { name: "new".to_owned(), token: Digest::of(b"new") }),
         posted(api::Confirm { lease, frames: frames.clone() }),

@@ -79,7 +79,7 @@ fn main() -> Result<()> {
 }
 
 fn create_vault(control: &Control, keyring: &Keyring, passphrase: &str) -> Result<()> {
-    let create = CreateVault { settings: Settings::default(), keyring: keyring.seal(1, passphrase)? };
+    let create = CreateVault { settings: Settings::default(), keyring: keyring.seal(1, passphrase)?, policy: None };
     control.call(VAULT, CreateVault::NAME, Caller::Owner, &serde_json::to_vec(&create)?)?;
     Ok(())
 }

@@ -68,7 +68,7 @@ impl Line {
 
     pub fn create_vault(&self, settings: Settings, hosts: usize) -> holdfast_engine::Result<()> {
         let client = client(self.clone());
-        client.call(&CreateVault { settings, keyring: sealed_keyring(0) })?;
+        client.call(&CreateVault { settings, keyring: sealed_keyring(0), policy: None })?;
         let add = |name: String| client.call(&AddHost { token: Digest::of(name.as_bytes()), name }).map(drop);
         (0..hosts).map(host).try_for_each(add)
     }

@@ -91,7 +91,7 @@ impl Init {
         self.parity.map(|percent| Folder::keep_parity(&vault.location, percent)).transpose()?;
         let (keyring, recovery_key) = Keyring::generate(Secret::random());
         let (passphrase, owner) = (context.passphrase.choose()?, vault.admin()?);
-        owner.call(&CreateVault { settings, keyring: keyring.seal(1, passphrase)? })?;
+        owner.call(&CreateVault { settings, keyring: keyring.seal(1, passphrase)?, policy: None })?;
 
         // The recovery key can never be shown again, so it comes before anything else can fail.
         let (location, recovery_key) = (vault.location.to_string_lossy(), recovery_key.reveal());

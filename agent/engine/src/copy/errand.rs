@@ -1,20 +1,22 @@
 //! One lease's part in the copy of one snapshot.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use holdfast_protocol::api::{
-    Abandon, AbandonCopy, Call, Checkpoint, CheckpointCopy, ClaimFrames, CopyLease, MAX_CHECKPOINT_PACKS,
-    MAX_CLAIMED_PACKS, Poll, PollCopy, Progress, SignCopy, Upload, Wanted,
+    Abandon, AbandonCopy, Call, Checkpoint, CheckpointCopy, ClaimFrames, CopyLease, GetPacks,
+    MAX_BUNDLED_CHECKPOINT_PACKS, MAX_CHECKPOINT_PACKS, MAX_CLAIMED_PACKS, MAX_WITHHELD_PACKS, Poll, PollCopy,
+    Progress, Wanted,
 };
-use holdfast_protocol::pack::{self, Checksum, Footer, MAX_FRAMES};
+use holdfast_protocol::pack::{MAX_BUNDLE_MEMBERS, MAX_FRAMES};
 use holdfast_protocol::records::{Contents, Snapshot};
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind};
 
+use super::shipment::{Load, Sent, Shipment};
 use super::{Copier, concerns_one_snapshot, purges, source};
 use crate::client::bad_reply;
-use crate::{Client, Error, Result, Task};
+use crate::{Error, Result, Task};
 
 const PACKS_UNDER_WAY: usize = 4;
 const CHECKPOINT_PERIOD: Duration = Duration::from_secs(120);
@@ -24,27 +26,13 @@ pub struct Errand<'a> {
     lease: CopyLease,
     began: Instant,
     under_way: VecDeque<Task<Result<Sent>>>,
-    /// Since the last checkpoint.
-    uploaded: Vec<PackId>,
-    carriers: u32,
+    /// Since the last checkpoint, each with how many packs it counts for there.
+    uploaded: Vec<(PackId, usize)>,
+    /// The members of the next bundle so far, and about how long they are.
+    gathered: (Vec<Shipment>, u64),
+    minted: u32,
     checkpoints: u32,
     last_checkpoint: Instant,
-}
-
-/// One pack's journey.
-struct Shipment {
-    pack: PackId,
-    /// What this snapshot needs, and all that is worth taking along.
-    needed: BTreeSet<u16>,
-    wanted: BTreeSet<u16>,
-    /// The id that the frames travel under, if the replica has the pack.
-    carrier: Option<PackId>,
-}
-
-enum Sent {
-    Uploaded(PackId),
-    /// Nothing went, since the source cannot give these.
-    Lacks(FrameSet),
 }
 
 fn unsound(at: FrameRef) -> Error {
@@ -54,8 +42,18 @@ fn unsound(at: FrameRef) -> Error {
 
 impl<'a> Errand<'a> {
     pub fn new(copier: &'a mut Copier, lease: CopyLease) -> Self {
-        let (under_way, uploaded, now) = (VecDeque::new(), Vec::new(), Instant::now());
-        Self { copier, lease, began: now, under_way, uploaded, carriers: 0, checkpoints: 0, last_checkpoint: now }
+        let ((under_way, uploaded, gathered), now) = (Default::default(), Instant::now());
+        Self {
+            copier,
+            lease,
+            began: now,
+            under_way,
+            uploaded,
+            gathered,
+            minted: 0,
+            checkpoints: 0,
+            last_checkpoint: now,
+        }
     }
 
     /// Returns whether the snapshot is listed. Otherwise the lease is half over, and the next should take over from it.
@@ -89,21 +87,69 @@ impl<'a> Errand<'a> {
             return Err(unsound(at));
         }
         let half_lease = Duration::from_secs(self.copier.settings.lease.0) / 2;
-        for pack in wanted.absent.packs().chain(wanted.lacking.packs()) {
-            self.copier.replica.report.check_interrupt()?;
-            if self.checkpoints > 0 && self.began.elapsed() > half_lease {
-                return Ok(false);
-            }
-            let shipment = self.plan(pack, &wanted)?;
-            let (source, replica, lease) = (self.copier.source.clone(), self.copier.replica.clone(), self.lease);
-            self.under_way.push_back(self.copier.workers.io.spawn(move || shipment.send(&source, &replica, lease)));
-            self.land(PACKS_UNDER_WAY - 1)?;
-            let most = self.copier.checkpoint_packs.min(MAX_CHECKPOINT_PACKS - PACKS_UNDER_WAY);
-            if self.uploaded.len() >= most || self.last_checkpoint.elapsed() >= CHECKPOINT_PERIOD {
-                self.keep_uploaded()?;
+        for packs in Vec::from_iter(wanted.absent.packs().chain(wanted.lacking.packs())).chunks(MAX_WITHHELD_PACKS) {
+            let short = self.worth_bundling(packs, &wanted)?;
+            for &pack in packs {
+                self.copier.replica.report.check_interrupt()?;
+                if self.checkpoints > 0 && self.began.elapsed() > half_lease {
+                    return Ok(false);
+                }
+                let shipment = self.plan(pack, &wanted)?;
+                match short.get(&pack) {
+                    Some(&length) => self.gather(shipment, length)?,
+                    None => self.send(Load::Pack(shipment))?,
+                }
             }
         }
-        Ok(true)
+        self.send_gathered().map(|()| true)
+    }
+
+    /// Those of `packs` that are to go in bundles, with their lengths in the source.
+    fn worth_bundling(&self, packs: &[PackId], wanted: &Wanted) -> Result<BTreeMap<PackId, u64>> {
+        let Copier { source, settings, .. } = &*self.copier;
+        let is_new = |pack: &PackId| wanted.absent.frames_in(*pack).next().is_some();
+        let packs = packs.iter().copied().filter(|pack| pack.kind() == Some(PackKind::Data) && is_new(pack));
+        let packs = Vec::from_iter(packs);
+        if packs.is_empty() || !settings.takes_bundles() {
+            return Ok(BTreeMap::new());
+        }
+        let lengths = source.call(&GetPacks { packs })?.into_iter().map(|pack| (pack.id, pack.length));
+        Ok(lengths.filter(|(_, length)| *length < u64::from(settings.pack_bytes) / 2).collect())
+    }
+
+    fn gather(&mut self, shipment: Shipment, length: u64) -> Result<()> {
+        let (members, bytes) = &mut self.gathered;
+        members.push(shipment);
+        *bytes += length;
+        let is_full = *bytes >= u64::from(self.copier.settings.pack_bytes) || members.len() == MAX_BUNDLE_MEMBERS;
+        if is_full { self.send_gathered() } else { Ok(()) }
+    }
+
+    fn send_gathered(&mut self) -> Result<()> {
+        let (members, _) = std::mem::take(&mut self.gathered);
+        if members.len() < 2 {
+            return members.into_iter().try_for_each(|alone| self.send(Load::Pack(alone)));
+        }
+        let id = self.mint(PackKind::Bundle)?;
+        self.send(Load::Bundle(id, members))
+    }
+
+    fn send(&mut self, load: Load) -> Result<()> {
+        let (source, replica, lease) = (self.copier.source.clone(), self.copier.replica.clone(), self.lease);
+        self.under_way.push_back(self.copier.workers.io.spawn(move || load.send(&source, &replica, lease)));
+        self.land(PACKS_UNDER_WAY - 1)?;
+        let most = self.copier.checkpoint_packs.min(MAX_CHECKPOINT_PACKS - PACKS_UNDER_WAY);
+        let packs: usize = self.uploaded.iter().map(|(_, packs)| packs).sum();
+        if packs >= most || self.last_checkpoint.elapsed() >= CHECKPOINT_PERIOD {
+            self.keep_uploaded()?;
+        }
+        Ok(())
+    }
+
+    fn mint(&mut self, kind: PackKind) -> Result<PackId> {
+        self.minted += 1;
+        let id = PackId::new(self.lease.id, kind, self.minted);
+        id.ok_or_else(|| Error::Refused("the snapshot needs too many packs".to_owned()))
     }
 
     /// Claims all before it sends any, so that collection takes nothing that an earlier lease brought.
@@ -136,9 +182,7 @@ impl<'a> Errand<'a> {
             let later = later.filter(|&frame| !damaged.contains(FrameRef { pack, frame }));
             return Ok(Shipment { pack, wanted: later.chain(needed.clone()).collect(), needed, carrier: None });
         }
-        self.carriers += 1;
-        let carrier = PackId::new(self.lease.id, pack.kind().unwrap_or(PackKind::Data), self.carriers);
-        let carrier = carrier.ok_or_else(|| Error::Refused("the snapshot needs too many packs".to_owned()))?;
+        let carrier = self.mint(pack.kind().unwrap_or(PackKind::Data))?;
         Ok(Shipment { pack, wanted: needed.clone(), needed, carrier: Some(carrier) })
     }
 
@@ -146,7 +190,7 @@ impl<'a> Errand<'a> {
     fn land(&mut self, most: usize) -> Result<()> {
         while self.under_way.len() > most {
             match self.under_way.pop_front().map(Task::wait).transpose()? {
-                Some(Sent::Uploaded(pack)) => self.uploaded.push(pack),
+                Some(Sent::Uploaded { pack, members }) => self.uploaded.push((pack, 1 + members)),
                 Some(Sent::Lacks(frames)) => {
                     self.copier.damaged.merge(&frames);
                     frames.iter().next().map_or(Ok(()), |at| Err(unsound(at)))?;
@@ -165,47 +209,32 @@ impl<'a> Errand<'a> {
     }
 
     fn keep_uploaded(&mut self) -> Result<()> {
-        if self.uploaded.is_empty() { Ok(()) } else { self.checkpoint(None).map(drop) }
+        let most =
+            if self.copier.settings.takes_bundles() { MAX_BUNDLED_CHECKPOINT_PACKS } else { MAX_CHECKPOINT_PACKS };
+        while !self.uploaded.is_empty() {
+            let mut total = 0;
+            let fitting = self.uploaded.iter().take_while(|(_, packs)| {
+                total += packs;
+                total <= most
+            });
+            let count = fitting.count();
+            let packs = self.uploaded.drain(..count).map(|(pack, _)| pack).collect();
+            self.checkpoint(packs, None)?;
+        }
+        Ok(())
     }
 
     fn commit(&mut self, contents: &Contents) -> Result<()> {
-        match self.checkpoint(Some(contents.clone()))? {
+        match self.checkpoint(Vec::new(), Some(contents.clone()))? {
             Progress::Committed { .. } => Ok(()),
             other => Err(bad_reply(CheckpointCopy::NAME, format!("a commit ended as {other:?}"))),
         }
     }
 
-    fn checkpoint(&mut self, commit: Option<Contents>) -> Result<Progress> {
+    fn checkpoint(&mut self, packs: Vec<PackId>, commit: Option<Contents>) -> Result<Progress> {
         let (lease, number, commits) = (self.lease.id, self.checkpoints, commit.is_some());
-        let call = CheckpointCopy(Checkpoint { lease, number, packs: std::mem::take(&mut self.uploaded), commit });
+        let call = CheckpointCopy(Checkpoint { lease, number, packs, commit });
         (self.checkpoints, self.last_checkpoint) = (number + 1, Instant::now());
         self.copier.replica.ingest(&call, &PollCopy(Poll { lease, number }), commits)
-    }
-}
-
-impl Shipment {
-    fn send(self, source: &Client, replica: &Client, lease: CopyLease) -> Result<Sent> {
-        let pieces = source::fetch(source, self.pack, &self.wanted)?;
-        let lacking = self.needed.iter().filter(|&frame| !pieces.contains_key(frame));
-        let lacking: FrameSet = lacking.map(|&frame| FrameRef { pack: self.pack, frame }).collect();
-        if !lacking.is_empty() {
-            return Ok(Sent::Lacks(lacking));
-        }
-        let (id, generation) = self.carrier.map_or((self.pack, lease.generation), |carrier| (carrier, 0));
-        let (mut footer, mut parts) = (Footer::new(id, generation, Vec::new()), vec![&pack::HEADER[..]]);
-        for piece in pieces.values() {
-            footer.carry(piece.frame, piece.key.as_ref(), piece.chunks.clone());
-            footer.emptied.extend(piece.emptied.iter());
-            parts.push(&piece.stored);
-        }
-        let tail = footer.to_tail();
-        parts.push(&tail);
-        let length = footer.frames_end() + tail.len() as u64;
-        let upload = Upload { pack: id, length, checksum: Checksum::of_parts(parts.iter().copied()) };
-        let sign = SignCopy { lease: lease.id, upload, carries_for: self.carrier.map(|_| self.pack) };
-        replica.retry(|| Ok(replica.transport.put(&replica.call_once(&sign)?, &parts)?))?;
-        replica.report.tally.stored_bytes.add(length);
-        replica.report.tally.bytes.add(length);
-        Ok(Sent::Uploaded(id))
     }
 }

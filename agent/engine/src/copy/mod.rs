@@ -4,6 +4,7 @@
 
 mod errand;
 mod purges;
+mod shipment;
 mod source;
 
 use std::collections::BTreeSet;

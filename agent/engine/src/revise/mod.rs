@@ -3,6 +3,7 @@
 //! A revision has the same slots under a fresh key, so every place stays what it was. `docs/maintenance.md` says why
 //! no backup can come to need a slot that is emptied.
 
+mod bundles;
 mod dead;
 mod deep;
 mod look;

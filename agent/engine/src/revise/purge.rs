@@ -206,6 +206,7 @@ impl Purge<'_> {
 
     /// Manifests repeat the ids of chunks that are gone, and uploads that were never finished may hold anything.
     fn retire_the_rest(&mut self) -> Result<()> {
+        let has_bundles = self.turn.vacate_bundles(&mut self.emptied)?;
         each_page(&self.turn.client, |mut packs| {
             packs.retain(|pack| pack.id.kind() == Some(PackKind::Manifest));
             let trimmed = self.turn.each(&packs, |pack| {
@@ -217,6 +218,9 @@ impl Purge<'_> {
             Ok(())
         })?;
         (self.maintain)()?;
+        if has_bundles {
+            self.turn.note_bundles_left(&mut self.emptied)?;
+        }
         self.advance(Stage::Deleting { retired: self.turn.client.call(&GetVault {})?.now })
     }
 

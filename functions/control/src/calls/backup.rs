@@ -8,7 +8,7 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::envelope::to_cbor;
 use holdfast_protocol::pack::MAX_PACK_BYTES;
-use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId, PackKind, Place};
+use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId, Place};
 
 use crate::catalog::{ClaimRow, JobKey, JobRow, LeaseRow, PackRow, SnapshotRow, Tx, UploadRow};
 use crate::error::{Result, at_most, bad_request, conflict, not_found};
@@ -66,7 +66,7 @@ fn adopt<'r>(
 fn check_packs(lease: LeaseId, packs: impl Iterator<Item = PackId>) -> Result<()> {
     let mut seen = BTreeSet::new();
     for pack in packs {
-        if pack.lease() != lease || pack.kind().is_none_or(|kind| kind == PackKind::Manifest) {
+        if pack.lease() != lease || !pack.is_for_snapshots() {
             return Err(bad_request(format!("pack {pack} is not one that this lease may upload")));
         }
         if !seen.insert(pack) {

@@ -6,7 +6,7 @@ use holdfast_protocol::api::{
     AbandonCopy, BeginCopy, CheckpointCopy, ClaimFrames, CopyLease, Done, DroppedPage, Host, ListDropped,
     MAX_CLAIMED_PACKS, PollCopy, Progress, Quota, SignCopy, Signed, Upload, Wanted,
 };
-use holdfast_protocol::pack::MAX_PACK_BYTES;
+use holdfast_protocol::pack::{MAX_PACK_BYTES, can_be_bundled};
 use holdfast_protocol::records::check_name;
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{Bytes, FrameRef, LeaseId, PackId, PackKind, Seconds, Timestamp, paths};
@@ -144,11 +144,34 @@ pub fn claim(vault: &Vault, _: &TokenRow, ClaimFrames { lease, frames }: ClaimFr
     Ok(wanted)
 }
 
-pub fn sign(vault: &Vault, _: &TokenRow, SignCopy { lease, upload, carries_for }: SignCopy) -> Result<Signed> {
+/// A carrier or a bundle has an id that the lease has minted, and any other pack has one from elsewhere.
+fn may_upload(vault: &Vault, SignCopy { lease, upload: Upload { pack, .. }, carries_for, members }: &SignCopy) -> bool {
+    let minted = pack.lease() == *lease;
+    match carries_for {
+        None if pack.is_bundle() => {
+            let foreign = members.iter().all(|member| member.lease() != *lease);
+            minted && foreign && can_be_bundled(members) && vault.settings().takes_bundles()
+        }
+        _ if !pack.is_for_snapshots() || !members.is_empty() => false,
+        None => !minted,
+        Some(other) => minted && other.kind() == pack.kind(),
+    }
+}
+
+/// Recovery cannot list the bundles that a pack has been in, so it takes the highest generation that has a manifest.
+/// That is the one in use as long as no copy brings data after a later one has begun.
+fn while_latest(tx: &mut Tx, generation: u32) -> Result<()> {
+    match tx.guard::<GenerationRow>(&())?.is_some_and(|row| row.last > generation) {
+        true => Err(conflict("a later copy has begun, and an archive takes data from one at a time")),
+        false => Ok(()),
+    }
+}
+
+pub fn sign(vault: &Vault, _: &TokenRow, call: SignCopy) -> Result<Signed> {
+    let fits = may_upload(vault, &call);
+    let SignCopy { lease, upload, carries_for, members } = call;
     let Upload { pack, length, checksum } = upload;
-    let kind = pack.kind().filter(|&kind| kind != PackKind::Manifest);
-    let fits = carries_for.map_or(pack.lease() != lease, |other| pack.lease() == lease && other.kind() == kind);
-    if kind.is_none() || !fits || !(1..=MAX_PACK_BYTES).contains(&length) {
+    if !fits || !(1..=MAX_PACK_BYTES).contains(&length) {
         return Err(bad_request(format!("pack {pack} is not one that this lease may upload")));
     }
     vault.check_open(COPIER, lease)?;
@@ -157,6 +180,14 @@ pub fn sign(vault: &Vault, _: &TokenRow, SignCopy { lease, upload, carries_for }
         let generation = vault.while_open(tx, lease)?.copy.ok_or_else(|| lease_ended(lease))?.generation;
         let cargo = carries_for.map_or(Cargo::Pack { generation }, Cargo::Frames);
         let row = UploadRow { lease, host: COPIER, length, checksum, cargo: Some(cargo) };
+        let is_data = matches!(pack.kind(), Some(PackKind::Data | PackKind::Bundle));
+        if is_data && carries_for.is_none() && vault.settings().takes_bundles() {
+            while_latest(tx, generation)?;
+        }
+        tx.load::<PackRow>(&members)?;
+        tx.load::<UploadRow>(&Vec::from_iter(members.iter().map(|&member| (member,))))?;
+        let aboard = UploadRow { cargo: Some(Cargo::Member(pack)), ..row.clone() };
+        members.iter().try_for_each(|&member| record_upload(vault, tx, member, &aboard))?;
         record_upload(vault, tx, pack, &row).map(|()| row.generation())
     })?;
     let class = if carries_for.is_some() { StorageClass::Standard } else { vault.class_of(pack, length) };

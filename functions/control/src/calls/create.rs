@@ -5,13 +5,15 @@ use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
 use holdfast_protocol::log::actor::OWNER;
 use holdfast_protocol::records::{Config, KeyNotice, SealedKeyring, Settings};
-use holdfast_protocol::{Bytes, Digest, VaultId, paths};
+use holdfast_protocol::{Bytes, Digest, HostId, VaultId, paths};
 
-use crate::catalog::{CopyRow, RegistryRow, TokenRow, VaultRow};
+use super::keep::check_policy;
+use crate::catalog::{CopyRow, PolicyRow, RegistryRow, TokenRow, VaultRow};
 use crate::error::{Result, bad_request, conflict};
 use crate::store::{Store, Vault};
 
-pub fn create(store: Store, CreateVault { settings, keyring }: CreateVault) -> Result<Done> {
+pub fn create(store: Store, CreateVault { settings, keyring, policy }: CreateVault) -> Result<Done> {
+    policy.iter().try_for_each(check_policy)?;
     check_settings(&store, &settings)?;
     keyring.check().map_err(bad_request)?;
     let (path, bytes) = (paths::keyring(keyring.serial), keyring.to_bytes());
@@ -32,6 +34,10 @@ pub fn create(store: Store, CreateVault { settings, keyring }: CreateVault) -> R
                 tx.put(&path, &copy);
                 tx.post(&paths::CONFIG.to_owned(), vault.row.config.to_bytes());
                 tx.log(OWNER, Event::Created)?;
+                if policy.is_some() {
+                    let changed = tx.log(OWNER, Event::PolicySet { host: None, policy: policy.clone() })?;
+                    tx.put(&HostId::default(), &PolicyRow { policy: policy.clone(), changed });
+                }
             }
             Ok(())
         })?;

@@ -22,11 +22,13 @@ const VERDICTS_PER_PAGE: usize = 4000;
 const PACKS_PER_UNDELETE: usize = 1000;
 
 fn check(vault: &Vault, host: Option<HostId>, policy: Option<&Policy>) -> Result<()> {
-    if let Some(policy) = policy {
-        policy.check().map_err(bad_request)?;
-        zone(&policy.zone)?;
-    }
+    policy.into_iter().try_for_each(check_policy)?;
     check_host(vault, host)
+}
+
+pub fn check_policy(policy: &Policy) -> Result<()> {
+    policy.check().map_err(bad_request)?;
+    zone(&policy.zone).map(drop)
 }
 
 pub fn check_host(vault: &Vault, host: Option<HostId>) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The rows of a pack: one from when its upload is signed, and another in its place once it is accepted.
 
+use std::ops::Range;
+
 use holdfast_protocol::api::Hollow;
 use holdfast_protocol::pack::{Checksum, Footer, Frame};
 use holdfast_protocol::records::Sealed;
@@ -45,14 +47,14 @@ tables! {
         #[serde(default)]
         pub written: Timestamp,
         pub length: u64,
-        /// Of the whole object. Recovery does not always learn it.
+        /// Of the whole object, which may be a bundle. Recovery does not always learn it.
         pub checksum: Option<Checksum>,
         pub keys: Vec<Sealed>,
-        /// Those in this generation, in order.
+        /// Those in this generation, in order. Their offsets count from the start of the object.
         pub frames: Vec<FrameRow>,
         /// Where the footer that it was uploaded with is copied.
         pub manifest: Option<FrameRef>,
-        /// For a manifest, the packs whose footers it holds.
+        /// For a manifest, the packs whose footers it holds. For a bundle, the packs that it was stored with.
         pub describes: Vec<PackId>,
         /// How many chunks it was stored with, which tells how much work its index rows are.
         pub chunks: usize,
@@ -61,6 +63,9 @@ tables! {
         pub revision: u32,
         #[serde(default)]
         pub hollow: Hollow,
+        /// If there is one, `object` is the bundle's, and only the bundle's own row may retire it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub bundle: Option<Berth>,
     }
 
     /// What recovery has read in a manifest about a pack. It lasts only until the recovery ends.
@@ -70,6 +75,15 @@ tables! {
         /// When the manifest was stored.
         pub written: Timestamp,
     }
+}
+
+/// Where a pack lies in a bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Berth {
+    pub id: PackId,
+    pub start: u32,
+    /// Of the whole bundle.
+    pub length: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,15 +149,44 @@ impl PackRow {
             keys: footer.keys.clone(),
             frames: footer.frames.iter().map(live).collect(),
             manifest: None,
-            describes: Vec::new(),
+            describes: footer.members.clone(),
             chunks: footer.chunks.iter().map(|slots| slots.0.len()).sum(),
             revision: footer.revision,
             hollow: Hollow { emptied: footer.emptied.clone(), withheld: footer.emptied.clone(), fence: 0 },
+            bundle: None,
         }
     }
 
+    /// Puts in the bundle `id`, as its `frame`, a pack whose row has so far described it by itself.
+    pub fn placed_in(mut self, id: PackId, bundle: &Self, frame: Frame) -> Self {
+        self.frames.iter_mut().for_each(|row| row.frame.offset += frame.offset);
+        let berth = Berth { id, start: frame.offset, length: bundle.length };
+        let Self { lease, host, incarnation, written, checksum, .. } = *bundle;
+        Self { lease, host, incarnation, written, checksum, object: bundle.object.clone(), bundle: Some(berth), ..self }
+    }
+
+    /// For a bundle, the packs that it was stored with, and where each is.
+    pub fn members(&self) -> impl Iterator<Item = (PackId, Frame)> {
+        self.describes.iter().copied().zip(self.frames.iter().map(|row| row.frame))
+    }
+
+    pub fn lies_in(&self, bundle: PackId) -> bool {
+        self.bundle.is_some_and(|berth| berth.id == bundle)
+    }
+
+    /// Of the object that holds the pack.
     pub fn path(&self, id: PackId) -> String {
-        paths::pack(id, self.generation)
+        paths::pack(self.bundle.map_or(id, |berth| berth.id), self.generation)
+    }
+
+    pub fn object_length(&self) -> u64 {
+        self.bundle.map_or(self.length, |berth| berth.length)
+    }
+
+    /// Where the pack is in its object.
+    pub fn span(&self) -> Range<u64> {
+        let start = self.bundle.map_or(0, |berth| u64::from(berth.start));
+        start..start + self.length
     }
 
     /// A frame that has not been swept.

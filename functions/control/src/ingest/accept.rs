@@ -1,6 +1,6 @@
 //! Checking uploaded packs, and making their frames live.
 
-use holdfast_protocol::api::Progress;
+use holdfast_protocol::api::{MAX_BUNDLED_CHECKPOINT_PACKS, Progress};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::pack::{self, Checksum, Footer};
 use holdfast_protocol::{FrameRef, PackId, PackKind, paths};
@@ -15,16 +15,22 @@ impl Vault<'_> {
             return Ok(());
         }
         let is_copy = self.update(|tx| self.while_open(tx, key.lease))?.copy.is_some();
-        let packs = if is_copy { self.unload_carriers(key.lease, &job.packs)? } else { job.packs.clone() };
+        let mut packs = if is_copy { self.unload_carriers(key.lease, &job.packs)? } else { job.packs.clone() };
         // An accepted pack's upload row gives way to its pack row, so reading in this order misses neither.
         let uploads = self.get_many::<UploadRow>(packs.iter().map(|&id| (id,)))?;
         let accepted = self.get_many::<PackRow>(packs.iter().copied().filter(|&id| !uploads.contains_key(&(id,))))?;
-        let checked = self.each(&packs, |id| match (uploads.get(&(*id,)), accepted.get(id)) {
+        let mut checked = self.each(&packs, |id| match (uploads.get(&(*id,)), accepted.get(id)) {
             (Some(upload), _) if upload.lease == key.lease => self.check_upload(*id, upload),
             (_, Some(row)) if !is_copy || row.lease == key.lease => Ok((row.clone(), self.footer_of(*id, row)?)),
             _ if is_copy => Err(conflict(format!("pack {id} was not signed for this lease, or another copy has it"))),
             _ => Err(bad_request(format!("pack {id} was not signed for this lease"))),
         })?;
+        let bundles = packs.iter().zip(&checked).filter(|(id, _)| id.is_bundle() && uploads.contains_key(&(**id,)));
+        let members = self.check_members(bundles.map(|(id, (row, _))| (*id, row)), packs.len())?;
+        for (id, row, footer) in members {
+            packs.push(id);
+            checked.push((row, footer));
+        }
         let (rows, footers): (Vec<_>, Vec<_>) =
             checked.into_iter().map(|(row, footer)| (row, footer.to_bytes())).unzip();
         let mut rows: Vec<_> = packs.iter().copied().zip(rows).collect();
@@ -69,8 +75,8 @@ impl Vault<'_> {
 
     /// Each transaction is fenced by the lease. The manifest's row is last, and ends a job that has no commit.
     fn make_live(&self, key: JobKey, rows: &[(PackId, PackRow)]) -> Result<()> {
-        // Two writes for each pack, and three more, fill a transaction.
-        let mut batches: Vec<_> = rows.chunks(48).collect();
+        // Two writes for each pack, and three more, fill a transaction. A bundle's members must share its own.
+        let mut batches: Vec<_> = rows.chunks(MAX_BUNDLED_CHECKPOINT_PACKS + 1).collect();
         let last = batches.pop().unwrap_or_default();
         for (batch, is_last) in batches.into_iter().map(|batch| (batch, false)).chain([(last, true)]) {
             self.update(|tx| {

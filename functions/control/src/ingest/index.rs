@@ -38,7 +38,9 @@ impl Vault<'_> {
 
     /// Indexes more of a job's data packs, and returns whether any are left.
     pub(super) fn index_job(&self, job: &JobRow, indexed: &mut usize) -> Result<bool> {
-        let data: Vec<PackId> = job.packs.iter().copied().filter(|id| id.kind() == Some(PackKind::Data)).collect();
+        let mut data = Vec::from_iter(job.packs.iter().copied().filter(|id| id.kind() == Some(PackKind::Data)));
+        let bundles = self.get_many::<PackRow>(job.packs.iter().copied().filter(|id| id.is_bundle()))?;
+        data.extend(bundles.into_values().flat_map(|bundle| bundle.describes));
         let rows = self.get_many::<PackRow>(data.iter().skip(*indexed).copied())?;
         let mut chunks = Vec::new();
         while let Some(id) = data.get(*indexed).filter(|_| chunks.len() < self.options.chunks_per_step.max(1)) {

@@ -15,7 +15,8 @@ const PACKS_PER_WRITE: usize = MAX_ENTRY_PACKS - 2;
 impl Vault<'_> {
     /// Moves the frames that came in carriers into their packs, and returns the other packs.
     pub fn unload_carriers(&self, lease: LeaseId, packs: &[PackId]) -> Result<Vec<PackId>> {
-        let (carriers, others): (Vec<_>, Vec<_>) = packs.iter().copied().partition(|pack| pack.lease() == lease);
+        let (carriers, others): (Vec<_>, Vec<_>) =
+            packs.iter().copied().partition(|pack| pack.lease() == lease && !pack.is_bundle());
         for carrier in carriers {
             // Its row goes when the work is done.
             if let Some(upload @ UploadRow { cargo: Some(Cargo::Frames(pack)), .. }) = self.get(&(carrier,))? {
@@ -57,6 +58,10 @@ impl Vault<'_> {
 
     /// An abandoned upload or a collected generation may have other frames, and recovery must not take it for the pack.
     fn has_other_generations(&self, id: PackId, row: &PackRow) -> Result<bool> {
+        // A bundle's name is its lease's own, and its manifest tells its members from earlier generations.
+        if id.is_bundle() || row.bundle.is_some() {
+            return Ok(false);
+        }
         let (prefix, mut after) = (generations_of(id), None);
         loop {
             let page = self.list(&prefix, after.as_deref())?;

@@ -4,6 +4,7 @@
 //! trusted no more than a host: nothing here replaces a sound frame, a record, or a key.
 
 mod accept;
+mod bundles;
 mod commit;
 mod restock;
 
@@ -37,6 +38,8 @@ pub enum Cargo {
     },
     /// Frames for this pack, which the vault has.
     Frames(PackId),
+    /// A part of this bundle, whose length and checksum the row has.
+    Member(PackId),
 }
 
 /// The snapshots that an entry of the log says are gone for good.

@@ -136,7 +136,7 @@ impl Vault<'_> {
             };
             let Some(row) = tx.get::<PackRow>(&id)?.filter(fits) else { return Ok(false) };
             let not_before = row.object.locked_until.max(self.now() + self.grace());
-            tx.retire(&row.path(id), &row.object.version, row.length, not_before);
+            tx.retire_generation(id, &row, not_before);
             let life = |number: u16| {
                 let kept = row.frames.iter().find(|kept| kept.frame.number == number);
                 kept.filter(|_| !new.brought.contains(&number)).map_or(Life::Live, |kept| kept.life)

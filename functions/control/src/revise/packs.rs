@@ -37,6 +37,7 @@ fn state(id: PackId, row: PackRow) -> PackState {
         frames: row.unswept().map(|row| row.frame).collect(),
         swept_bytes: row.frames.iter().filter(|frame| frame.is_swept()).map(length).sum(),
         copied: row.host == Some(COPIER) || row.generation >= LEAST_COPIED_GENERATION,
+        bundle: row.bundle.map(|berth| berth.id),
         hollow: row.hollow,
     }
 }
@@ -75,6 +76,9 @@ pub fn sign(vault: &Vault, who: &TokenRow, call: ByKey<SignRevision>) -> Result<
     let Upload { pack, length, .. } = upload;
     if !(1..=MAX_PACK_BYTES).contains(&length) {
         return Err(bad_request(format!("pack {pack} must have 1 to {MAX_PACK_BYTES} bytes")));
+    }
+    if pack.is_bundle() {
+        return Err(bad_request(format!("pack {pack} is a bundle, and only its members can be revised")));
     }
     if !turn.claim(pack, generation)? {
         return Err(conflict(format!("pack {pack} has changed since it was read")));
@@ -183,7 +187,7 @@ impl Turn<'_> {
         self.flush()?;
         // Where no lock keeps it, a damaged generation goes at once, or the next scrub would find it again.
         for Uploaded { old, footer, .. } in uploaded.iter().filter(|new| !self.locks() && !new.mended.is_empty()) {
-            if switched.contains(&footer.pack) {
+            if switched.contains(&footer.pack) && old.bundle.is_none() {
                 let key = self.key(&old.path(footer.pack));
                 self.retry(|| self.ports.objects.delete(&key, &old.object.version)).about(&key.path)?;
             }
@@ -220,7 +224,7 @@ fn switch_one(tx: &mut Tx, new: &Uploaded, object: &Object, settled: u64) -> Res
     let mut hollow = row.hollow.clone();
     hollow.withheld = hollow.withheld.of_frames(is_there);
     hollow.emptied = footer.emptied.clone();
-    tx.retire(&row.path(id), &row.object.version, row.length, row.object.locked_until);
+    tx.retire_generation(id, &row, row.object.locked_until);
     let row = PackRow {
         generation: footer.generation,
         revision: footer.generation,
@@ -234,6 +238,7 @@ fn switch_one(tx: &mut Tx, new: &Uploaded, object: &Object, settled: u64) -> Res
         describes: new.old.describes.clone(),
         chunks: footer.chunks.iter().map(|slots| slots.0.len()).sum(),
         hollow,
+        bundle: None,
         ..row
     };
     tx.put(&id, &row);

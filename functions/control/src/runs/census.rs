@@ -36,8 +36,10 @@ impl Pass<'_> {
             let more = self.rows::<PackRow>(&[partition], at, |page| {
                 for (_, row) in page {
                     rows += 1;
-                    census.packs += 1;
-                    census.stored_bytes += row.length;
+                    if row.bundle.is_none() {
+                        census.packs += 1;
+                        census.stored_bytes += row.length;
+                    }
                     census.chunks += row.chunks as u64;
                 }
                 Ok(())

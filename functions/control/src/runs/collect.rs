@@ -45,8 +45,9 @@ impl Pass<'_> {
         };
         self.scan_packs((shard, &in_use), (at, out), cost, |page, out| {
             self.quarantine_found(&page.lost)?;
-            let (manifests, mut rows): (BTreeMap<_, _>, _) =
+            let (manifests, mut rows): (BTreeMap<PackId, PackRow>, _) =
                 page.rows.into_iter().partition(|(id, _)| id.kind() == Some(PackKind::Manifest));
+            rows.retain(|id, _| !id.is_bundle());
             self.judge_frames(&mut rows, shard, &in_use, &mut out.report.totals)?;
             self.clear_swept(&mut rows)?;
             self.retire_manifests(manifests, &in_use)?;
@@ -164,7 +165,11 @@ impl Pass<'_> {
                 needed.into_iter().for_each(|id| drop(manifests.remove(id)));
             }
         }
-        for batch in Vec::from_iter(manifests.into_keys()).chunks(PACKS_PER_WRITE) {
+        self.retire_packs(&Vec::from_iter(manifests.into_keys()))
+    }
+
+    pub(super) fn retire_packs(&self, packs: &[PackId]) -> Result<()> {
+        for batch in packs.chunks(PACKS_PER_WRITE) {
             self.fenced(|tx| {
                 tx.load::<PackRow>(batch)?;
                 batch.iter().try_for_each(|id| {

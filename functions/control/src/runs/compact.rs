@@ -15,7 +15,8 @@ impl Pass<'_> {
     /// Whether dropping `dead` bytes saves more than storing the rest twice for a while, and the requests, cost.
     pub fn pays_to_drop(&self, id: PackId, row: &PackRow, dead: u64) -> bool {
         let all: u64 = row.frames.iter().map(|row| u64::from(row.frame.length)).sum();
-        dead >= self.options.min_compaction_bytes.max(1) && dead * 2 >= all && self.class_pays_to_drop(id, row, dead)
+        let is_much = dead >= self.options.min_compaction_bytes.max(1) && dead * 2 >= all;
+        is_much && row.bundle.is_none() && self.class_pays_to_drop(id, row, dead)
     }
 
     /// A pack with condemned frames waits until they are swept or live, and a damaged one is left as it is.
@@ -114,12 +115,7 @@ impl Pass<'_> {
             if row.object.locked_until > object.locked_until {
                 return Ok((false, Some(row.object)));
             }
-            tx.retire(
-                &row.path(id),
-                &row.object.version,
-                row.length,
-                row.object.locked_until.max(self.now() + self.grace()),
-            );
+            tx.retire_generation(id, &row, row.object.locked_until.max(self.now() + self.grace()));
             let moved = |&frame: &pack::Frame| {
                 Some(FrameRow { frame, ..*row.frames.iter().find(|old| old.frame.number == frame.number)? })
             };

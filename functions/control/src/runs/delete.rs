@@ -27,9 +27,16 @@ impl Tx<'_> {
         );
     }
 
+    /// Retires the object that a row is leaving, unless other packs may lie in it too.
+    pub fn retire_generation(&mut self, id: PackId, row: &PackRow, not_before: Timestamp) {
+        if row.bundle.is_none() {
+            self.retire(&row.path(id), &row.object.version, row.length, not_before);
+        }
+    }
+
     pub fn retire_pack(&mut self, id: PackId, row: &PackRow) {
         self.delete::<PackRow>(&id);
-        self.retire(&row.path(id), &row.object.version, row.length, row.object.locked_until);
+        self.retire_generation(id, row, row.object.locked_until);
     }
 }
 

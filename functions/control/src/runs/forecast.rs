@@ -1,7 +1,7 @@
 //! What a dry run says would be freed, and when.
 
 use holdfast_protocol::api::Freeable;
-use holdfast_protocol::{FrameRef, PackKind, Seconds, Timestamp};
+use holdfast_protocol::{FrameRef, Seconds, Timestamp};
 
 use super::report::Notes;
 use super::scan::PackShard;
@@ -17,7 +17,7 @@ impl Pass<'_> {
             (at, out),
             |_, _| 0.0,
             |page, out| {
-                for (&pack, row) in page.rows.iter().filter(|(id, _)| id.kind() != Some(PackKind::Manifest)) {
+                for (&pack, row) in page.rows.iter().filter(|(id, row)| id.is_for_snapshots() && row.bundle.is_none()) {
                     let is_dead =
                         |frame: &&FrameRow| frame.is_swept() || !self.keeps(&in_use, pack, row, frame.frame.number);
                     let dead: Vec<_> = row.frames.iter().filter(is_dead).map(|row| row.frame).collect();

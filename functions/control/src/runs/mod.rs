@@ -4,6 +4,7 @@
 //! shard. Everything of any size is in scratch objects, and the state only names them.
 
 mod audit;
+mod bundles;
 mod census;
 mod collect;
 mod compact;

@@ -6,7 +6,7 @@ use holdfast_protocol::api::{ErrorCode, SnapshotRef};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::log::{Entry, Event};
-use holdfast_protocol::{Digest, FrameRef, FrameSet, PackKind, Timestamp, paths};
+use holdfast_protocol::{Digest, FrameRef, FrameSet, Timestamp, paths};
 
 use super::report::Notes;
 use super::scan::PackShard;
@@ -78,7 +78,7 @@ impl Pass<'_> {
         let cost =
             |id, row: &PackRow| if self.recovers() && in_use.needs_pack(id) { self.chunks_cost(row) } else { 0.0 };
         let more = self.scan_packs((shard, &in_use), (at, out), cost, |mut page, out| {
-            page.rows.retain(|&id, _| id.kind() != Some(PackKind::Manifest) && (shard.doubt || in_use.needs_pack(id)));
+            page.rows.retain(|&id, _| id.is_for_snapshots() && (shard.doubt || in_use.needs_pack(id)));
             if self.recovers() {
                 self.revive(&page.rows, &in_use)?;
             }

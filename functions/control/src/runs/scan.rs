@@ -136,8 +136,9 @@ impl Pass<'_> {
             // Small partitions are put together, so that a small vault takes few transactions.
             if page.rows.len() >= 200 || left <= 0.0 || at.index == shard.partitions.len() {
                 if !self.recovers() {
-                    out.report.totals.packs += page.rows.len() as u64;
-                    out.report.totals.pack_bytes += page.rows.values().map(|row| row.length).sum::<u64>();
+                    let objects = page.rows.values().filter(|row| row.bundle.is_none());
+                    out.report.totals.packs += objects.clone().count() as u64;
+                    out.report.totals.pack_bytes += objects.map(|row| row.length).sum::<u64>();
                 }
                 self.confirm_lost(&mut page.lost, out)?;
                 visit(std::mem::take(&mut page), out)?;

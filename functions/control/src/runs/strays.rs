@@ -65,6 +65,9 @@ impl Pass<'_> {
             let mut found: Vec<_> =
                 stored.filter_map(|stored| Some((paths::parse_pack(&stored.path)?, stored))).collect();
             let rows = self.get_many::<PackRow>(found.iter().map(|((id, _), _)| *id))?;
+            self.retire_bundles(&rows)?;
+            let unread = self.unread_bundles(found.iter().map(|((id, _), stored)| (*id, *stored)), &rows, out)?;
+            found.retain(|((id, _), _)| !unread.contains(id));
             found.retain(|((id, generation), stored)| {
                 rows.get(id).is_none_or(|row| !is_current(row, *generation, stored))
             });
@@ -101,6 +104,10 @@ impl Pass<'_> {
             None if uploading || tx.get::<QuarantineRow>(&(id,))?.is_some() => return Ok(None),
             None => {}
             Some(row) if is_current(&row, generation, stored) => return Ok(None),
+            // A copy has since brought some of that pack's frames, but not all that are needed.
+            Some(row) if tx.get::<QuarantineRow>(&(id,))?.is_some_and(|lost| lost.misses_any_in(Some(&row))) => {
+                return Ok(None);
+            }
             Some(row) if self.head(&row.path(id), Some(&row.object.version))?.is_none() => {
                 return Ok(Some(row.path(id)));
             }

@@ -35,13 +35,13 @@ impl Pass<'_> {
 
     /// Outside Standard, a look at every pack in every run could cost more than storing them.
     fn must_look(&self, shard: &PackShard, id: PackId, row: &PackRow) -> bool {
-        self.class_of(id, row.length).is_standard() || self.is_due(shard, id, self.options.verify_period)
+        self.class_of(id, row.object_length()).is_standard() || self.is_due(shard, id, self.options.verify_period)
     }
 
     /// A pack with frames in quarantine is read at every look, so that they get out once they check out.
     fn must_read(&self, shard: &PackShard, id: PackId, row: &PackRow) -> bool {
         let suspect = row.unswept().any(|frame| frame.quarantined) && self.must_look(shard, id, row);
-        let due = self.is_due(shard, id, self.reading_period(self.class_of(id, row.length)));
+        let due = self.is_due(shard, id, self.reading_period(self.class_of(id, row.object_length())));
         (due || suspect) && !self.is_archived(id, row)
     }
 
@@ -56,7 +56,10 @@ impl Pass<'_> {
 
     pub(super) fn verify_packs(&self, shard: &PackShard, at: &mut Cursor, out: &mut Outcome) -> Result<bool> {
         let in_use = self.in_use(shard, at)?;
-        let wanted = |id: PackId| shard.doubt || in_use.needs_pack(id) || id.kind() == Some(PackKind::Manifest);
+        // A bundle is looked at for each of its members.
+        let wanted = |id: PackId| {
+            shard.doubt && !id.is_bundle() || in_use.needs_pack(id) || id.kind() == Some(PackKind::Manifest)
+        };
         let cost =
             |id, row: &PackRow| if wanted(id) && self.must_read(shard, id, row) { self.bytes_cost(row) } else { 0.0 };
         self.scan_packs((shard, &in_use), (at, out), cost, |page, out| {
@@ -79,8 +82,8 @@ impl Pass<'_> {
             let frames = Some(row.unswept().map(|row| row.frame.number).collect());
             return Ok(Finding { flaw: Some(format!("{path}: it is missing")), frames, ..Finding::default() });
         };
-        let changed =
-            head.length != row.length || head.checksum.zip(row.checksum).is_some_and(|(found, kept)| found != kept);
+        let changed = head.length != row.object_length()
+            || head.checksum.zip(row.checksum).is_some_and(|(found, kept)| found != kept);
         let mut finding = Finding {
             locked_until: self.locks().then(|| head.locked_until.unwrap_or_default()),
             flaw: changed.then(|| format!("{path}: its length or checksum has changed")),
@@ -90,8 +93,9 @@ impl Pass<'_> {
         if finding.read {
             let mut damaged = BTreeSet::new();
             self.read_frames(id, row, |frame, stored| damaged.extend(stored.is_none().then_some(frame.number)))?;
-            let header = unless_damaged(self.read(&path, version, 0..pack::HEADER.len() as u64))?;
-            let footer = unless_damaged(self.read_footer(id, row.generation, version, row.length))?;
+            let start = row.span().start;
+            let header = unless_damaged(self.read(&path, version, start..start + pack::HEADER.len() as u64))?;
+            let footer = unless_damaged(self.stored_footer(id, row))?;
             let flaws = [
                 footer.err().map(|error| error.message),
                 (header.unwrap_or_default() != pack::HEADER).then(|| format!("{path}: its header is wrong")),
@@ -124,10 +128,12 @@ impl Pass<'_> {
                 }
                 quarantine = tx.get(&(id,))?.unwrap_or_default();
                 // Someone shortened a governance lock. With the truth in the row, the next renewal mends that.
-                tx.edit(&id, |row: &mut PackRow| {
+                let shorten = |row: &mut PackRow| {
                     row.object.locked_until = shorter.unwrap_or(row.object.locked_until);
                     row.clone()
-                })
+                };
+                row.bundle.map(|berth| tx.edit(&berth.id, shorten)).transpose()?;
+                tx.edit(&id, shorten)
             })?;
             let Some(noted) = noted else { return Ok(()) };
             now = noted;

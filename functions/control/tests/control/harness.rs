@@ -35,7 +35,7 @@ pub fn chunk(file: u32) -> ChunkId {
     ChunkId::from_slice(&Digest::of(&file.to_be_bytes()).0[..20]).unwrap()
 }
 
-fn content(file: u32) -> Vec<u8> {
+pub fn content(file: u32) -> Vec<u8> {
     file.to_be_bytes().repeat(250)
 }
 
@@ -68,7 +68,7 @@ pub fn endorsed(serial: u32, keys: &[u8], seed: u8) -> SealedKeyring {
 }
 
 pub fn creation() -> CreateVault {
-    CreateVault { settings: Settings { lock: LOCK, ..Settings::default() }, keyring: keyring(0) }
+    CreateVault { settings: Settings { lock: LOCK, ..Settings::default() }, keyring: keyring(0), policy: None }
 }
 
 /// Steps so small that every loop and every shard boundary is met.

@@ -2,6 +2,7 @@
 
 mod access;
 mod backup;
+mod bundles;
 mod collection;
 mod harness;
 mod lateness;

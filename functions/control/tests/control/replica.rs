@@ -34,7 +34,7 @@ fn send_junk(rig: &Rig, lease: CopyLease, pack: PackId, carries_for: Option<Pack
     }
     bytes.extend(footer.to_tail());
     let upload = Upload { pack, length: bytes.len() as u64, checksum: Checksum::of(&bytes) };
-    let signed = rig.call(COPIER, SignCopy { lease: lease.id, upload, carries_for })?;
+    let signed = rig.call(COPIER, SignCopy { lease: lease.id, upload, carries_for, members: Vec::new() })?;
     rig.memory.bucket.put_signed(&signed, &bytes).unwrap();
     Ok(())
 }
@@ -106,4 +106,27 @@ fn a_replica_takes_only_a_later_keyring_that_is_signed_and_has_all_its_keys() {
         assert_eq!(offer(stale), Some(false));
     }
     assert_eq!(rig.admin(GetKeyring {}), endorsed(4, &[1, 2], 1));
+}
+
+#[test]
+fn a_replica_has_its_policy_however_early_its_creation_is_cut_off() {
+    let policy = policy::Policy { yearly: Seconds::days(3650), ..Default::default() };
+    let create = CreateVault { policy: Some(policy.clone()), ..creation() };
+    let mut cut_off = 0;
+    for seed in 0..40 {
+        let memory = holdfast_memory::Memory::new(seed);
+        let rig = Rig { control: holdfast_control::Control::new(memory.ports(), tiny()), memory };
+        rig.memory.world.set_faults(holdfast_memory::Faults { throttled: 0.5, ..Default::default() });
+        let reply = rig.control.call(VAULT, CreateVault::NAME, Caller::Owner, &serde_json::to_vec(&create).unwrap());
+        rig.memory.world.set_faults(Default::default());
+        if let Ok(found) = rig.call(Caller::Owner, GetPolicy { host: None }) {
+            assert_eq!(found.policy, policy);
+            cut_off += u32::from(reply.is_err());
+            rig.admin(create.clone());
+            rig.memory.table.replace(Default::default());
+            rig.run(RECOVER);
+            assert_eq!(rig.admin(GetPolicy { host: None }).policy, policy);
+        }
+    }
+    assert!(cut_off > 0);
 }

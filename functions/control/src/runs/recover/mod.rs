@@ -2,6 +2,7 @@
 //!
 //! Backups go on meanwhile. They trust only rows of the new incarnation, so at worst they upload too much.
 
+mod bundles;
 mod log;
 mod packs;
 mod snapshots;

@@ -8,6 +8,7 @@ use holdfast_protocol::envelope::Record;
 use holdfast_protocol::pack::{Footer, MAX_FOOTER_BYTES};
 use holdfast_protocol::{FrameRef, PackId, PackKind, Timestamp, paths};
 
+use super::bundles::better_of;
 use super::note_ignored;
 use crate::catalog::{FilledRow, FloorRow, HintRow, LeaseRow, Life, Object, PACK_PARTITIONS, PackRow, QuarantineRow};
 use crate::error::{Result, unless_damaged};
@@ -34,7 +35,7 @@ fn rank(hint: &HintRow) -> (u32, Reverse<Timestamp>) {
     (hint.row.generation, Reverse(hint.written))
 }
 
-fn unlocked(version: &Version) -> Object {
+pub(super) fn unlocked(version: &Version) -> Object {
     Object { version: version.clone(), locked_until: Timestamp::default() }
 }
 
@@ -69,7 +70,11 @@ impl Pass<'_> {
             })?;
             let mut rows = BTreeMap::new();
             for ((id, versions), row) in batch.iter().zip(found) {
-                note_ignored(versions, row.is_some(), out);
+                let hint = hints.get(id).map(|hint| &hint.row);
+                match row.is_none() && self.may_be_abandoned(*id, versions, hint) {
+                    true => out.report.totals.versions_ignored += versions.objects(),
+                    false => note_ignored(versions, row.is_some(), out),
+                }
                 let Some((mut row, written)) = row else { continue };
                 row.written = written;
                 if id.kind() == Some(PackKind::Manifest) {
@@ -79,9 +84,18 @@ impl Pass<'_> {
                 out.report.totals.pack_bytes += row.length;
                 rows.insert(*id, row);
             }
-            self.write_packs(&rows)?;
+            self.write_packs(&rows, &floors)?;
+            let bundles = Vec::from_iter(rows.iter().filter(|(id, _)| id.is_bundle()));
+            self.each(&bundles, |(id, row)| self.take_in_members(**id, row))?;
         }
         Ok(())
+    }
+
+    /// What a killed copy left in an archive cannot be read, and the next copy may have put those packs in other objects.
+    /// If it did not, their frames are reported as missing.
+    fn may_be_abandoned(&self, id: PackId, versions: &Versions, hint: Option<&PackRow>) -> bool {
+        let came_again = |hint: &PackRow| candidates(versions).all(|(_, generation, _)| generation < hint.generation);
+        self.settings().takes_bundles() && hint.map_or(id.is_bundle(), came_again)
     }
 
     /// The version that the catalog names, if it is still there, or else the oldest that checks out. With a `floor`,
@@ -100,7 +114,10 @@ impl Pass<'_> {
         };
         let mut ordered: Vec<_> = candidates(versions).collect();
         ordered.sort_by_key(|candidate @ &(_, generation, _)| {
-            (!old.is_some_and(|old| is_old(old, candidate)), Some(generation) != floor.filter(|&floor| floor > 0))
+            // The upload of a copy that another displaced may land unseen, but gets no manifest.
+            let unaccepted = hint.is_some_and(|hint| hint.generation > 0 && hint.generation != generation);
+            let unnamed = Some(generation) != floor.filter(|&floor| floor > 0);
+            (!old.is_some_and(|old| is_old(old, candidate)), unnamed, unaccepted)
         });
         let contested = ordered.iter().any(|(_, generation, _)| *generation > 0) && ordered.len() > 1;
         let claimed = ordered
@@ -187,19 +204,26 @@ impl Pass<'_> {
     }
 
     /// Frames come back condemned, so none is offered until a snapshot shows that it was not on its way out.
-    fn write_packs(&self, rows: &BTreeMap<PackId, PackRow>) -> Result<()> {
+    pub(super) fn write_packs(
+        &self,
+        rows: &BTreeMap<PackId, PackRow>,
+        floors: &BTreeMap<PackId, FloorRow>,
+    ) -> Result<()> {
         self.fenced(|tx| {
             tx.load::<PackRow>(rows.keys())?;
             tx.load::<QuarantineRow>(&Vec::from_iter(rows.keys().map(|&id| (id,))))?;
             for (id, row) in rows {
-                if tx.get::<PackRow>(id)?.is_none_or(|row| row.incarnation != self.context.incarnation) {
-                    let mut row = PackRow { incarnation: self.context.incarnation, ..row.clone() };
-                    row.frames.iter_mut().for_each(|frame| frame.life = Life::Condemned(self.context.epoch));
-                    (row.hollow.withheld, row.hollow.fence) = (row.hollow.emptied.clone(), 0);
-                    tx.get::<QuarantineRow>(&(*id,))?.unwrap_or_default().apply_to(&mut row);
-                    tx.put(id, &row);
+                let mut row = PackRow { incarnation: self.context.incarnation, ..row.clone() };
+                row.frames.iter_mut().for_each(|frame| frame.life = Life::Condemned(self.context.epoch));
+                (row.hollow.withheld, row.hollow.fence) = (row.hollow.emptied.clone(), 0);
+                tx.get::<QuarantineRow>(&(*id,))?.unwrap_or_default().apply_to(&mut row);
+                let floor = floors.get(id).map_or(0, |row| row.generation);
+                match tx.get::<PackRow>(id)?.filter(|first| first.incarnation == self.context.incarnation) {
+                    None => tx.put(id, &row),
+                    Some(_) => drop(tx.edit(id, |first: &mut PackRow| *first = better_of(first, &row, floor))?),
                 }
             }
+            self.note_generations(tx, rows)?;
             if !rows.is_empty() && tx.get::<FilledRow>(&())?.is_none() {
                 tx.put(&(), &FilledRow {});
             }

@@ -1,0 +1,60 @@
+//! Getting rid of the bundles that a pack has left. Each still holds that pack as it was, whatever was in it.
+
+use std::collections::BTreeMap;
+
+use holdfast_protocol::{PackId, SlotSet};
+
+use super::dead::Emptied;
+use super::pack::Change;
+use super::{Turn, each_page};
+use crate::Result;
+
+#[derive(Default)]
+struct Bundle {
+    stored_with: usize,
+    staying: Vec<PackId>,
+}
+
+impl Bundle {
+    fn has_lost_members(&self) -> bool {
+        self.staying.len() != self.stored_with
+    }
+}
+
+impl Turn<'_> {
+    fn bundles(&self) -> Result<BTreeMap<PackId, Bundle>> {
+        let mut bundles = BTreeMap::<_, Bundle>::new();
+        each_page(&self.client, |packs| {
+            for pack in packs {
+                if let Some(bundle) = pack.bundle {
+                    bundles.entry(bundle).or_default().staying.push(pack.id);
+                } else if pack.id.is_bundle() {
+                    bundles.entry(pack.id).or_default().stored_with = pack.frames.len();
+                }
+            }
+            Ok(())
+        })?;
+        Ok(bundles)
+    }
+
+    /// Moves the other members out too, as far as they can be read. Returns whether the vault has any bundle.
+    pub(super) fn vacate_bundles(&self, emptied: &mut Emptied) -> Result<bool> {
+        let bundles = self.bundles()?;
+        let staying = bundles.values().filter(|bundle| bundle.has_lost_members()).flat_map(|bundle| &bundle.staying);
+        let changes =
+            Vec::from_iter(staying.map(|&pack| Change { pack, empty: SlotSet::default(), mended: BTreeMap::new() }));
+        if !changes.is_empty() {
+            emptied.packs += self.revise(changes, &self.damaged()?)?.into_values().flatten().count() as u64;
+        }
+        Ok(!bundles.is_empty())
+    }
+
+    /// Call it after a run of `maintain`, which retires those that are empty.
+    pub(super) fn note_bundles_left(&self, emptied: &mut Emptied) -> Result<()> {
+        let cause = "it is a bundle that holds what is to go beside packs that could not be moved out; \
+                     if it is frozen, run `holdfast thaw` first";
+        let left = self.bundles()?.into_iter().filter(|(_, bundle)| bundle.has_lost_members());
+        emptied.stuck.extend(left.map(|(id, _)| (id, cause.to_owned())));
+        Ok(())
+    }
+}
