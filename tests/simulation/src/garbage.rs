@@ -20,7 +20,9 @@ pub fn find(memory: &Memory, promises: &Promises) -> Vec<String> {
     let trash = promises.kept.iter().filter(|(_, kept)| kept.listed.trashed.is_some());
     let mut garbage = Vec::from_iter(trash.map(|(id, _)| format!("snapshot {id} in the trash")));
     let needed = needed_frames(memory, promises);
-    let (mut packs, mut records) = (0, BTreeSet::new());
+    // A pack in a bundle has a row, and no object.
+    let mut packs = needed.packs().filter(|pack| promises.packs[pack].is_bundled()).count() as i32;
+    let mut records = BTreeSet::new();
     for (stored, _) in memory.bucket.everything(VAULT) {
         let is_needed = match (paths::parse_pack(&stored.path), paths::parse_snapshot(&stored.path)) {
             (Some((pack, _)), _) => {
@@ -58,7 +60,7 @@ fn needed_frames(memory: &Memory, promises: &Promises) -> FrameSet {
     needed
 }
 
-/// A manifest is needed while any of its packs is. Any other pack offers only needed frames, and is over half full,
+/// A manifest or a bundle is needed while any of its packs is. Any other pack offers only needed frames, and is over half full,
 /// or over a third where reading it costs more.
 fn is_needed_pack(memory: &Memory, promises: &Promises, needed: &FrameSet, pack: PackId, stored: &Stored) -> bool {
     let key = ObjectKey { vault: VAULT, path: stored.path.clone() };
@@ -69,6 +71,10 @@ fn is_needed_pack(memory: &Memory, promises: &Promises, needed: &FrameSet, pack:
     if pack.kind() == Some(PackKind::Manifest) {
         let copies = footer.frames.iter().map(|frame| &bytes[frame.offset as usize..frame.range().end as usize]);
         return copies.filter_map(|copy| Footer::from_bytes(copy).ok()).any(|copy| has_frames(copy.pack));
+    }
+    if pack.is_bundle() {
+        let object = (stored.path.clone(), stored.version.clone());
+        return footer.members.iter().any(|member| has_frames(*member) && promises.packs[member].object == object);
     }
     let parts = match promises.tiering.class_of(pack, bytes.len() as u64) {
         StorageClass::Standard | StorageClass::StandardIa | StorageClass::DeepArchive => 2,

@@ -34,6 +34,12 @@ pub struct Located {
     pub frames: Vec<Frame>,
 }
 
+impl Located {
+    pub fn is_bundled(&self) -> bool {
+        paths::parse_pack(&self.object.0).is_some_and(|(id, _)| id.is_bundle())
+    }
+}
+
 pub struct Promises {
     /// The owner's, on which nothing goes wrong.
     pub line: Line,
@@ -53,6 +59,7 @@ pub struct Promises {
     /// How many needed packs were found in a cold class, and how many of those had been rewritten there.
     pub cold: u64,
     pub rewritten_cold: u64,
+    pub bundled: u64,
 }
 
 impl Promises {
@@ -72,6 +79,7 @@ impl Promises {
             tiering,
             cold: 0,
             rewritten_cold: 0,
+            bundled: 0,
         }
     }
 
@@ -164,6 +172,7 @@ impl Promises {
                 self.cold += 1;
                 self.rewritten_cold += u64::from(before.is_some());
             }
+            self.bundled += u64::from(before != Some(&located.object) && located.is_bundled());
             changed.extend((self.packs.get(&pack) != Some(&located)).then_some(pack));
             self.packs.insert(pack, located);
         }

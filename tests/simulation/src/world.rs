@@ -33,6 +33,7 @@ use crate::{Files, Verdict, faults, garbage, revising};
 const LOCK: Seconds = Seconds::days(8);
 /// A renewal leaves a quarter of the lock period to spare, and retries take a little of it.
 const QUARTER: Seconds = Seconds::hours(47);
+const PUT_OFF: &str = "copies put off for a thaw";
 const MAX_STEPS: u64 = 200_000;
 /// Leases, retention, the trash, condemning, sweeping, manifests, locks and claims each take a run, and some overlap.
 const MAX_QUIET_RUNS: usize = 8;
@@ -98,6 +99,7 @@ pub fn simulate(seed: u64, tell: bool) -> Story {
     line.memory.table.contents().rows.iter().for_each(|(key, row)| (key, row.stamp).hash(&mut history));
     seen.extend([("steps", scheduler.steps), ("restores", promises.restores)]);
     seen.extend([("packs stored cold", promises.cold), ("cold packs rewritten", promises.rewritten_cold)]);
+    seen.insert("packs bundled", promises.bundled);
     Story { verdict: played.unwrap_or_else(|_| Err("a panic".to_owned())), seen, history: history.finish() }
 }
 
@@ -139,7 +141,11 @@ impl World {
         let Tiering { class: storage_class, byte_weight } = tiering;
         let options = Options { byte_weight, ..options };
         let sound = Line::owner(&memory, Options { byte_weight, ..Options::default() });
-        let settings = Settings { lock: LOCK, lease: Seconds::days(lease), storage_class, ..rig::settings() };
+        let mut settings = Settings { lock: LOCK, lease: Seconds::days(lease), storage_class, ..rig::settings() };
+        if tiering.is_archive() {
+            // At four times the source's pack size, all its packs are bundled.
+            settings.pack_bytes *= pick(&mut rng, [1, 4, 4]);
+        }
         let policy =
             Policy { all: Seconds::days(pick(&mut rng, [1, 9999, 9999])), daily: Seconds(0), ..Policy::default() };
         sound.create_vault(settings, HOSTS).expect("a vault can be made");
@@ -340,9 +346,7 @@ impl World {
             copy::Outcome::Present if self.promises.ever_listed.contains(&id) => {}
             copy::Outcome::Dropped => self.count("snapshots not copied again", 1),
             copy::Outcome::Gone => {}
-            copy::Outcome::Failed(cause) if cause.contains("is being thawed") => {
-                self.count("copies put off for a thaw", 1)
-            }
+            copy::Outcome::Failed(cause) if cause.contains("is being thawed") => self.count(PUT_OFF, 1),
             copy::Outcome::Failed(cause) if is_excused(&cause, days_went_by) => self.count("deeds failed", 1),
             other => return Err(format!("the copy of snapshot {id} ended as {other:?}, and it was never listed")),
         }
@@ -350,11 +354,19 @@ impl World {
     }
 
     /// With nobody in its way, a copy of every file must succeed, whatever the story has left of their packs.
+    /// It may first have to wait for a thaw.
     fn finish_copying(&mut self) -> Verdict {
         upstream::check_recovery(&self.line, &self.promises)?;
         let (listed, failed) = (self.promises.ever_listed.len(), self.seen.get("deeds failed").copied());
-        self.start(Deed::Copy { host: 0, files: Files(u8::MAX) }, None);
-        self.run(MAX_STEPS)?;
+        for _ in 0..2 {
+            let put_off = self.seen.get(PUT_OFF).copied();
+            self.start(Deed::Copy { host: 0, files: Files(u8::MAX) }, None);
+            self.run(MAX_STEPS)?;
+            if self.seen.get(PUT_OFF).copied() == put_off {
+                break;
+            }
+            self.pass(Seconds::days(2))?;
+        }
         if self.promises.ever_listed.len() == listed || self.seen.get("deeds failed").copied() != failed {
             return Err("a copy failed though all was quiet".to_owned());
         }
