@@ -151,7 +151,8 @@ fn unknown_pack(vault: &Vault, Stored { path, version, .. }: &Stored) -> Result<
     if is_under_way || vault.head(path, Some(version))?.is_none() {
         return Ok(None);
     }
-    Ok(Some(if is_unread(vault, id)? { Remnant::Obstacle(unread(path)) } else { stray(path) }))
+    let is_kept = is_unread(vault, id)? || vault.unplaced()?.iter().any(|&pack| pack == id || id.is_bundle());
+    Ok(Some(if is_kept { Remnant::Obstacle(unread(path)) } else { stray(path) }))
 }
 
 fn versions(vault: &Vault, by: Timestamp, after: Option<Bytes>) -> Result<Found> {
