@@ -1,7 +1,7 @@
 //! What happens in one seed's story.
 //!
 //! A scene is either drawn beat by beat, or follows the outline of a race that the collection rules exist for. Even
-//! then the seed drops beats, adds others, and chooses the hosts, the files, the faults and the order of all calls.
+//! then the seed chooses the hosts, the files, the faults and the order of all calls, and may drop beats and add others.
 
 use fastrand::Rng;
 use holdfast_protocol::api::Task;
@@ -124,8 +124,11 @@ pub fn plot(rng: &mut Rng, scenes: usize) -> Vec<Beat> {
             3..6 => revision_outline(rng),
             _ => outline(rng),
         };
+        // Few long outlines would come through whole if every scene were roughened.
+        let is_rough = rng.bool();
         for beat in outline {
             match rng.u8(..20) {
+                _ if !is_rough => beats.push(beat),
                 0 => {}
                 1 | 2 => beats.extend([any_beat(rng), beat]),
                 _ => beats.push(beat),
@@ -190,7 +193,9 @@ fn restocking_frozen(rng: &mut Rng) -> Vec<Beat> {
 }
 
 fn outline(rng: &mut Rng) -> Vec<Beat> {
-    let (files, first, host) = (Files(rng.u8(1..)), rng.usize(..HOSTS), rng.usize(..HOSTS));
+    let (files, first) = (Files(rng.u8(1..)), rng.usize(..HOSTS));
+    // Only the same host has a parent and a cache to rely on.
+    let host = if rng.bool() { first } else { rng.usize(..HOSTS) };
     let by = |host, files, stop| Beat::Start(Deed::Backup { host, files }, stop);
     let some = Files(if rng.bool() { files.0 } else { files.0 & rng.u8(..) });
     let (backup, run) = (|stop| by(host, some, Some(stop)), |stop| Beat::Start(MAINTAIN, Some(stop)));
@@ -199,7 +204,7 @@ fn outline(rng: &mut Rng) -> Vec<Beat> {
     let unused = &[by(first, files, None), FORGET, AGE][..];
     let condemned = &[unused, &[by((host + 1) % HOSTS, files, Some(AFTER_LOOKUP)), COLLECT, OLDEST]].concat()[..];
     let inherited = &[unused, &[held, COLLECT, OLDEST, FORGET]].concat()[..];
-    let (opening, race): (_, &[Beat]) = match rng.u8(..15) {
+    let (opening, race): (_, &[Beat]) = match rng.u8(..16) {
         0 => (unused, &[COLLECT, run(BEFORE_CHANGE), done, OLDEST]),
         1 => (unused, &[held, COLLECT, COLLECT, OLDEST]),
         2 => (unused, &[backup(BEFORE_LEASE), COLLECT, COLLECT, OLDEST]),
@@ -207,7 +212,7 @@ fn outline(rng: &mut Rng) -> Vec<Beat> {
         4 => (unused, &[backup(BEFORE_LISTING), AGE, AGE, COLLECT, COLLECT, OLDEST]),
         5 => (unused, &[run(BEFORE_CHANGE), run(AFTER_EPOCH), held, OLDEST, COLLECT, NEWEST]),
         6 => (unused, &[run(AFTER_LEASES), held, OLDEST, Beat::Echo { back: 0 }, OLDEST]),
-        7 => (inherited, &[AGE, run(AFTER_EPOCH), held, COLLECT, NEWEST]),
+        7 | 13 => (inherited, &[AGE, run(AFTER_EPOCH), held, COLLECT, NEWEST]),
         8 => (inherited, &[run(AFTER_LEASES), AGE, held, Beat::Echo { back: 0 }, OLDEST, OLDEST]),
         9 => (condemned, &[run(MARKING_FAILS), run(MARKING_FAILS)]),
         10 => (condemned, &[FORGET, Beat::Pass(3), Beat::Start(Deed::Undelete, None), AGE, COLLECT, COLLECT]),
