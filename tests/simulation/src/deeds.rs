@@ -1,10 +1,12 @@
 //! What hosts and administrators do, and which outcomes they may get.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use fastrand::Rng;
 use holdfast_engine::revise::Purged;
-use holdfast_engine::{Client, Result, copy};
+use holdfast_engine::tree::TreePath;
+use holdfast_engine::{Client, Listener, Report, Result, copy};
 use holdfast_protocol::SnapshotId;
 use holdfast_protocol::api::{ErrorCode, Forget, Listed, Run, Undelete};
 
@@ -21,7 +23,8 @@ use crate::upstream;
 const OVERSLEPT: [&str; 3] = ["the lock ends in the past", "this vault has no run", "may have collected snapshots"];
 
 pub enum Outcome {
-    Saved(SnapshotId),
+    /// With the reason, if a first try was refused.
+    Saved(SnapshotId, Option<String>),
     Copied(Vec<(SnapshotId, copy::Outcome)>),
     Ran(Box<Run>),
     Undeleted,
@@ -32,13 +35,29 @@ pub enum Outcome {
     Other,
 }
 
+/// A backup whose commit is refused stores the frames again and succeeds, which would hide a broken rule.
+#[derive(Default)]
+struct Refusal(OnceLock<String>);
+
+impl Listener for Refusal {
+    fn missed(&self, _: &TreePath, _: &str) {}
+
+    fn warning(&self, text: &str) {
+        if text.ends_with("storing it again") {
+            self.0.get_or_init(|| text.to_owned());
+        }
+    }
+}
+
 /// `caches` has a folder for each host.
 pub fn perform(deed: Deed, owner: &Line, source: Option<Line>, caches: PathBuf, mut rng: Rng) -> Result<Outcome> {
     let client = rig::client(Network::new(owner.clone()));
     match deed {
         Deed::Backup { host, files } => {
-            let (client, cache) = (rig::client(Network::new(owner.as_host(host))), caches.join(rig::host(host)));
-            Ok(Outcome::Saved(rig::back_up(&client, files, &cache, rng.usize(1..4))?.snapshot))
+            let (refusal, cache) = (Arc::new(Refusal::default()), caches.join(rig::host(host)));
+            let client = Client::new(Arc::new(Network::new(owner.as_host(host))), Report::new(refusal.clone()));
+            let saved = rig::back_up(&client, files, &cache, rng.usize(1..4))?;
+            Ok(Outcome::Saved(saved.snapshot, refusal.0.get().cloned()))
         }
         Deed::Copy { .. } => {
             let source = source.expect("only a replica's story has copies");

@@ -300,8 +300,12 @@ impl World {
     fn judge(&mut self, (deed, began): Began, outcome: holdfast_engine::Result<Outcome>) -> Verdict {
         let days_went_by = self.jumped > Some(began);
         match outcome {
-            Ok(Outcome::Saved(id)) if self.promises.ever_listed.contains(&id) => self.count("backups", 1),
-            Ok(Outcome::Saved(id)) => return Err(format!("snapshot {id} was reported as saved, and never listed")),
+            // A pack that waits a day for its checkpoint has gone to the archive, and is stored again.
+            Ok(Outcome::Saved(_, Some(cause))) if !(days_went_by && cause.contains("Deep Archive")) => {
+                return Err(format!("a commit was refused: {cause}"));
+            }
+            Ok(Outcome::Saved(id, _)) if self.promises.ever_listed.contains(&id) => self.count("backups", 1),
+            Ok(Outcome::Saved(id, _)) => return Err(format!("snapshot {id} was reported as saved, and never listed")),
             Ok(Outcome::Copied(all)) => {
                 all.into_iter().try_for_each(|(id, outcome)| self.judge_copy(id, outcome, days_went_by))?
             }
