@@ -91,12 +91,16 @@ fn a_file_that_keeps_changing_is_stored_and_named() {
 
 #[test]
 fn what_is_deleted_after_it_was_listed_is_only_counted() {
-    let machine = Machine::with_vault();
-    write(machine.path("source/a"), vec![1; LARGE]);
-    machine.sh("cd source; echo >b; mkdir c; ln -s a d; echo >e").exits(0);
-    let summary = backup_while(&machine, "source/a", "os.system('cd source; rm -r b c d')").exits(0).json();
-    assert_eq!((&summary["vanished"], &summary["complete"]), (&3.into(), &true.into()));
-    assert_eq!(machine.saved_files(), "a e");
+    // The walk runs ahead, and a folder that it has entered is saved. 200 folders between keep it short of `b`.
+    for (between, vanished) in [(0, 2), (200, 3)] {
+        let machine = Machine::with_vault();
+        write(machine.path("source/a"), vec![1; LARGE]);
+        (0..between).for_each(|number| fs::create_dir(machine.path(format!("source/a{number}"))).unwrap());
+        machine.sh("cd source; echo >b; mkdir c; ln -s a d; echo >e").exits(0);
+        let summary = backup_while(&machine, "source/a", "os.system('cd source; rm -r b c d')").exits(0).json();
+        assert_eq!((&summary["vanished"], &summary["complete"]), (&vanished.into(), &true.into()));
+        assert_eq!(machine.saved_files(), "a e");
+    }
 }
 
 #[test]
