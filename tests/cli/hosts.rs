@@ -153,3 +153,13 @@ fn a_revoked_token_stays_revoked_and_the_log_tells_without_secrets() {
         assert_eq!(admin.run(&format!("log {filter}")).exits(0).stdout, "");
     }
 }
+
+#[test]
+fn a_machine_that_adds_itself_under_an_actors_name_is_told_to_choose_another() {
+    let mut machine = Machine::with_vault();
+    let home = machine.path("second-home");
+    machine.set("HOLDFAST_HOME", home);
+    machine.run("init --vault other --host ingest").exits(2).says("with --host");
+    machine.run("backup --vault vault --host ingest source").exits(2).says("with --host");
+    machine.run("backup --vault vault --host second source").exits(0);
+}

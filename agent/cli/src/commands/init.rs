@@ -3,7 +3,6 @@ use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_engine::keys::{Keyring, Secret};
 use holdfast_local::Folder;
 use holdfast_protocol::api::{self, CreateVault, GetVault};
-use holdfast_protocol::log::check_actor_name;
 use holdfast_protocol::records::{LockMode, Settings};
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{Seconds, VaultId};
@@ -76,8 +75,7 @@ impl Init {
     }
 
     pub fn create<'a>(&self, context: &'a Context) -> Result<Vault<'a>> {
-        let (settings, name) = (self.settings()?, vault::host_name(self.host.as_deref())?);
-        check_actor_name("host name", &name).map_err(|rule| Exit::Usage.with(format!("{rule} with --host")))?;
+        let (settings, name) = (self.settings()?, vault::own_host_name(self.host.as_deref())?);
         let in_folder =
             context.globals.stack.is_none() && context.globals.vault.as_deref().and_then(vault::as_url).is_none();
         tiers::check_class(context, &settings, in_folder)?;

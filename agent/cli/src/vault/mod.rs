@@ -12,6 +12,7 @@ use holdfast_engine::{Client, Http, Reader};
 use holdfast_local::{Folder, OpenError};
 use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{AddHost, DrillKind, GetKeyNotice, RecordDrill};
+use holdfast_protocol::log::check_actor_name;
 use holdfast_protocol::records::check_name;
 
 use self::location::parse_url;
@@ -40,6 +41,13 @@ pub struct Vault<'a> {
 pub fn host_name(chosen: Option<&str>) -> Result<String> {
     let name = chosen.map_or_else(|| gethostname::gethostname().to_string_lossy().into_owned(), str::to_owned);
     check_name("host name", &name).map_err(|rule| Exit::Usage.with(rule))?;
+    Ok(name)
+}
+
+/// The same, for a machine that adds itself. Only an invitation gives it another name in place of an actor's.
+pub fn own_host_name(chosen: Option<&str>) -> Result<String> {
+    let name = host_name(chosen)?;
+    check_actor_name("host name", &name).map_err(|rule| Exit::Usage.with(format!("{rule} with --host")))?;
     Ok(name)
 }
 
@@ -247,7 +255,8 @@ impl<'a> Vault<'a> {
             self.context.home.prepare()?;
             let admin = self.privileged()?;
             let admin = admin.ok_or_else(|| Exit::Denied.with("ask an administrator to run `holdfast host invite`"))?;
-            let enrolment = self.add_this_host(&admin, &self.keyring(&admin)?, host_name(host)?)?;
+            let name = own_host_name(host)?;
+            let enrolment = self.add_this_host(&admin, &self.keyring(&admin)?, name)?;
             self.save(&enrolment).map(|()| enrolment)
         };
         enrol().context("this machine is not enrolled in the vault yet")
