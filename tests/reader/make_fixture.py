@@ -10,7 +10,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from support import IS_ROOT, PASSPHRASE, SOURCE, Holdfast, change_sample, clock_at, listing, write_sample
+from support import IS_ROOT, PASSPHRASE, SOURCE, Holdfast, change_sample, clock_at, listing, make_archive, write_sample
 
 # Fixed, because the ticket and the invitation hold the vault's path.
 SCRATCH = Path("/tmp/holdfast-fixture")
@@ -35,6 +35,7 @@ QUESTIONS = {
         "status",
     ],
     "replica": ["log", "snapshots", "host list", "token list", "policy", "status"],
+    "archive": ["log", "snapshots", "status"],
 }
 
 
@@ -87,6 +88,7 @@ class History:
 
     def create(self):
         self.recovery_key = self.on().init("--lock", "1d")["recovery_key"]
+        make_archive(self.on(), self.on(vault=SCRATCH / "archive"), SCRATCH / "archive")
         self.backup_sample(write_sample, "first")
         self.do("policy set --keep-daily 14d --keep-tag first --keep-tag kept --zone Europe/Lisbon")
         self.do("host quota --upload 200GiB --snapshots 48")
@@ -140,6 +142,7 @@ class History:
         self.do("key passwd --new-password-file", new)
         self.secret = PASSPHRASE
         self.do("copy --to", SCRATCH / "replica", self.small)
+        self.do("copy --to", SCRATCH / "archive", self.small)
         self.backup_sample(change_sample, "second")
         self.do("forget", self.trashed)
         self.do("ticket revoke", self.do("share", f"{self.purged}:/{SOURCE}")["id"])

@@ -11,11 +11,32 @@ import subprocess
 import time
 from pathlib import Path
 
+import cbor2
+from blake3 import blake3
+
 PROJECT = Path(__file__).resolve().parents[2]
 PASSPHRASE = "public fixture caf\u00e9"
 # No machine has the folder above, so no tree takes in its owner and time.
 SOURCE = "made-up/fixture"
 IS_ROOT = os.geteuid() == 0
+
+
+def rewrite(path, change):
+    """Alters a record and mends its checksum, as anyone who can write to the vault could."""
+    data = path.read_bytes()
+    record = cbor2.loads(data[8:-32])
+    change(record)
+    data = data[:8] + cbor2.dumps(record)
+    path.write_bytes(data + blake3(data).digest())
+
+
+def make_archive(source, archive, folder):
+    """A folder takes no storage class, so this makes what syncing a Deep Archive replica's bucket would."""
+    source("copy", "--init", "--to", folder)
+    settings = {"storage_class": "deep_archive", "pack_bytes": 1 << 20}
+    rewrite(folder / "config", lambda record: record["settings"].update(settings))
+    (folder / "catalog.sqlite").unlink()
+    archive("recover")
 
 
 def write_sample(top):

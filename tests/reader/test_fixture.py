@@ -168,3 +168,10 @@ class Replica(Stored, Case):
         summary = source("copy", "--to", self.vault, PURGED, COMPACTED)
         self.assertEqual((summary["copied"], summary["present"]), (1, 1))
         self.assert_restores(PURGED, EXPECTED[PURGED])
+
+
+class Archive(Stored, Case):
+    name, snapshots = "archive", (COMPACTED,)
+
+    def test_its_data_is_in_one_bundle(self):
+        self.assertEqual((len(self.packs(0)), len(self.packs(4))), (0, 1))

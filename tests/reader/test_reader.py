@@ -17,18 +17,28 @@ import unicodedata
 import unittest
 from pathlib import Path
 
-import cbor2
 import read_vault
-from blake3 import blake3
 from read_vault import EXTENTS, GOES_ON, KIND, LINK, MODE, OFFSET, PATH, STREAM, TARGET
-from support import IS_ROOT, PASSPHRASE, PROJECT, SOURCE, Holdfast, change_sample, listing, run, write_sample
+from support import (
+    IS_ROOT,
+    PASSPHRASE,
+    PROJECT,
+    SOURCE,
+    Holdfast,
+    change_sample,
+    listing,
+    make_archive,
+    rewrite,
+    run,
+    write_sample,
+)
 
 READER = PROJECT / "scripts/read_vault.py"
 FIXTURE = PROJECT / "tests/fixtures/v1"
 EXPECTED = {
     path.stem: [json.loads(line) for line in path.read_text().splitlines()] for path in FIXTURE.glob("expected/*")
 }
-SHOWN = {name: json.loads((FIXTURE / f"shown/{name}.json").read_text()) for name in ("vault", "replica")}
+SHOWN = {name: json.loads((FIXTURE / f"shown/{name}.json").read_text()) for name in ("vault", "replica", "archive")}
 # The listed snapshots, oldest first. The first and the last are of the sample tree.
 FIRST, PURGED, HELD, COMPACTED, SECOND = (snapshot["id"] for snapshot in SHOWN["vault"]["snapshots"][0])
 (TRASHED,) = (snapshot["id"] for snapshot in SHOWN["vault"]["snapshots --trash"][0])
@@ -38,15 +48,6 @@ def flip(path, offset):
     data = bytearray(path.read_bytes())
     data[offset] ^= 1
     path.write_bytes(data)
-
-
-def rewrite(path, change):
-    """Alters a record and mends its checksum, as anyone who can write to the vault could."""
-    data = path.read_bytes()
-    record = cbor2.loads(data[8:-32])
-    change(record)
-    data = data[:8] + cbor2.dumps(record)
-    path.write_bytes(data + blake3(data).digest())
 
 
 class Case(unittest.TestCase):
@@ -215,11 +216,7 @@ class FreshVault(Case):
         source, original = self.scratch / "source", Holdfast(self.scratch / "home", self.scratch / "original")
         write_sample(source)
         original.init()
-        # A folder takes no storage class, so this makes what syncing an archive's bucket would.
-        original("copy", "--init", "--to", self.vault)
-        archive = {"storage_class": "deep_archive", "pack_bytes": 1 << 20}
-        rewrite(self.vault / "config", lambda record: record["settings"].update(archive))
-        self.holdfast("recover")
+        make_archive(original, self.holdfast, self.vault)
         original.backup(source)
         original("copy", "--to", self.vault)
         (bundle,) = self.packs(4)
