@@ -54,9 +54,14 @@ impl Store<'_> {
         self.read_footer_at(&row.path(id), &row.object.version, row.span(), (id, row.generation))
     }
 
-    /// The footer of a pack that is said to be a bundle's `frame`.
+    /// The footer of a pack that is said to be a bundle's `frame`. A copy wrote it, so it cannot be a revision.
     pub fn member_footer(&self, id: PackId, bundle: &PackRow, member: PackId, frame: Frame) -> Result<Footer> {
-        self.read_footer_at(&bundle.path(id), &bundle.object.version, frame.range(), (member, bundle.generation))
+        let path = bundle.path(id);
+        let footer = self.read_footer_at(&path, &bundle.object.version, frame.range(), (member, bundle.generation))?;
+        if footer.revision > 0 {
+            return Err(damaged(path, format_args!("pack {member} claims to have been revised")));
+        }
+        Ok(footer)
     }
 
     fn read_footer_at(&self, path: &str, version: &Version, span: Range<u64>, name: (PackId, u32)) -> Result<Footer> {

@@ -6,7 +6,7 @@ use holdfast_protocol::pack::Footer;
 
 use super::Cargo;
 use crate::catalog::{PackRow, UploadRow};
-use crate::error::{Result, at_most, conflict, damaged};
+use crate::error::{Result, at_most, conflict};
 use crate::store::Vault;
 
 impl Vault<'_> {
@@ -28,9 +28,6 @@ impl Vault<'_> {
                 return Err(conflict(format!("pack {member} was not signed for its bundle, or another copy has it")));
             }
             let footer = self.member_footer(id, bundle, member, frame)?;
-            if footer.revision > 0 {
-                return Err(damaged(bundle.path(id), format_args!("pack {member} claims to have been revised")));
-            }
             let alone = PackRow::new(&footer, bundle.object.clone(), frame.length.into(), bundle.incarnation);
             Ok((member, alone.placed_in(id, bundle, frame), footer))
         })

@@ -310,6 +310,32 @@ fn a_bundle_cannot_bring_in_a_pack_that_it_was_not_signed_for() {
 }
 
 #[test]
+fn recovery_takes_no_member_that_claims_to_be_a_revision() {
+    for seed in 1..3 {
+        let rig = archive(seed);
+        // This pack is listed last, so recovery meets the bundle before it.
+        let first = Copying::begin(&rig, 1).alone(&[2540]).commit(&[2540]);
+        let second = Copying::begin(&rig, 2).carry(&[2541]).commit(&[2540, 2541]);
+        let mut liar = Copying::begin(&rig, 3);
+        let (id, generation) = (PackId::new(liar.lease.id, PackKind::Bundle, 0).unwrap(), liar.lease.generation);
+        let (mut footer, mut bytes) = (Footer::new(id, generation, Vec::new()), pack::HEADER.to_vec());
+        for (number, member) in (0..).zip([place(40).pack, place(2540).pack]) {
+            let mut own = Footer { revision: generation, ..Footer::new(member, generation, vec![sealed()]) };
+            (0..2).for_each(|frame| own.push(frame, Some(0), &[7], Vec::new()));
+            let whole = [pack::HEADER.to_vec(), vec![7; 2], own.to_tail()].concat();
+            footer.push(number, None, &whole, Vec::new());
+            footer.members.push(member);
+            bytes.extend(whole);
+        }
+        bytes.extend(footer.to_tail());
+        liar.upload(id, &bytes, &[place(40).pack], None);
+        recover_frozen(&rig);
+        assert!(rig.admin(Locate { packs: vec![place(40).pack] })[0].is_none());
+        assert_lasts(&rig, &[&first, &second]);
+    }
+}
+
+#[test]
 fn only_the_latest_copy_into_an_archive_may_bring_data() {
     let rig = archive(1);
     let (earlier, mut later) = (Copying::begin(&rig, 1), Copying::begin(&rig, 2));
