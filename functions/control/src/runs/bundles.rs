@@ -49,6 +49,22 @@ impl Pass<'_> {
             let unplaced = self.unplaced()?;
             empty.retain(|(_, bundle)| !bundle.describes.iter().any(|member| unplaced.contains(member)));
         }
-        self.retire_packs(&Vec::from_iter(empty.iter().map(|(id, _)| **id)))
+        empty.into_iter().try_for_each(|(id, bundle)| self.retire_if_empty(*id, &bundle.describes))
+    }
+
+    /// Separate reads can see a bundle's row before its members', while the transaction that brings them is landing.
+    fn retire_if_empty(&self, id: PackId, members: &[PackId]) -> Result<()> {
+        self.fenced(|tx| {
+            tx.load::<PackRow>(members)?;
+            for member in members {
+                if tx.guard::<PackRow>(member)?.is_some_and(|row| row.lies_in(id)) {
+                    return Ok(());
+                }
+            }
+            if let Some(row) = tx.get::<PackRow>(&id)? {
+                tx.retire_pack(id, &row);
+            }
+            Ok(())
+        })
     }
 }

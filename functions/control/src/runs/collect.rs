@@ -165,11 +165,7 @@ impl Pass<'_> {
                 needed.into_iter().for_each(|id| drop(manifests.remove(id)));
             }
         }
-        self.retire_packs(&Vec::from_iter(manifests.into_keys()))
-    }
-
-    pub(super) fn retire_packs(&self, packs: &[PackId]) -> Result<()> {
-        for batch in packs.chunks(PACKS_PER_WRITE) {
+        for batch in Vec::from_iter(manifests.into_keys()).chunks(PACKS_PER_WRITE) {
             self.fenced(|tx| {
                 tx.load::<PackRow>(batch)?;
                 batch.iter().try_for_each(|id| {
