@@ -52,7 +52,7 @@ impl Turn<'_> {
     /// Call it after a run of `maintain`, which retires those that are empty.
     pub(super) fn note_bundles_left(&self, emptied: &mut Emptied) -> Result<()> {
         let cause = "it is a bundle that holds what is to go beside packs that could not be moved out; \
-                     if it is frozen, run `holdfast thaw` first";
+                     if it is frozen, run `holdfast thaw` first, and if it is missing, `holdfast recover`";
         let left = self.bundles()?.into_iter().filter(|(_, bundle)| bundle.has_lost_members());
         emptied.stuck.extend(left.map(|(id, _)| (id, cause.to_owned())));
         Ok(())
