@@ -122,6 +122,7 @@ fn a_plain_copy_of_the_objects_is_read_and_never_changed() {
     assert_eq!(machine.run("snapshots --json").exits(0).json()[0]["id"], snapshot);
     machine.assert_restores("latest");
     machine.run("verify --deep").exits(0);
+    machine.run("key test").exits(0);
     for line in ["backup source", "forget latest", "maintain", "policy set --keep-all 1d", "host invite"] {
         machine.run(line).exits(1).says("holdfast recover");
     }

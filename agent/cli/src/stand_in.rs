@@ -25,7 +25,6 @@ const S3_REQUESTS: usize = 16;
 const READING_CALLS: &[&str] = &[
     api::GetVault::NAME,
     api::GetKeyring::NAME,
-    api::GetKeyNotice::NAME,
     api::ListKeyrings::NAME,
     api::ListSnapshots::NAME,
     api::ListHosts::NAME,

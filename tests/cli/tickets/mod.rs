@@ -17,7 +17,8 @@ use crate::support::{Fault, Machine, Ran, Running, Server, assert_same, files_in
 /// A vault in which `source/shared` has frames of its own, and frames in common with the files on either side.
 fn backed_up() -> Machine {
     let machine = Machine::with_vault();
-    write(machine.path("source/before-Qx7"), noise(1, 20_000));
+    // Less than a frame, wherever the cuts fall.
+    write(machine.path("source/before-Qx7"), noise(1, 10_000));
     write(machine.path("source/shared/large"), noise(2, 300_000));
     write(machine.path("source/shared/more/small"), noise(3, 900));
     write(machine.path("source/shared-Zk9/beside-Jw4"), noise(4, 90_000));

@@ -49,7 +49,7 @@ impl Key {
         ensure!(opened.is_current, "this may not be the vault's current keyring, so nothing was done");
         let by_recovery_key = opened.keyring.is_recovery_key(given);
         match self {
-            Self::Test => test(context, &client, opened, by_recovery_key)?,
+            Self::Test => test(context, &vault, &client, opened, by_recovery_key)?,
             Self::Passwd { new_password_file, new_recovery_key } => {
                 passwd(context, &client, opened, new_password_file.as_deref(), new_recovery_key)?
             }
@@ -66,11 +66,11 @@ impl Key {
     }
 }
 
-fn test(context: &Context, client: &Client, opened: &Opened, by_recovery_key: bool) -> Result<()> {
+fn test(context: &Context, vault: &Vault, client: &Client, opened: &Opened, by_recovery_key: bool) -> Result<()> {
     let Opened { keyring, sealed, last_serial, .. } = opened;
     // The notice is that of the newest keyring that would outlast the catalog.
     ensure!(
-        sealed.serial != *last_serial || client.call(&GetKeyNotice {})? == sealed.notice,
+        sealed.serial != *last_serial || vault.is_stand_in() || client.call(&GetKeyNotice {})? == sealed.notice,
         "this opens keyring {}, but a change was cut off and only the catalog has that keyring; keep the earlier \
          passphrase and recovery key, and run `holdfast key passwd` with this one",
         sealed.serial

@@ -199,9 +199,13 @@ impl<'a> Vault<'a> {
         self.admin()
     }
 
-    /// Ask it once a client has been made.
+    /// Whether it is read from its objects alone. Ask this, like the next, once a client has been made.
+    pub fn is_stand_in(&self) -> bool {
+        matches!(self.stand_in.get(), Some(Some(_)))
+    }
+
     pub fn is_read_only(&self) -> bool {
-        matches!(self.stand_in.get(), Some(Some(_))) || self.folder.iter().any(Folder::is_read_only)
+        self.is_stand_in() || self.folder.iter().any(Folder::is_read_only)
     }
 
     /// Tells the vault of a restore drill that has succeeded, unless the vault can only be read.
