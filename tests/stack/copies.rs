@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use holdfast_protocol::{PackKind, paths};
+
 use crate::deployed::EMULATOR;
 use crate::estate::{assert_restores, save, with_aws};
-use crate::support::Machine;
+use crate::support::{Machine, noise, write};
 
 #[test]
 fn a_replica_on_the_stack_keeps_only_its_data_cold_and_can_be_copied_back() {
@@ -25,4 +27,33 @@ fn a_replica_on_the_stack_keeps_only_its_data_cold_and_can_be_copied_back() {
     with_aws(&machine, &format!("verify --stack {stack} --vault {url}")).exits(0);
     with_aws(&machine, &format!("copy --stack {stack} --vault {url} --init --to back")).exits(0);
     assert_restores(&machine, &id, 1, |line| machine.run(&format!("{line} --vault back")));
+}
+
+/// The emulator leaves out the lifecycle rule, which the template's tests check, so the bundle never freezes.
+#[test]
+fn an_archive_on_the_stack_tags_only_its_bundle_for_freezing_and_restores_from_it() {
+    let (machine, stack) = (Machine::new(), &EMULATOR.name);
+    machine.run("init --vault vault --host first --lock 1m --chunk-size 64K --pack-size 256K").exits(0);
+    write(machine.path("source/more"), noise(2, 1_000_000));
+    let id = save(&machine, 1);
+    let line = format!("copy --init --to-stack {stack} --storage-class deep-archive --json");
+    let replica = with_aws(&machine, &line).exits(0).json();
+
+    let (aws, bucket) = (&EMULATOR.aws, &EMULATOR.bucket);
+    let prefix = format!("vaults/{}/", replica["id"].as_str().unwrap());
+    let listing = aws.block_on(aws.s3().list_objects_v2().bucket(bucket).prefix(&prefix).send()).unwrap();
+    let keys = listing.contents().iter().map(|object| object.key().unwrap());
+    let tagged = keys.filter(|key| {
+        let tags = aws.block_on(aws.s3().get_object_tagging().bucket(bucket).key(*key).send()).unwrap();
+        tags.tag_set().iter().any(|tag| (tag.key(), tag.value()) == ("holdfast", "archive"))
+    });
+    let kinds: Vec<_> = tagged.map(|key| paths::parse_pack(&key[prefix.len()..]).unwrap().0.kind()).collect();
+    assert_eq!(kinds, [Some(PackKind::Bundle)]);
+
+    let url = replica["vault"].as_str().unwrap();
+    for command in ["recover", "maintain", "verify", "copy --init --to back"] {
+        with_aws(&machine, &format!("{command} --stack {stack} --vault {url}")).exits(0);
+    }
+    machine.run("verify --deep --vault back").exits(0);
+    assert_restores(&machine, &id, 1, |line| with_aws(&machine, &format!("{line} --stack {stack} --vault {url}")));
 }
