@@ -29,7 +29,7 @@ MUTATIONS = {
     "1-hide-condemned": Mutation(CONTROL + "packs.rs", "frame.life == Life::Live", "!frame.is_swept()"),
     "1-confirm-cache": Mutation("agent/engine/src/backup/inherit.rs", "if run.lease.parent_pinned {", "if true {"),
     "2-pin-parent": Mutation(CONTROL + "runs/roots.rs", "|parent| &parent.segments)", "|_| &[])"),
-    "2-reread-parent": Mutation(CONTROL + "leases.rs", "Ok(self.kept(parent)?.is_some())", "Ok(true)"),
+    "2-guard-parent": Mutation(CONTROL + "leases.rs", "tx.guard::<SnapshotRow>", "tx.get::<SnapshotRow>"),
     "3-fence-commit": Mutation(CONTROL + "ingest/commit.rs", ".filter(|lease| self.is_open(lease))", ""),
     "4-expunge-first": Mutation(CONTROL + "runs/epoch.rs", "|(_, marking)| !marking", "|_| true"),
     "5-leases-first": Mutation(

@@ -20,11 +20,11 @@ impl Vault<'_> {
         let id = LeaseId::new(self.now(), random);
         let quarantined = self.quarantined(MAX_QUARANTINED_PACKS)?;
         let parent = parent.filter(|_| quarantined.is_some()).map(|id| SnapshotRef { host: host.id, id });
-        let mut row = LeaseRow {
+        let unpinned = LeaseRow {
             host: host.clone(),
             incarnation: self.row.incarnation,
             epoch: self.row.epoch,
-            parent: self.kept(parent)?,
+            parent: None,
             first: self.get::<FilledRow>(&())?.is_none(),
             ended: None,
             committed: false,
@@ -32,19 +32,17 @@ impl Vault<'_> {
             fence: self.last_fence()?,
             replaces: None,
         };
-        self.update(|tx| {
-            if tx.get::<LeaseRow>(&id)?.is_none() {
-                tx.put(&id, &row);
+        let row = self.update(|tx| {
+            if let Some(written) = tx.get::<LeaseRow>(&id)? {
+                return Ok(written);
             }
-            Ok(())
+            let row = LeaseRow { parent: self.guard_parent(tx, parent)?, ..unpinned.clone() };
+            tx.put(&id, &row);
+            Ok(row)
         })?;
-        if row.parent.is_some() && !self.parent_still_kept(parent)? {
-            row.parent = None;
-            self.update(|tx| tx.edit(&id, |row: &mut LeaseRow| row.parent = None))?;
-        }
         Ok(Lease {
             id,
-            host: row.host,
+            host: unpinned.host,
             settings: self.settings(),
             parent_pinned: row.parent.is_some(),
             quarantined: quarantined.unwrap_or_default(),
@@ -53,13 +51,10 @@ impl Vault<'_> {
         })
     }
 
-    /// Rule 2, for the backup: the parent counts only if it is listed or in the trash after the lease was written.
-    fn parent_still_kept(&self, parent: Option<SnapshotRef>) -> Result<bool> {
-        Ok(self.kept(parent)?.is_some())
-    }
-
-    fn kept(&self, parent: Option<SnapshotRef>) -> Result<Option<Parent>> {
-        let row = parent.map(|parent| self.get::<SnapshotRow>(&parent)).transpose()?.flatten();
+    /// Rule 2, for the backup: the parent is listed or in the trash at the moment when the lease is written. A run would
+    /// take the pin of one that is already collected for damage.
+    fn guard_parent(&self, tx: &mut Tx, parent: Option<SnapshotRef>) -> Result<Option<Parent>> {
+        let row = parent.map(|parent| tx.guard::<SnapshotRow>(&parent)).transpose()?.flatten();
         let row = row.filter(|row| row.incarnation == self.row.incarnation);
         Ok(row.map(|row| Parent { segments: row.snapshot.contents.segments, locked_until: row.locked_until }))
     }

@@ -11,6 +11,7 @@ mod recovery;
 mod remnants;
 mod replica;
 mod retention;
+mod stalled_lease;
 mod tiers;
 mod verification;
 mod watching;
