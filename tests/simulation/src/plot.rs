@@ -200,20 +200,22 @@ fn outline(rng: &mut Rng) -> Vec<Beat> {
     let some = Files(if rng.bool() { files.0 } else { files.0 & rng.u8(..) });
     let (backup, run) = (|stop| by(host, some, Some(stop)), |stop| Beat::Start(MAINTAIN, Some(stop)));
     let (done, held) = (by(host, some, None), backup(AFTER_LOOKUP));
+    // It finds the first host's frames by a lookup, so no parent's pin keeps them from being condemned.
+    let heir = by((first + 1) % HOSTS, files, Some(AFTER_LOOKUP));
     // The next run will find these frames unused. After `condemned`, they are in a snapshot and yet condemned.
     let unused = &[by(first, files, None), FORGET, AGE][..];
-    let condemned = &[unused, &[by((host + 1) % HOSTS, files, Some(AFTER_LOOKUP)), COLLECT, OLDEST]].concat()[..];
-    let inherited = &[unused, &[held, COLLECT, OLDEST, FORGET]].concat()[..];
-    let (opening, race): (_, &[Beat]) = match rng.u8(..16) {
+    let condemned = &[unused, &[heir, COLLECT, OLDEST]].concat()[..];
+    let inherited = &[condemned, &[FORGET]].concat()[..];
+    let (opening, race): (_, &[Beat]) = match rng.u8(..19) {
         0 => (unused, &[COLLECT, run(BEFORE_CHANGE), done, OLDEST]),
         1 => (unused, &[held, COLLECT, COLLECT, OLDEST]),
         2 => (unused, &[backup(BEFORE_LEASE), COLLECT, COLLECT, OLDEST]),
         3 => (unused, &[held, COLLECT, run(BEFORE_LEASES), OLDEST, OLDEST]),
         4 => (unused, &[backup(BEFORE_LISTING), AGE, AGE, COLLECT, COLLECT, OLDEST]),
-        5 => (unused, &[run(BEFORE_CHANGE), run(AFTER_EPOCH), held, OLDEST, COLLECT, NEWEST]),
+        5 | 14 => (unused, &[run(BEFORE_CHANGE), run(AFTER_EPOCH), heir, OLDEST, COLLECT, NEWEST]),
         6 => (unused, &[run(AFTER_LEASES), held, OLDEST, Beat::Echo { back: 0 }, OLDEST]),
-        7 | 13 => (inherited, &[AGE, run(AFTER_EPOCH), held, COLLECT, NEWEST]),
-        8 => (inherited, &[run(AFTER_LEASES), AGE, held, Beat::Echo { back: 0 }, OLDEST, OLDEST]),
+        7 | 13 => (inherited, &[AGE, run(AFTER_EPOCH), heir, COLLECT, NEWEST]),
+        8 | 15 | 16 => (inherited, &[run(AFTER_LEASES), AGE, heir, Beat::Echo { back: 0 }, OLDEST, OLDEST]),
         9 => (condemned, &[run(MARKING_FAILS), run(MARKING_FAILS)]),
         10 => (condemned, &[FORGET, Beat::Pass(3), Beat::Start(Deed::Undelete, None), AGE, COLLECT, COLLECT]),
         11 => {
