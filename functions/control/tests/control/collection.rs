@@ -91,6 +91,31 @@ fn a_pinned_parents_frames_outlive_the_parent() {
 }
 
 #[test]
+fn a_commit_at_any_point_of_the_reading_keeps_its_condemned_frames() {
+    for steps in 0.. {
+        let rig = Rig::new();
+        trashed_and_due(&rig);
+        // Rows enough that the leases and the snapshots each take several steps.
+        (10..16).for_each(|file| drop(rig.backup("a", None, [file])));
+        rig.memory.world.advance(Seconds(1));
+        let mut backup = rig.begin("b", None);
+        backup.add(0..4);
+        assert_eq!(rig.run(MAINTAIN).totals.frames_condemned, 5, "four files and the old frame list");
+        let mut run = rig.schedule("maintain");
+        run.rounds(MARKED - 1);
+        let midway = (0..steps).all(|_| run.plan_in_part());
+
+        let saved = backup.commit().unwrap();
+
+        assert!(run.finish()["Failed"] == 0.0 && rig.restores(&saved), "after {steps} steps");
+        if !midway {
+            assert!(steps > 4, "the reading took only {steps} steps");
+            break;
+        }
+    }
+}
+
+#[test]
 fn a_late_worker_changes_nothing() {
     let rig = Rig::new();
     rig.backup("b", None, 9..10);

@@ -248,6 +248,15 @@ impl Execution<'_> {
         serde_json::from_slice(&items.unwrap()).ok()
     }
 
+    /// Does one step of a plan, and returns whether it has more.
+    pub fn plan_in_part(&mut self) -> bool {
+        let mut output = self.rig.control.step(&format!("{}.plan", self.workflow), self.state.clone()).unwrap();
+        if output["more"] == true {
+            self.state = output["state"].take();
+        }
+        output["more"] == true
+    }
+
     pub fn work(&self, shards: &[Value]) {
         shards.iter().for_each(|shard| drop(self.rig.steps(&format!("{}.work", self.workflow), shard.clone())));
     }
