@@ -3,7 +3,7 @@
 //! Small files are read by the workers, many to a batch. Large files and streams are read and cut here, since each cut
 //! depends on the one before; the workers hash them.
 
-use std::io::{self, Read};
+use std::io;
 use std::iter::Peekable;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,14 +12,14 @@ use holdfast_protocol::FrameSet;
 
 use super::batch::{Batch, Item};
 use super::read::small::SmallFile;
-use super::read::{read_up_to, stamps};
+use super::read::stamps;
 use super::run::Run;
 use crate::cache::{CachedPart, CachedStamp, FilesReader};
 use crate::platform::Stamp;
 use crate::tree::{ChunkRef, Entry, Head, TreePath};
 use crate::{Report, Result, Task};
 
-const BATCH_BYTES: usize = 2 << 20;
+pub(super) const BATCH_BYTES: usize = 2 << 20;
 const BATCH_JOBS: usize = 1024;
 /// A small file that waits to be read keeps its folder open, so a batch may have files of only a few folders.
 const BATCH_FOLDERS: usize = 32;
@@ -28,7 +28,7 @@ const BATCH_EARLIER_CHUNKS: usize = 16_384;
 /// A file can be taken back, to be read again, until it has this many extents: about 4 GiB.
 pub(super) const DISCARD_EXTENTS: usize = 32_768;
 
-enum Job {
+pub(super) enum Job {
     Item(Item),
     Hash(Range<usize>),
     Read(Box<SmallFile>),
@@ -48,15 +48,15 @@ pub struct Batcher<'a> {
     cached: Option<Peekable<FilesReader>>,
     /// The frames that a cached entry may name.
     trusted: Arc<FrameSet>,
-    jobs: Vec<Job>,
-    data: Vec<u8>,
+    pub(super) jobs: Vec<Job>,
+    pub(super) data: Vec<u8>,
     earlier: Vec<ChunkRef>,
     /// What the small files among the jobs will add to the data.
     unread_bytes: usize,
     /// How many folders the small files among the jobs hold open.
     folders: usize,
     /// How many extents the current file has so far.
-    extents: usize,
+    pub(super) extents: usize,
 }
 
 impl<'a> Batcher<'a> {
@@ -164,40 +164,6 @@ impl<'a> Batcher<'a> {
         self.extents = 0;
         self.report().counters.read_files.add(1);
         self.item(Item::Begin(Box::new(Entry::new(path, head)), cached_stamp))
-    }
-
-    /// Adds all that `reader` has to the current file, and returns how much that was. The inner error is the reader's.
-    pub fn contents(&mut self, mut reader: impl Read) -> Result<io::Result<u64>> {
-        let run = Arc::clone(&self.run);
-        let longest = run.chunker.max_bytes();
-        let mut start = self.data.len();
-        let mut total = 0;
-        loop {
-            // After this read there is either a full batch to cut, or the end of the contents.
-            let wanted = (BATCH_BYTES + longest).saturating_sub(self.data.len()).max(longest);
-            self.data.reserve_exact(wanted);
-            let read = match read_up_to(&mut reader, wanted, &mut self.data) {
-                Ok(read) => read,
-                Err(error) => return Ok(Err(error)),
-            };
-            total += read as u64;
-            run.report().counters.read_bytes.add(read as u64);
-            let ended = read < wanted;
-            while self.data.len() - start >= if ended { 1 } else { longest } {
-                let end = start + run.chunker.cut(&self.data[start..]);
-                self.jobs.push(Job::Hash(start..end));
-                self.extents += 1;
-                start = end;
-            }
-            if ended {
-                return Ok(Ok(total));
-            }
-            let mut uncut = Vec::with_capacity(BATCH_BYTES + longest);
-            uncut.extend(self.data.drain(start..));
-            self.flush()?;
-            self.data = uncut;
-            start = 0;
-        }
     }
 
     pub fn hole(&mut self, length: u64) -> Result<()> {

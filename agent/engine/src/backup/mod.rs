@@ -13,6 +13,7 @@
 mod assemble;
 mod batch;
 mod batcher;
+mod cutting;
 mod data_packs;
 mod dry_run;
 mod files;
