@@ -15,7 +15,7 @@ use holdfast_protocol::{ChunkId, FrameRef, PackId};
 use crate::client::bad_reply;
 use crate::frame::Chunks;
 use crate::keys::{DedupKeys, FrameKey, Keyring, Ticket};
-use crate::tree::{ChunkRef, Node, Root};
+use crate::tree::{ChunkRef, Node, Root, SlicedChunk};
 use crate::{Client, Error, Result};
 
 /// The locations of this many packs always fit in one reply.
@@ -193,6 +193,27 @@ impl Reader {
     /// A file's chunk, from the frame that its place names.
     pub fn chunk<'a>(&self, frame: &'a Chunks, chunk: &ChunkRef) -> Result<&'a [u8]> {
         checked(frame, chunk, |bytes| self.keys.chunk_id(bytes))
+    }
+
+    /// A sliced chunk's bytes. `frame` is asked once for each frame that they need.
+    pub fn assemble(
+        &self,
+        sliced: &SlicedChunk,
+        mut frame: impl FnMut(FrameRef) -> Result<Arc<Chunks>>,
+    ) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; sliced.length as usize];
+        let mut chunks = sliced.stored_chunks();
+        chunks.sort_by_key(|chunk| chunk.place.frame_ref());
+        for chunks in chunks.chunk_by(|a, b| a.place.frame_ref() == b.place.frame_ref()) {
+            let frame = frame(chunks[0].place.frame_ref())?;
+            for chunk in chunks {
+                sliced.fill(&mut bytes, chunk, self.chunk(&frame, chunk)?);
+            }
+        }
+        if self.chunk_id(&bytes) != sliced.id {
+            return Err(Error::damaged("the tree", "a chunk's slices do not match its id"));
+        }
+        Ok(bytes)
     }
 
     /// The id that a file's chunk with these bytes has.

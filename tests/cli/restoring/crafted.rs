@@ -112,7 +112,7 @@ fn a_crafted_snapshot_is_refused_by_name() {
         entry(&["..", "source", "escaped"], Kind::File, &good),
         entry(&[absolute.to_str().unwrap()], Kind::File, &good),
         entry(&["bomb"], Kind::File, &[Extent::Chunk(bomb)]),
-        entry(&["endless"], Kind::File, &[Extent::Hole(u64::MAX), good[0]]),
+        entry(&["endless"], Kind::File, &[Extent::Hole(u64::MAX), good[0].clone()]),
         entry(&["good"], Kind::File, &good),
         entry(&["link"], Kind::Symlink(b"../source".to_vec()), &[]),
         entry(&["link", "below"], Kind::File, &good),

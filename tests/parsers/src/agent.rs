@@ -98,7 +98,7 @@ fn node(bytes: &[u8]) -> bool {
     let Ok(node) = Node::from_bytes(bytes) else { return false };
     let Node::Leaf(entries) = node else { return true };
     for entry in &entries {
-        assert!(entry.chunks().all(|(offset, _)| offset <= entry.end()));
+        assert!(entry.contents().all(|chunk| chunk.offset <= entry.end()));
         assert!(!entry.key.path.to_string().contains(char::is_control));
     }
     if let Some(nodes) = write_tree(entries.clone()) {

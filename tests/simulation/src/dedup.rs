@@ -84,7 +84,7 @@ impl SharedVault {
         for listed in reader.client.snapshots()?.iter().filter(|listed| listed.snapshot.id == saved.snapshot) {
             for entry in Cursor::open(&reader, &reader.root(&listed.snapshot)?.tree, &TreePath::root())? {
                 let entry = entry.map_err(|lost| lost.error)?;
-                lengths.extend(entry.chunks().map(|(_, chunk)| (chunk.id, u64::from(chunk.length))));
+                lengths.extend(entry.stored_chunks().map(|chunk| (chunk.id, u64::from(chunk.length))));
             }
         }
         Ok(lengths.values().sum())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdfast_engine::backup::{Batcher, Reused, Source};
 use holdfast_engine::platform::Stamp;
-use holdfast_engine::tree::{Cursor, Head, Kind, Meta, TreePath};
+use holdfast_engine::tree::{Cursor, Extent, Head, Kind, Meta, TreePath};
 use holdfast_engine::{Error, Reader, Result};
 use holdfast_protocol::records::Snapshot;
 
@@ -58,8 +58,14 @@ impl Files {
         for entry in Cursor::open(reader, &reader.root(snapshot)?.tree, &TreePath::root())? {
             let entry = entry.map_err(|lost| lost.error)?;
             let mut bytes = Vec::new();
-            for (_, chunk) in entry.chunks() {
-                bytes.extend_from_slice(reader.chunk(&reader.frame(chunk.place.frame_ref())?, &chunk)?);
+            for extent in &entry.extents {
+                match extent {
+                    Extent::Chunk(chunk) => bytes.extend(reader.chunk(&reader.frame(chunk.place.frame_ref())?, chunk)?),
+                    Extent::Sliced(sliced) => {
+                        bytes.extend(reader.assemble(sliced, |at| reader.frame(at).map(Arc::new))?)
+                    }
+                    Extent::Hole(length) => bytes.resize(bytes.len() + *length as usize, 0),
+                }
             }
             restored.push((entry.key.path, bytes));
         }

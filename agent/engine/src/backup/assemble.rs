@@ -149,7 +149,7 @@ impl Assembler {
     fn extend(&mut self, extent: Extent) -> Result<()> {
         let (part, cached_stamp) = self.open.as_mut().expect("a source begins a file before its contents");
         let may_end_here =
-            matches!(part.extents.last(), Some(Extent::Chunk(last)) if last.id.0[0].is_multiple_of(PART_END_ONE_IN));
+            part.extents.last().and_then(Extent::id).is_some_and(|id| id.0[0].is_multiple_of(PART_END_ONE_IN));
         let most_extents = if may_end_here { *PART_EXTENTS.start() } else { *PART_EXTENTS.end() };
         if part.extents.len() < most_extents {
             part.extents.push(extent);

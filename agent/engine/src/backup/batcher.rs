@@ -145,7 +145,7 @@ impl<'a> Batcher<'a> {
                     }
                     // A stack's index has only a sample, and would often miss what a small file had before it changed.
                     if key.path == *path && !self.run.client.is_local() {
-                        let chunks = entry.chunks().map(|(_, chunk)| chunk);
+                        let chunks = entry.stored_chunks();
                         let usable = chunks.filter(|chunk| self.trusted.contains(chunk.place.frame_ref()));
                         self.earlier.extend(usable.take(BATCH_EARLIER_CHUNKS - self.earlier.len()));
                     }

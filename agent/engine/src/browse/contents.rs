@@ -74,7 +74,7 @@ impl Contents {
 
     /// Where the next hole starts, or else the size.
     pub fn hole_from(&mut self, offset: u64) -> Result<u64> {
-        self.skip(offset, |extent| matches!(extent, Extent::Chunk(_)))
+        self.skip(offset, |extent| !matches!(extent, Extent::Hole(_)))
     }
 
     fn skip(&mut self, mut offset: u64, skips: fn(&Extent) -> bool) -> Result<u64> {
@@ -96,7 +96,7 @@ impl Contents {
             self.report.check_interrupt()?;
             let (start, extent) = self.extent_at(offset)?;
             let wanted = offset - start..extent.length().min(end - start);
-            let frame;
+            let (frame, assembled);
             let bytes = match &extent {
                 Extent::Hole(_) => &ZEROS[..(wanted.end - wanted.start).min(ZEROS.len() as u64) as usize],
                 Extent::Chunk(chunk) => {
@@ -106,6 +106,10 @@ impl Contents {
                     }
                     frame = self.frames.get(at)?;
                     &self.reader.chunk(&frame, chunk)?[wanted.start as usize..wanted.end as usize]
+                }
+                Extent::Sliced(sliced) => {
+                    assembled = self.reader.assemble(sliced, |at| self.frames.get(at))?;
+                    &assembled[wanted.start as usize..wanted.end as usize]
                 }
             };
             out.write_all(bytes).map_err(|cause| Error::io("write the output", cause))?;
@@ -143,7 +147,7 @@ impl Contents {
             self.seek(offset)?;
         }
         while self.window.pop_front_if(|(start, extent)| start.saturating_add(extent.length()) <= offset).is_some() {}
-        self.window.front().copied().ok_or_else(lost_part)
+        self.window.front().cloned().ok_or_else(lost_part)
     }
 
     fn seek(&mut self, offset: u64) -> Result<()> {
@@ -174,7 +178,7 @@ impl Contents {
 
     fn append(&mut self, extents: &[Extent]) {
         for extent in extents {
-            self.window.push_back((self.end, *extent));
+            self.window.push_back((self.end, extent.clone()));
             self.end = self.end.saturating_add(extent.length());
         }
     }

@@ -75,12 +75,9 @@ fn item(tree: &Tree, first: Option<Entry>) -> Result<Option<Item>> {
     }
 }
 
-/// Equal chunks can be stored in different places.
+/// Equal chunks can be stored in different places, whole or in slices.
 fn hold_the_same(old: &Entry, new: &Entry) -> bool {
-    let same = |pair: (&Extent, &Extent)| match pair {
-        (Extent::Chunk(old), Extent::Chunk(new)) => old.id == new.id,
-        (old, new) => old == new,
-    };
+    let same = |(old, new): (&Extent, &Extent)| (old.id(), old.length()) == (new.id(), new.length());
     old.more == new.more && old.extents.len() == new.extents.len() && old.extents.iter().zip(&new.extents).all(same)
 }
 

@@ -106,10 +106,7 @@ impl FrameCache {
 }
 
 pub(super) fn frame_of(extent: &Extent) -> Option<FrameRef> {
-    match extent {
-        Extent::Chunk(chunk) => Some(chunk.place.frame_ref()),
-        Extent::Hole(_) => None,
-    }
+    extent.slices().next().map(|slice| slice.chunk.place.frame_ref())
 }
 
 /// Holds back enough items to keep fetches under way. A file that spans frames reads further ahead by itself.

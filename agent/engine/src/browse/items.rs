@@ -67,9 +67,9 @@ impl Item {
 pub(super) fn digest(hasher: &mut blake3::Hasher, extents: &[Extent]) {
     for extent in extents {
         hasher.update(&extent.length().to_be_bytes());
-        match extent {
-            Extent::Chunk(chunk) => hasher.update(&[1]).update(&chunk.id.0),
-            Extent::Hole(_) => hasher.update(&[0]),
+        match extent.id() {
+            Some(id) => hasher.update(&[1]).update(&id.0),
+            None => hasher.update(&[0]),
         };
     }
 }

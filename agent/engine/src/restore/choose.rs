@@ -205,7 +205,7 @@ pub fn packs(reader: &Arc<Reader>, root: &Root, options: &Options) -> Result<BTr
     let mut packs = BTreeSet::new();
     for entry in ChosenEntries::checked(reader, root, options)? {
         match entry {
-            Ok(entry) => packs.extend(entry.chunks().map(|(_, chunk)| chunk.place.pack)),
+            Ok(entry) => packs.extend(entry.frames().map(|frame| frame.pack)),
             Err(Lost { error, .. }) if error.is_damage() => {}
             Err(Lost { error, .. }) => return Err(error),
         }

@@ -8,7 +8,7 @@ use holdfast_protocol::pack::MAX_FRAME_BYTES;
 
 use crate::Reader;
 use crate::platform::{self, Stat};
-use crate::tree::{ChunkRef, Entry, Extent};
+use crate::tree::{Content, Entry, Extent};
 
 const BLOCK_BYTES: u64 = 1 << 20;
 
@@ -20,10 +20,10 @@ pub(super) fn spans(entry: &Entry) -> impl Iterator<Item = (Range<u64>, &Extent)
     })
 }
 
-/// The chunk's bytes, if the file has them at this offset.
-pub(super) fn read_chunk(reader: &Reader, file: &File, offset: u64, chunk: &ChunkRef) -> Option<Vec<u8>> {
+/// The chunk's bytes, if the file has them at its offset.
+pub(super) fn read_chunk(reader: &Reader, file: &File, chunk: Content) -> Option<Vec<u8>> {
     let mut bytes = vec![0; Some(chunk.length as usize).filter(|&length| length <= MAX_FRAME_BYTES)?];
-    platform::read_at(file, offset, &mut bytes).ok()?;
+    platform::read_at(file, chunk.offset, &mut bytes).ok()?;
     (reader.chunk_id(&bytes) == chunk.id).then_some(bytes)
 }
 
@@ -46,9 +46,9 @@ pub(super) fn first_nonzero(file: &File, within: Range<u64>) -> io::Result<Optio
 /// Whether the file holds this part, and ends with it if it is the last.
 pub(super) fn has_part(reader: &Reader, file: &File, entry: &Entry) -> io::Result<bool> {
     for (span, extent) in spans(entry) {
-        let same = match extent {
-            Extent::Chunk(chunk) => read_chunk(reader, file, span.start, chunk).is_some(),
-            Extent::Hole(_) => first_nonzero(file, span)?.is_none(),
+        let same = match extent.content(span.start) {
+            Some(chunk) => read_chunk(reader, file, chunk).is_some(),
+            None => first_nonzero(file, span)?.is_none(),
         };
         if !same {
             return Ok(false);

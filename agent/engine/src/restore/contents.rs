@@ -8,7 +8,7 @@ use super::reuse::{Reuse, ReuseOutcome};
 use super::run::Run;
 use super::schedule::Stretch;
 use super::target::FolderCursor;
-use crate::tree::Entry;
+use crate::tree::{Entry, Extent};
 
 /// A file whose further parts are still to come.
 pub(super) struct OpenFile {
@@ -27,7 +27,10 @@ impl OpenFile {
     ) -> io::Result<u64> {
         let Self { file, reuse } = self;
         let missing = match reuse {
-            None => entry.chunks().collect(),
+            None => {
+                let chunks = entry.extents_with_offsets().filter(|(_, extent)| extent.id().is_some());
+                chunks.map(|(offset, extent)| (offset, extent.clone())).collect()
+            }
             Some(reuse) => match reuse.take(run, cursor.folder(&file.path.parent())?, file, entry)? {
                 ReuseOutcome::Fetch(missing) => missing,
                 ReuseOutcome::InPlace => {
@@ -47,10 +50,16 @@ impl OpenFile {
         if is_chunkless {
             stretch.chunkless.push(Arc::clone(file));
         }
-        for &(offset, chunk) in &missing {
-            let writes = stretch.writes.entry(chunk.place.frame_ref()).or_default();
-            writes.push(ChunkWrite { file: Arc::clone(file), offset, chunk });
+        for (offset, extent) in missing.iter().cloned() {
+            match extent {
+                Extent::Chunk(chunk) => {
+                    let writes = stretch.writes.entry(chunk.place.frame_ref()).or_default();
+                    writes.push(ChunkWrite { file: Arc::clone(file), offset, chunk });
+                }
+                Extent::Sliced(sliced) => stretch.sliced.push((Arc::clone(file), offset, sliced)),
+                Extent::Hole(_) => {}
+            }
         }
-        Ok(missing.iter().map(|(_, chunk)| u64::from(chunk.length)).sum())
+        Ok(missing.iter().map(|(_, extent)| extent.length()).sum())
     }
 }

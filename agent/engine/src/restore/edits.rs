@@ -79,12 +79,10 @@ fn compare_extent(
     extent: &Extent,
 ) -> io::Result<Similarity> {
     let lacks_blocks_if = |lacks| if lacks { Similarity::LacksBlocks } else { Similarity::Other };
-    Ok(match extent {
-        Extent::Hole(_) if first_nonzero(file, span.clone())?.is_some() => Similarity::Other,
+    Ok(match extent.content(span.start) {
+        None if first_nonzero(file, span.clone())?.is_some() => Similarity::Other,
         _ if size < span.end => lacks_blocks_if(size.is_multiple_of(PAGE_BYTES)),
-        Extent::Chunk(chunk) if read_chunk(reader, file, span.start, chunk).is_none() => {
-            lacks_blocks_if(has_blank_page(file, span)?)
-        }
+        Some(chunk) if read_chunk(reader, file, chunk).is_none() => lacks_blocks_if(has_blank_page(file, span)?),
         _ => Similarity::Same,
     })
 }

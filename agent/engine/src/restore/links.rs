@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::sync::Arc;
 
 use holdfast_plumbing::lock;
 use holdfast_protocol::FrameRef;
@@ -12,7 +13,7 @@ use super::file::{FirstName, OutputFile};
 use super::run::Run;
 use super::target::{FolderCursor, NameState};
 use crate::frame::Chunks;
-use crate::tree::{Entry, Head, Kind, TreePath};
+use crate::tree::{Entry, Extent, Head, Kind, TreePath};
 use crate::{Error, Result};
 
 /// What the names of one file have in common.
@@ -40,7 +41,7 @@ impl LinkedFiles {
     /// the key covers more than the inode. Such names must not be joined.
     pub fn key(&self, entry: &Entry, Head { kind, meta }: &Head) -> Option<LinkKey> {
         let link = meta.link?;
-        let chunks: Vec<_> = entry.chunks().map(|(offset, chunk)| (offset, chunk.id)).collect();
+        let chunks: Vec<_> = entry.contents().collect();
         let state = self.hasher.hash_one((kind, meta.mtime, meta.mode, meta.uid, meta.gid, entry.end(), chunks));
         Some(LinkKey { link, state })
     }
@@ -90,17 +91,22 @@ impl HardLink {
 fn copy(run: &Run, cursor: &mut FolderCursor, file: &OutputFile, original: Option<std::fs::File>) -> Result<()> {
     let mut frame: Option<(FrameRef, Chunks)> = None;
     for part in run.stored_files().parts(&file.path)? {
-        for (offset, chunk) in part.chunks() {
+        for (offset, extent) in part.extents_with_offsets() {
+            let Some(content) = extent.content(offset) else { continue };
             run.check()?;
-            let local = original.as_ref().and_then(|original| read_chunk(&run.reader, original, offset, &chunk));
-            let at = chunk.place.frame_ref();
-            let bytes = match &local {
-                Some(bytes) => bytes,
-                None => {
+            let mut local = original.as_ref().and_then(|original| read_chunk(&run.reader, original, content));
+            if let (None, Extent::Sliced(sliced)) = (&local, extent) {
+                local = Some(run.reader.assemble(sliced, |at| run.reader.frame(at).map(Arc::new))?);
+            }
+            let bytes = match (&local, extent) {
+                (Some(bytes), _) => bytes,
+                (None, Extent::Chunk(chunk)) => {
+                    let at = chunk.place.frame_ref();
                     let open = frame.take().filter(|(open, _)| *open == at);
                     let open = open.map_or_else(|| run.reader.frame(at).map(|chunks| (at, chunks)), Ok)?;
-                    run.reader.chunk(&frame.insert(open).1, &chunk)?
+                    run.reader.chunk(&frame.insert(open).1, chunk)?
                 }
+                (None, _) => continue,
             };
             file.expect(1, None);
             file.write(run, cursor, &[(offset, bytes)]);

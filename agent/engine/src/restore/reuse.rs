@@ -12,7 +12,7 @@ use super::file::OutputFile;
 use super::run::Run;
 use super::target::{create_partial, partial_name};
 use crate::platform::{self, Dir, Stat, Subject};
-use crate::tree::{ChunkRef, Entry, Extent, Head, Kind};
+use crate::tree::{Content, Entry, Extent, Head, Kind};
 
 pub(super) struct Reuse {
     old: Option<(File, Stat)>,
@@ -30,7 +30,7 @@ pub(super) struct Reuse {
 pub(super) enum ReuseOutcome {
     /// The file there is right, and has been given its metadata.
     InPlace,
-    Fetch(Vec<(u64, ChunkRef)>),
+    Fetch(Vec<(u64, Extent)>),
 }
 
 impl Reuse {
@@ -53,15 +53,15 @@ impl Reuse {
     pub fn take(&mut self, run: &Run, dir: &Dir, file: &OutputFile, entry: &Entry) -> io::Result<ReuseOutcome> {
         let mut missing = Vec::new();
         for (span, extent) in spans(entry) {
-            let found = match extent {
-                Extent::Chunk(chunk) => {
+            let found = match extent.content(span.start) {
+                Some(chunk) => {
                     let found = self.take_chunk(run, span.clone(), chunk)?;
                     if !found {
-                        missing.push((span.start, *chunk));
+                        missing.push((span.start, extent.clone()));
                     }
                     found
                 }
-                Extent::Hole(_) => self.take_hole(span)?,
+                None => self.take_hole(span)?,
             };
             if !found {
                 self.start_partial(dir, file)?;
@@ -81,8 +81,8 @@ impl Reuse {
         self.partial.map_or(Ok(()), platform::close)
     }
 
-    fn take_chunk(&mut self, run: &Run, span: Range<u64>, chunk: &ChunkRef) -> io::Result<bool> {
-        let read = |file: &File| read_chunk(&run.reader, file, span.start, chunk);
+    fn take_chunk(&mut self, run: &Run, span: Range<u64>, chunk: Content) -> io::Result<bool> {
+        let read = |file: &File| read_chunk(&run.reader, file, chunk);
         let in_old = || self.old.as_ref().and_then(|(old, _)| read(old));
         match &self.partial {
             Some(partial) if self.resumed && read(partial).is_some() => {}

@@ -11,7 +11,7 @@ use super::run::Run;
 use super::target::FolderCursor;
 use crate::platform::Subject;
 use crate::reader::LOCATE_PACKS;
-use crate::tree::{Head, TreePath};
+use crate::tree::{Head, SlicedChunk, TreePath};
 use crate::{Fetched, Result, Task};
 
 /// The most bytes that are fetched or being fetched and not yet written, besides a share for each core.
@@ -28,6 +28,8 @@ const CHUNKLESS_FILES_PER_TASK: usize = 256;
 pub(super) struct Stretch {
     /// The chunks to be written, by the frame that holds them.
     pub writes: BTreeMap<FrameRef, Vec<ChunkWrite>>,
+    /// The sliced chunks to be written, with their offsets.
+    pub sliced: Vec<(Arc<OutputFile>, u64, SlicedChunk)>,
     /// Files that end without a chunk: they are empty, or end in a long hole.
     pub chunkless: Vec<Arc<OutputFile>>,
     pub deferred: Vec<Deferred>,
@@ -59,7 +61,15 @@ impl Schedule {
     }
 
     /// Returns once the whole stretch is under way.
-    pub fn start(&mut self, Stretch { mut writes, chunkless, deferred }: Stretch) -> Result<()> {
+    pub fn start(&mut self, Stretch { mut writes, sliced, chunkless, deferred }: Stretch) -> Result<()> {
+        for (file, offset, sliced) in sliced {
+            let (run, mut cursor) = (&self.run, self.run.target.cursor());
+            run.check()?;
+            match run.reader.assemble(&sliced, |at| run.reader.frame(at).map(Arc::new)) {
+                Err(damage) if damage.is_damage() => file.miss(run, &mut cursor, damage),
+                bytes => file.write(run, &mut cursor, &[(offset, &bytes?)]),
+            }
+        }
         for files in chunkless.chunks(CHUNKLESS_FILES_PER_TASK) {
             let run = Arc::clone(&self.run);
             let files = files.to_vec();

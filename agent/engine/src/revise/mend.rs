@@ -75,7 +75,7 @@ pub(super) fn mend_frames(signer: &Signer, replicas: &[Client]) -> Result<Mended
         }
         search.settled = signer.wait_for_backups()?.settled;
         search.usage.scan_new_snapshots(&signer.vault.reader(), &mut |_, entry| {
-            for (_, chunk) in entry.chunks().filter(|(_, chunk)| !mender.damaged.contains(chunk.place.frame_ref())) {
+            for chunk in entry.stored_chunks().filter(|chunk| !mender.damaged.contains(chunk.place.frame_ref())) {
                 search.elsewhere.entry(chunk.id).and_modify(|found| *found = Some(chunk));
             }
             Ok(false)

@@ -51,13 +51,13 @@ pub(super) fn plan_purge(vault: &UnlockedVault, target: &Target) -> Result<Plan>
         let found = plan.paths.entry(entry.key.path.clone()).or_default();
         found.is_folder |= entry.head.as_ref().is_some_and(|head| head.kind == Kind::Folder);
         found.bytes = found.bytes.max(entry.end());
-        chunks.extend(entry.chunks().map(|(_, chunk)| chunk.id));
+        chunks.extend(entry.stored_chunks().map(|chunk| chunk.id));
     })?;
     plan.snapshots = found.into_iter().map(|seen| seen.listed).collect();
     plan.snapshots.sort_by_key(|listed| listed.snapshot.time);
     if !chunks.is_empty() {
         SlotUsage::default().scan_new_snapshots(&reader, &mut |root, entry| {
-            if entry.chunks().any(|(_, chunk)| chunks.contains(&chunk.id)) && !target.matches(&reader, root, entry)? {
+            if entry.stored_chunks().any(|chunk| chunks.contains(&chunk.id)) && !target.matches(&reader, root, entry)? {
                 plan.paths_sharing_chunks.insert(entry.key.path.clone());
             }
             Ok(false)

@@ -119,7 +119,7 @@ impl SlotUsage {
             }
             Node::Leaf(entries) => {
                 for entry in &entries {
-                    for (_, chunk) in entry.chunks() {
+                    for chunk in entry.stored_chunks() {
                         self.needed.insert(chunk.place);
                     }
                     picked |= pick(root, entry)?;

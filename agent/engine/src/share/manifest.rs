@@ -61,9 +61,12 @@ pub(super) fn find_shared(reader: &Arc<Reader>, root: &Root, path: TreePath) -> 
     let mut shared = HashMap::<_, SlotBits>::new();
     for entry in entries(reader, &root.tree, &path)? {
         let entry = entry?;
+        if entry.has_slices() {
+            return Err(Error::Refused(format!("cannot share {}: it is stored in slices", entry.key.path)));
+        }
         let is_file = || entry.key.path == path && entry.head.as_ref().is_some_and(|head| head.kind != Kind::Folder);
         base.get_or_insert_with(|| if is_file() { path.parent() } else { path.clone() });
-        for (_, ChunkRef { place, .. }) in entry.chunks() {
+        for ChunkRef { place, .. } in entry.stored_chunks() {
             shared.entry(place.frame_ref()).or_default().insert(place.slot);
         }
     }
@@ -159,7 +162,7 @@ impl ManifestWriter<'_> {
         let mut wanted = BTreeMap::<_, MissingFrames>::new();
         for entry in &stretch {
             let path = Arc::new(entry.key.path.clone());
-            for (_, chunk) in entry.chunks() {
+            for chunk in entry.stored_chunks() {
                 let frame = wanted.entry(chunk.place.frame_ref()).or_default();
                 frame.insert((chunk.place.slot, chunk.id), (chunk, Arc::clone(&path)));
             }

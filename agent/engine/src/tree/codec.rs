@@ -17,6 +17,8 @@ const EXTENTS: u32 = 9;
 const MORE: u32 = 11;
 const TARGET: u32 = 13;
 const DEVICE: u32 = 15;
+/// Stands for `EXTENTS` if any is sliced, so that a reader of format 1 stops at the tag.
+const SLICED_EXTENTS: u32 = 17;
 
 const MODE: u32 = 2;
 const UID: u32 = 4;
@@ -76,7 +78,8 @@ impl<C> Encode<C> for Entry {
         field(e, STREAM, (!stream.is_empty()).then_some(bytes(stream)))?;
         field(e, OFFSET, (*offset != 0).then_some(offset))?;
         self.head.as_ref().map_or(Ok(()), |head| encode_head(e, head))?;
-        field(e, EXTENTS, (!self.extents.is_empty()).then_some(&self.extents))?;
+        let tag = if self.has_slices() { SLICED_EXTENTS } else { EXTENTS };
+        field(e, tag, (!self.extents.is_empty()).then_some(&self.extents))?;
         field(e, MORE, self.more.then_some(true))?;
         e.end()?.ok()
     }
@@ -102,7 +105,7 @@ impl<'b, C> Decode<'b, C> for Entry {
                 STREAM => entry.key.stream = d.bytes()?.to_vec(),
                 OFFSET => entry.key.offset = d.u64()?,
                 KIND => kind = Some(d.u32()?),
-                EXTENTS => entry.extents = d.decode()?,
+                EXTENTS | SLICED_EXTENTS => entry.extents = d.decode()?,
                 MORE => entry.more = d.bool()?,
                 TARGET => target = d.bytes()?.to_vec(),
                 DEVICE => device = d.decode()?,
@@ -154,6 +157,7 @@ impl<C> Encode<C> for Extent {
     fn encode<W: encode::Write>(&self, e: &mut Encoder<W>, _: &mut C) -> Written<W> {
         match self {
             Self::Chunk(chunk) => e.encode(chunk)?.ok(),
+            Self::Sliced(sliced) => e.encode(sliced)?.ok(),
             Self::Hole(length) => e.u64(*length)?.ok(),
         }
     }
@@ -161,7 +165,11 @@ impl<C> Encode<C> for Extent {
 
 impl<'b, C> Decode<'b, C> for Extent {
     fn decode(d: &mut Decoder<'b>, _: &mut C) -> Result<Self, decode::Error> {
-        if d.datatype()? == Type::Array { d.decode().map(Self::Chunk) } else { d.u64().map(Self::Hole) }
+        match d.datatype()? {
+            Type::Array => d.decode().map(Self::Chunk),
+            Type::Map => d.decode().map(Self::Sliced),
+            _ => d.u64().map(Self::Hole),
+        }
     }
 }
 

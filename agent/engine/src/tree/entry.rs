@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdfast_protocol::{ChunkId, FrameRef, Place, Timestamp};
 
-use super::TreePath;
+use super::{Slice, SlicedChunk, TreePath};
 
 /// The order of entries.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,21 +48,30 @@ impl Entry {
         Self { key: Key { offset: self.end(), ..self.key.clone() }, ..Self::default() }
     }
 
-    /// Each chunk, with its offset in the stream.
-    pub fn chunks(&self) -> impl Iterator<Item = (u64, ChunkRef)> + '_ {
-        let mut end = self.key.offset;
-        self.extents.iter().filter_map(move |extent| {
-            let offset = end;
-            end = end.saturating_add(extent.length());
-            match extent {
-                Extent::Chunk(chunk) => Some((offset, *chunk)),
-                Extent::Hole(_) => None,
-            }
+    /// Each extent, with its offset in the stream.
+    pub fn extents_with_offsets(&self) -> impl Iterator<Item = (u64, &Extent)> {
+        self.extents.iter().scan(self.key.offset, |end, extent| {
+            Some((std::mem::replace(end, end.saturating_add(extent.length())), extent))
         })
     }
 
+    /// What it holds, but for holes. This is the same however the bytes are stored.
+    pub fn contents(&self) -> impl Iterator<Item = Content> + '_ {
+        self.extents_with_offsets().filter_map(|(offset, extent)| extent.content(offset))
+    }
+
+    /// The stored chunks that it needs, whole or in part. One may come many times.
+    pub fn stored_chunks(&self) -> impl Iterator<Item = ChunkRef> + '_ {
+        self.extents.iter().flat_map(Extent::slices).map(|slice| slice.chunk)
+    }
+
+    /// The frames that it needs. One may come many times.
     pub fn frames(&self) -> impl Iterator<Item = FrameRef> + '_ {
-        self.chunks().map(|(_, chunk)| chunk.place.frame_ref())
+        self.stored_chunks().map(|chunk| chunk.place.frame_ref())
+    }
+
+    pub fn has_slices(&self) -> bool {
+        self.extents.iter().any(|extent| matches!(extent, Extent::Sliced(_)))
     }
 }
 
@@ -169,9 +178,10 @@ impl Time {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Extent {
     Chunk(ChunkRef),
+    Sliced(SlicedChunk),
     /// Zeros that take no space.
     Hole(u64),
 }
@@ -180,9 +190,49 @@ impl Extent {
     pub fn length(&self) -> u64 {
         match self {
             Self::Chunk(chunk) => chunk.length.into(),
+            Self::Sliced(sliced) => sliced.length.into(),
             Self::Hole(length) => *length,
         }
     }
+
+    /// What its bytes must hash to. A hole has no id.
+    pub fn id(&self) -> Option<ChunkId> {
+        self.content(0).map(|content| content.id)
+    }
+
+    /// What it holds, if it lies at `offset`. `None` for a hole.
+    pub fn content(&self, offset: u64) -> Option<Content> {
+        match *self {
+            Self::Chunk(ChunkRef { id, length, .. }) | Self::Sliced(SlicedChunk { id, length, .. }) => {
+                Some(Content { offset, id, length })
+            }
+            Self::Hole(_) => None,
+        }
+    }
+
+    /// Where its bytes are stored, in order. A chunk that is stored whole is one slice, and a hole is none.
+    pub fn slices(&self) -> impl Iterator<Item = Slice> + '_ {
+        let (whole, slices) = match self {
+            Self::Chunk(chunk) => (Some(Slice::whole(*chunk)), &[][..]),
+            Self::Sliced(sliced) => (None, &sliced.slices[..]),
+            Self::Hole(_) => (None, &[][..]),
+        };
+        whole.into_iter().chain(slices.iter().copied())
+    }
+
+    /// How many slices it holds in memory, besides itself.
+    pub fn slice_count(&self) -> usize {
+        if let Self::Sliced(sliced) = self { sliced.slices.len() } else { 0 }
+    }
+}
+
+/// A chunk of a file, with no word of where it is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Content {
+    /// Where it lies in the file.
+    pub offset: u64,
+    pub id: ChunkId,
+    pub length: u32,
 }
 
 /// A chunk or a tree node: what it must hash to, and where it is.

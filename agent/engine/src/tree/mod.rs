@@ -8,14 +8,16 @@ mod entry;
 mod node;
 mod path;
 mod root;
+mod sliced;
 mod writer;
 
 pub(crate) use codec::append;
 pub use cursor::{Cursor, Lost};
-pub use entry::{ChunkRef, Entry, Extent, Head, Key, Kind, Meta, Native, Time, Xattr};
+pub use entry::{ChunkRef, Content, Entry, Extent, Head, Key, Kind, Meta, Native, Time, Xattr};
 pub use node::{Child, Node};
 pub use path::{Escaped, TreePath};
 pub use root::{Cover, Root};
+pub use sliced::{Slice, SlicedChunk};
 pub use writer::TreeWriter;
 
 /// The most folders that a path may lie in. For each, a backup holds a handle and a frame of the stack.

@@ -236,7 +236,7 @@ impl<'a, 'f> TreeChecker<'a, 'f> {
             if !entry.key.path.is_safe() {
                 on_problem(entry, "this name could lead outside its folder");
             }
-            for (_, chunk) in entry.chunks() {
+            for chunk in entry.stored_chunks() {
                 if let Some(cause) = self.frames.fault_of(&chunk)? {
                     on_problem(entry, &cause);
                     break;
