@@ -92,6 +92,10 @@ id!(
     HostId, 8
 );
 id!(
+    /// Names a group of hosts.
+    GroupId, 8
+);
+id!(
     /// Names a snapshot. It is derived from the lease that committed the snapshot.
     SnapshotId, 16
 );

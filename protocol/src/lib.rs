@@ -13,6 +13,7 @@ pub mod log;
 pub mod pack;
 pub mod paths;
 pub mod policy;
+pub mod pushed;
 pub mod records;
 mod slots;
 pub mod tiers;
@@ -23,7 +24,8 @@ pub use bytes::{Array, Bytes};
 pub use envelope::FormatError;
 pub use frames::{FrameRef, FrameSet, Place};
 pub use ids::{
-    ChunkId, Digest, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, TicketId, VaultId,
+    ChunkId, Digest, GroupId, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, TicketId,
+    VaultId,
 };
 pub use slots::SlotSet;
 pub use time::{Seconds, Timestamp};

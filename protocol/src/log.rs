@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{AlertRules, Collapse, DrillKind, Host, Quota, Rewrite, Role, SnapshotRef};
+use crate::api::{AlertRules, Collapse, DrillKind, Group, GroupSetting, Host, Quota, Rewrite, Role, SnapshotRef};
 use crate::envelope::{Record, to_cbor};
 use crate::policy::Policy;
+use crate::pushed::{JobSet, Placement};
 use crate::records::check_name;
-use crate::{Bytes, Digest, FrameSet, HostId, PackId, SnapshotId, TicketId, Timestamp};
+use crate::{Bytes, Digest, FrameSet, GroupId, HostId, PackId, SnapshotId, TicketId, Timestamp};
 
 /// The most snapshots that one entry may name.
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
@@ -162,6 +163,8 @@ pub enum Event {
         expires: Timestamp,
         name: Option<String>,
         uses: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        group: Option<GroupId>,
     },
     InvitationRevoked {
         proof: Digest,
@@ -169,6 +172,31 @@ pub enum Event {
     PolicySet {
         host: Option<HostId>,
         policy: Option<Policy>,
+    },
+    GroupCreated {
+        group: Group,
+    },
+    GroupRemoved {
+        group: Group,
+    },
+    GroupSet {
+        group: Group,
+        setting: GroupSetting,
+    },
+    HostMoved {
+        host: Host,
+        group: Option<Group>,
+        /// The host's own policy from now on, since the one that it would follow keeps less than it has been keeping.
+        kept_policy: Option<Policy>,
+        /// It is null if the host joined by an invitation, or follows the host that it is a clone of.
+        placement: Option<Placement>,
+    },
+    /// A host's last placement got the signature of a new signing key, which moves nothing.
+    PlacementSigned {
+        placement: Placement,
+    },
+    JobsPushed {
+        jobs: JobSet,
     },
     /// Someone moved them to the trash.
     Forgotten {

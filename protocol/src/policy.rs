@@ -49,6 +49,28 @@ impl Policy {
         [self.hourly, self.daily, self.weekly, self.monthly, self.yearly].into_iter().fold(self.all, Seconds::max)
     }
 
+    /// The policy that has the longer of each rule, in this one's zone.
+    pub fn keeping_both(&self, other: &Self) -> Self {
+        let mut tags = self.tags.clone();
+        tags.extend(other.tags.iter().filter(|tag| !self.tags.contains(tag)).cloned());
+        Self {
+            all: self.all.max(other.all),
+            hourly: self.hourly.max(other.hourly),
+            daily: self.daily.max(other.daily),
+            weekly: self.weekly.max(other.weekly),
+            monthly: self.monthly.max(other.monthly),
+            yearly: self.yearly.max(other.yearly),
+            last: self.last.max(other.last),
+            tags,
+            zone: self.zone.clone(),
+        }
+    }
+
+    /// Whether it keeps every snapshot that `other` keeps. In another zone, other snapshots are the first of their days.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.zone == other.zone && self.keeping_both(other) == *self
+    }
+
     /// Checks all but the zone, for which only the control plane has the time zone database.
     pub fn check(&self) -> Result<(), String> {
         if self.longest_period() == Seconds(0) {

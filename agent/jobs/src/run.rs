@@ -12,7 +12,7 @@ use holdfast_plumbing::files;
 use holdfast_plumbing::location::as_url;
 use holdfast_protocol::SnapshotId;
 use holdfast_session::vault::{self, Vault};
-use holdfast_session::{Limits, Session, enrolment, is_interrupted};
+use holdfast_session::{Limits, Session, enrolment, is_interrupted, placement};
 
 use crate::hooks::{has_hooks, run_between_hooks};
 use crate::job::Job;
@@ -116,6 +116,7 @@ impl<'a> Run<'a> {
         let _ = files::create_private_folder(&session.home.cache);
         self.stop_gently()?;
         enrolment::follow_rotation(vault, &client, &mut enrolment).context("no snapshot was saved")?;
+        placement::follow(vault, &client, &mut enrolment).context("no snapshot was saved")?;
         session.report.counters.forget_backup();
         let mut known_sources = None;
         if let Plan::Files(files) = plan {

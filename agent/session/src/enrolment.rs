@@ -1,6 +1,6 @@
 //! Making this machine a host of a vault, and keeping its enrolment up to date.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use holdfast_engine::Client;
 use holdfast_engine::keys::{Invitation, Keyring};
 use holdfast_protocol::Token;
@@ -64,8 +64,13 @@ pub fn follow_rotation(vault: &Vault, client: &Client, enrolment: &mut Enrolment
 /// Enrols this machine with an invitation, which may work only once, and saves the enrolment.
 pub fn accept_invitation(vault: &Vault, invitation: &Invitation, name: String) -> Result<Enrolment> {
     let token = Token::random();
-    let enrolled = vault.client_with(invitation.proof()).call(&Enroll { name, token: token.digest() })?;
+    let enrolled = vault.client_with(invitation.proof()).call(&Enroll { name: name.clone(), token: token.digest() })?;
     let enrolment = Enrolment { host: enrolled.host, token, keys: invitation.open(enrolled.parcel)? };
+    let given = &enrolment.host.name;
+    ensure!(
+        enrolment.keys.terms.naming.allows(&name, given),
+        "the vault calls this machine {given}, which neither it nor the invitation asked for; tell an administrator"
+    );
     save(vault, &enrolment)?;
     Ok(enrolment)
 }

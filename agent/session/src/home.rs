@@ -24,6 +24,13 @@ pub struct Enrolment {
     pub keys: HostKeys,
 }
 
+impl Enrolment {
+    /// The host whose jobs and moves this machine takes, which is the one that it enrolled as.
+    pub fn original(&self) -> &Host {
+        self.keys.terms.original.as_ref().unwrap_or(&self.host)
+    }
+}
+
 /// An administrator's tokens for one vault. Without the passphrase, a thief can use only `unlock`.
 #[derive(Serialize, Deserialize)]
 pub struct Login {
@@ -67,6 +74,11 @@ impl Home {
 
     pub fn jobs_file(&self) -> PathBuf {
         self.config.join("jobs.toml")
+    }
+
+    /// Where this machine keeps the jobs that a vault has pushed to it.
+    pub fn pushed_jobs(&self) -> PathBuf {
+        self.config.join("pushed-jobs.json")
     }
 
     pub fn server_state(&self) -> PathBuf {

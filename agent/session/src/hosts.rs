@@ -14,9 +14,12 @@ use crate::error::Error;
 
 /// The host with this name or id.
 pub fn find(client: &Client, given: &str) -> Result<HostInfo> {
-    let mut hosts = client.hosts()?;
-    hosts.retain(|host| host.name == given || given.parse().is_ok_and(|id| host.id == id));
-    match &hosts[..] {
+    find_among(&client.hosts()?, given)
+}
+
+pub fn find_among(hosts: &[HostInfo], given: &str) -> Result<HostInfo> {
+    let is_meant = |host: &&HostInfo| host.name == given || given.parse().is_ok_and(|id| host.id == id);
+    match Vec::from_iter(hosts.iter().filter(is_meant))[..] {
         [only] => Ok(only.clone()),
         [] => bail!("the vault has no host called {given}; `holdfast host list` lists them"),
         _ => {

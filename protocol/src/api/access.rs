@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Done, call};
 use crate::policy::Policy;
 use crate::records::{KeyNotice, SealedKeyring, Settings};
-use crate::{Bytes, Digest, HostId, Seconds, Timestamp};
+use crate::{Bytes, Digest, GroupId, HostId, Seconds, Timestamp};
 
 /// The most machines that may enrol with one invitation.
 pub const MAX_INVITATION_USES: u32 = 100_000;
@@ -94,6 +94,13 @@ pub struct Host {
     pub name: String,
 }
 
+/// A group of hosts. Its name never changes, and a later group of the same name has another id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Group {
+    pub id: GroupId,
+    pub name: String,
+}
+
 /// Adds a backup token for the host of this name, and creates the host if there is none.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AddHost {
@@ -116,6 +123,9 @@ pub struct Invite {
     pub name: Option<String>,
     /// How many machines may enrol with it. It must be 1 if `name` is set.
     pub uses: u32,
+    /// The group that they join. If null, a host that exists stays in the group that it is in.
+    #[serde(default)]
+    pub group: Option<GroupId>,
 }
 call!(Invite, "invite", Invited);
 
@@ -153,6 +163,8 @@ pub struct InvitationInfo {
     pub expires: Timestamp,
     pub uses: u32,
     pub used: u32,
+    #[serde(default)]
+    pub group: Option<GroupId>,
 }
 
 /// Whether an invitation can still be used, and if not, why.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Host, call};
-use crate::{Bytes, Digest, HostId, Timestamp};
+use crate::{Bytes, Digest, GroupId, HostId, Timestamp};
 
 /// How many clones may share one enrolment, not counting those that are retired.
 pub const MAX_CLONES: usize = 250;
@@ -43,6 +43,8 @@ pub struct HostInfo {
     /// The host whose enrolment it was cloned from. They share one quota, and are revoked together.
     #[serde(default)]
     pub clone_of: Option<HostId>,
+    #[serde(default)]
+    pub group: Option<GroupId>,
 }
 
 impl HostInfo {
@@ -158,6 +160,15 @@ call!(IsDisplaced, "is-displaced", bool);
 pub struct Quota {
     pub upload_bytes: Option<u64>,
     pub snapshots: Option<u64>,
+    /// A host is not held to `upload_bytes` until it has uploaded this much in all, which is room for its first backups.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_upload_bytes: Option<u64>,
+}
+
+impl Quota {
+    /// What a new vault gives each host. It is meant to stop only a machine that has gone wrong.
+    pub const FOR_NEW_VAULTS: Self =
+        Self { upload_bytes: Some(1 << 40), snapshots: Some(1000), first_upload_bytes: Some(10 << 40) };
 }
 
 /// Returns the quota of a host or, if `host` is null, the one that the vault gives each host.
@@ -168,11 +179,14 @@ pub struct GetQuota {
 call!(GetQuota, "quota", QuotaInForce);
 
 /// The quota that applies, and how much of it is used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct QuotaInForce {
     pub quota: Quota,
     /// Whether the host has the vault's quota, or the vault has set none.
     pub inherited: bool,
+    /// The name of the host's group, if the quota is that group's.
+    #[serde(default)]
+    pub group: Option<String>,
     /// What the host has used today. Both are 0 for the vault.
     pub used_upload_bytes: u64,
     pub used_snapshots: u64,
@@ -182,7 +196,7 @@ pub struct QuotaInForce {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetQuota {
     pub host: Option<HostId>,
-    /// If null, a host goes back to the vault's setting, and the vault to the default.
+    /// If null, a host goes back to its group's setting or the vault's, and the vault to having no quota.
     pub quota: Option<Quota>,
 }
 call!(SetQuota, "set-quota", Done);

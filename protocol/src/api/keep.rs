@@ -23,13 +23,16 @@ pub struct PolicyInForce {
     pub policy: Policy,
     /// Whether it is inherited: by a host from the vault, or by the vault from the default.
     pub inherited: bool,
+    /// The name of the host's group, if the policy is that group's.
+    #[serde(default)]
+    pub group: Option<String>,
 }
 
 /// Sets the retention policy of a host or, if `host` is null, of the vault.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetPolicy {
     pub host: Option<HostId>,
-    /// If null, a host goes back to the vault's setting, and the vault to the default.
+    /// If null, a host goes back to its group's setting or the vault's, and the vault to the default.
     pub policy: Option<Policy>,
 }
 call!(SetPolicy, "set-policy", Done);

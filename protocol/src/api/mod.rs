@@ -9,8 +9,10 @@ mod backup;
 mod copy;
 mod disk;
 mod error;
+mod groups;
 mod hosts;
 mod keep;
+mod pushed;
 mod read;
 mod revise;
 mod runs;
@@ -20,7 +22,7 @@ mod thaw;
 mod tickets;
 
 pub use access::{
-    AddHost, AddToken, CreateVault, Enroll, Enrolled, GetKeyNotice, Host, InvitationInfo, InvitationPage,
+    AddHost, AddToken, CreateVault, Enroll, Enrolled, GetKeyNotice, Group, Host, InvitationInfo, InvitationPage,
     InvitationState, Invite, Invited, ListInvitations, ListKeyrings, ListTokens, MAX_INVITATION_USES,
     MAX_LISTED_KEYRINGS, RevokeInvitation, RevokeTokens, Role, SetKeyring, TokenInfo, TokenPage,
 };
@@ -39,6 +41,7 @@ pub use copy::{
 };
 pub use disk::{DISK_FULL, DiskSpace};
 pub use error::{ApiError, ErrorCode};
+pub use groups::{CreateGroup, GroupInfo, GroupPage, GroupSetting, ListGroups, RemoveGroup, SetGroup};
 pub use hosts::{
     CheckIn, CheckedIn, GetQuota, HostInfo, HostPage, HostState, IsDisplaced, ListHosts, MAX_CLONES, Machine,
     QuarantineUploads, Quarantined, Quota, QuotaInForce, RetireHost, RevokeHost, SetQuota, UnfreezeHost,
@@ -46,6 +49,10 @@ pub use hosts::{
 pub use keep::{
     Forget, ForgetNow, GetPolicy, Hold, MAX_NAMED_SNAPSHOTS, PolicyInForce, Preview, PreviewPolicy, SetPolicy,
     Undelete, Undeleted, Verdict,
+};
+pub use pushed::{
+    FetchJobs, FetchPlacement, GetJobs, GetPlacement, HostJobs, HostJobsPage, JobsHeld, JobsOffer, JobsProblem,
+    ListHostJobs, MoveHost, Moved, PushJobs,
 };
 pub use read::{
     GetKeyring, GetVault, ListSnapshots, ListedSnapshot, Locate, Location, PackFooter, ReadFooter, ReadSegment, Signed,

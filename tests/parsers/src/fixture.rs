@@ -99,10 +99,10 @@ fn changes(snapshot: &Snapshot, old: SnapshotRef) -> Vec<RawCall> {
     let parcel = Bytes(vec![1, 2]);
     vec![
         raw_call(api::AddToken { name: "watcher".to_owned(), role: Role::Monitor, token: Digest::of(b"watcher") }),
-        raw_call(api::Invite { proof, parcel, lifetime: Seconds(600), name: None, uses: 1 }),
+        raw_call(api::Invite { proof, parcel, lifetime: Seconds(600), name: None, uses: 1, group: None }),
         raw_call(api::SetQuota {
             host: None,
-            quota: Some(api::Quota { upload_bytes: Some(1 << 30), snapshots: Some(99) }),
+            quota: Some(api::Quota { upload_bytes: Some(1 << 30), snapshots: Some(99), first_upload_bytes: None }),
         }),
         raw_call(api::SetKeyring { keyring: setup::sealed_keyring(1) }),
         raw_call(api::SetPolicy { host: Some(old.host), policy: Some(Policy::default()) }),
@@ -134,6 +134,9 @@ fn other_calls(snapshot: &Snapshot, old: SnapshotRef, lease: LeaseId) -> Vec<Raw
         raw_call(api::GetVault {}),
         raw_call(api::GetKeyNotice {}),
         raw_call(api::GetQuota { host: Some(host) }),
+        raw_call(api::CreateGroup { name: "laptops".to_owned() }),
+        raw_call(api::ListGroups::default()),
+        raw_call(api::ListHostJobs::default()),
         raw_call(api::ListTokens::default()),
         raw_call(api::ListInvitations::default()),
         raw_call(api::QuarantineUploads { host, since: snapshot.time, after: Some(Bytes(vec![0, 0])) }),

@@ -17,12 +17,14 @@ use crate::prompt;
 #[derive(clap::Args)]
 #[command(
     alias = "enrol",
-    after_help = "On a machine that is enrolled already it changes nothing, so a playbook may repeat it.\n\n\
-                  Examples:\n  holdfast enroll CODE\n  holdfast enroll --host build-3 < code.txt\n  \
+    after_help = "It asks for the code, unless that is in --code-file, in HOLDFAST_INVITATION or on standard input. On a \
+                  machine that is enrolled already it does not use the code, so a playbook may repeat it.\n\n\
+                  Examples:\n  holdfast enroll\n  holdfast enroll --host build-3 < code.txt\n  \
                   holdfast enroll --code-file /run/secrets/holdfast --json"
 )]
 pub struct Enroll {
-    /// The code. Other users may see it here, but not in HOLDFAST_INVITATION, --code-file or standard input
+    /// Scripts that were written for the first release give the code here, where other users can see it
+    #[arg(hide = true)]
     code: Option<String>,
     /// Read the code from this file
     #[arg(long, value_name = "FILE", conflicts_with = "code")]
@@ -38,6 +40,9 @@ pub struct Enroll {
 impl Enroll {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let invitation = self.invitation()?;
+        if self.code.as_ref().is_some_and(|code| code != "-") {
+            context.report.warn("other users and the shell's history can see a command's arguments; use --code-file");
+        }
         let name = vault::host_name(self.host.as_deref())?;
         // A shared folder may be mounted at another path here. A URL is never replaced: the proof must go nowhere else.
         let invited = Path::new(&invitation.location);

@@ -4,8 +4,9 @@ use anyhow::Result;
 use holdfast_engine::Client;
 use holdfast_plumbing::format::{count, json_time, local_time};
 use holdfast_plumbing::parse;
-use holdfast_protocol::api::{Cause, ReadLog, SnapshotRef};
+use holdfast_protocol::api::{Cause, GroupSetting, ReadLog, SnapshotRef};
 use holdfast_protocol::log::{Entry, Event};
+use holdfast_protocol::pushed::Audience;
 use holdfast_protocol::{FrameSet, HostId, Timestamp};
 use holdfast_session::vault::Vault;
 use serde_json::{Value, json};
@@ -123,6 +124,39 @@ impl HostNames {
             }
             Event::PolicySet { host, policy } => {
                 self.setting("policy", *host, policy.as_ref().map(|_| String::new()), json!(policy))
+            }
+            Event::GroupCreated { group } => {
+                (format!("created the group {}", group.name), json!({"group": group.name}))
+            }
+            Event::GroupRemoved { group } => {
+                (format!("removed the group {}", group.name), json!({"group": group.name}))
+            }
+            Event::GroupSet { group, setting } => {
+                let (what, value) = match setting {
+                    GroupSetting::Policy(policy) => ("policy", json!(policy)),
+                    GroupSetting::Quota(quota) => ("quota", json!(quota)),
+                    GroupSetting::AlertRules(rules) => ("thresholds", json!(rules)),
+                };
+                let verb = if value.is_null() { "reset" } else { "set" };
+                (format!("{verb} the {what} of the group {}", group.name), json!({"group": group.name, what: value}))
+            }
+            Event::HostMoved { host, group, kept_policy, .. } => {
+                let group = group.as_ref().map(|group| &group.name);
+                let place = group.map_or_else(|| "no group".to_owned(), |group| format!("the group {group}"));
+                let kept = if kept_policy.is_some() { ", with a policy of its own" } else { "" };
+                let json = json!({"host": host.name, "group": group, "policy": kept_policy});
+                (format!("put {} in {place}{kept}", host.name), json)
+            }
+            Event::PlacementSigned { placement } => {
+                (format!("signed the move of {} again", placement.host.name), json!({"host": placement.host.name}))
+            }
+            Event::JobsPushed { jobs } => {
+                let version = jobs.version.number;
+                let json = match &jobs.audience {
+                    Audience::Host(host) => json!({"host": host.name, "version": version}),
+                    Audience::Group(group) => json!({"group": group.name, "version": version}),
+                };
+                (format!("pushed version {version} of the jobs of {}", jobs.audience), json)
             }
             Event::Suspected { host, frames } => (
                 format!("quarantined {} that {} uploaded", count(frames_in(frames), "frame"), host.name),

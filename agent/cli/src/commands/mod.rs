@@ -14,6 +14,7 @@ mod download;
 mod enroll;
 mod export;
 mod find;
+mod group;
 mod host;
 mod init;
 mod keep;
@@ -84,6 +85,8 @@ pub enum Command {
     Host(host::Host),
     Enroll(enroll::Enroll),
     #[command(subcommand)]
+    Group(group::Group),
+    #[command(subcommand)]
     Token(token::Token),
     Serve(serve::Serve),
     Openapi(openapi::Openapi),
@@ -136,6 +139,7 @@ impl Command {
             Self::Recover(command) => command.run(context),
             Self::Host(command) => command.run(context),
             Self::Enroll(command) => command.run(context),
+            Self::Group(command) => command.run(context),
             Self::Token(command) => command.run(context),
             Self::Login(command) => command.run(context),
             Self::Key(command) => command.run(context),

@@ -4,6 +4,7 @@
 //! gets the current key after a rotation.
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
+use holdfast_protocol::pushed::Terms;
 use holdfast_protocol::records::{KeyNotice, Sealed, SealedKeyring};
 use holdfast_protocol::{Array, Bytes, ChunkId, Digest, KeyringId, PackId, SnapshotId};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct HostKeys {
     pub(super) number: u32,
     pub(super) public: Array<32>,
     pub(super) psk: Secret,
+    #[serde(default)]
+    pub terms: Terms,
 }
 
 /// HPKE's `info`, which ties a message to its place.

@@ -144,6 +144,7 @@ impl Keyring {
             number: number as u32,
             public: self.keys[number].seed.public_key(),
             psk: self.keys[number].psk.clone(),
+            terms: Default::default(),
         }
     }
 

@@ -6,6 +6,7 @@ mod host;
 mod invitation;
 mod keyring;
 mod passphrase;
+mod pushed;
 mod ticket;
 
 pub use cipher::{FrameKey, PackKey, Secret, TAG_BYTES};

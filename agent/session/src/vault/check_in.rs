@@ -111,6 +111,7 @@ pub fn check_in(vault: &Vault, enrolment: Enrolment) -> Result<Enrolment> {
              replaced the other, an administrator can join them with `holdfast host invite --name {old}`"
         ));
         state.former_names.push(old.clone());
+        enrolment.keys.terms.original = Some(enrolment.original().clone());
         enrolment.host = host;
         enrolment.token = token;
         saved = vault.session.home.save_enrolment(vault.id, &enrolment);

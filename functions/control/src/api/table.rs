@@ -4,9 +4,9 @@ use holdfast_protocol::Digest;
 use holdfast_protocol::api::{Call, Host, Role};
 
 use crate::api::calls::{
-    backup, check_in, copy, create, damage, download, fence, hosts, invitations, keyrings, leftovers, lookup,
-    manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share, status, suspect_uploads, tokens,
-    trash,
+    backup, check_in, copy, create, damage, download, fence, groups, hosts, invitations, jobs, keyrings, leftovers,
+    lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share, status, suspect_uploads,
+    tokens, trash,
 };
 use crate::base::error::Result;
 use crate::storage::rows::TokenRow;
@@ -64,6 +64,17 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Roles(ADMIN, suspect_uploads::quarantine_uploads));
     table.call(Gate::Roles(MONITORS, quotas::get));
     table.call(Gate::Roles(ADMIN, quotas::set));
+    table.call(Gate::Roles(ADMIN, groups::create));
+    table.call(Gate::Roles(MONITORS, groups::list));
+    table.call(Gate::Roles(ADMIN, groups::remove));
+    table.call(Gate::Roles(ADMIN, groups::set));
+    table.call(Gate::Roles(ADMIN, jobs::move_host));
+    table.call(Gate::Roles(ADMIN, jobs::placement));
+    table.call(Gate::Roles(ADMIN, jobs::push));
+    table.call(Gate::Roles(ADMIN, jobs::get));
+    table.call(Gate::Roles(MONITORS, jobs::list));
+    table.call(Gate::Host(jobs::fetch));
+    table.call(Gate::Host(jobs::fetch_placement));
     table.call(Gate::Roles(READERS, share::begin));
     table.call(Gate::Roles(READERS, share::sign_upload));
     table.call(Gate::Roles(READERS, share::grant));

@@ -50,10 +50,10 @@ pub fn apply(tx: &mut Tx, entry: &Entry) -> Result<()> {
         Event::HostUnfrozen { host } => {
             tx.edit(&host.id, |row: &mut HostRow| row.unfrozen = row.unfrozen.max(Some(time)))?;
         }
-        Event::Invited { proof, parcel, expires, name, uses } => {
+        Event::Invited { proof, parcel, expires, name, uses, group } => {
             let created = time;
             let by = actor.to_owned();
-            tx.put(&proof, &InvitationRow { parcel, created, by, expires, name, uses, used: 0, revoked: false });
+            tx.put(&proof, &InvitationRow { parcel, created, by, expires, name, uses, used: 0, revoked: false, group });
         }
         Event::InvitationRevoked { proof } => {
             tx.edit(&proof, |row: &mut InvitationRow| row.revoked = true)?;

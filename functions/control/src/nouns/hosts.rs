@@ -2,7 +2,8 @@
 
 use holdfast_protocol::api::Host;
 use holdfast_protocol::log::check_actor_name;
-use holdfast_protocol::records::{MAX_NAME_BYTES, check_name};
+use holdfast_protocol::pushed::name_before_number;
+use holdfast_protocol::records::check_name;
 use holdfast_protocol::{HostId, Timestamp};
 
 use crate::base::error::{Result, bad_request, not_found, unauthorized};
@@ -68,7 +69,7 @@ pub fn new_id(tx: &Tx) -> HostId {
 /// as an id counts as taken, as does one that the log keeps for the control plane's own entries.
 pub fn unused_name(tx: &mut Tx, proposed: &str) -> Result<String> {
     check_name("host name", proposed).map_err(bad_request)?;
-    let stem = &proposed[..proposed.floor_char_boundary(MAX_NAME_BYTES - 10)];
+    let stem = name_before_number(proposed);
     let mut name = proposed.to_owned();
     let mut count = 1;
     let is_reserved = |name: &str| name.parse::<HostId>().is_ok() || check_actor_name("host name", name).is_err();

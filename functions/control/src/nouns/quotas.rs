@@ -3,26 +3,45 @@
 use holdfast_protocol::HostId;
 use holdfast_protocol::api::{ApiError, ErrorCode, Host, Quota};
 
-use super::clones;
+use super::{clones, groups};
 use crate::base::error::Result;
 use crate::storage::rows::{HostRow, QuotaRow, REWRITER, UsageRow};
 use crate::storage::{Tx, Vault};
 
-/// The quota in force, and whether it is inherited. A clone has its original's.
-pub fn in_force(vault: &Vault, host: Option<HostId>) -> Result<(Quota, bool)> {
+/// The quota that applies to a host or to the vault, and whose it is.
+#[derive(Default)]
+pub struct InForce {
+    pub quota: Quota,
+    /// Whether the host has the vault's, or the vault has none.
+    pub inherited: bool,
+    /// The name of the group that it comes from.
+    pub group: Option<String>,
+}
+
+/// A clone has its original's.
+pub fn in_force(vault: &Vault, host: Option<HostId>) -> Result<InForce> {
     if host == Some(REWRITER) {
-        return Ok((Quota::default(), false));
+        return Ok(InForce::default());
     }
-    let original = host.map(|host| clones::original_of(vault, host)).transpose()?.unwrap_or_default();
+    let row = host.map(|host| vault.get::<HostRow>(&host)).transpose()?.flatten();
+    let original = row.as_ref().and_then(HostRow::clone_of).or(host).unwrap_or_default();
     let rows = vault.get_many::<QuotaRow>([original, HostId::default()])?;
     let quota_of = |id: HostId| rows.get(&id).and_then(|row| row.quota);
-    let own = quota_of(original);
-    Ok((own.or(quota_of(HostId::default())).unwrap_or_default(), own.is_none()))
+    if let Some(quota) = quota_of(original) {
+        return Ok(InForce { quota, inherited: false, group: None });
+    }
+    if let Some(row) = &row
+        && let Some(group) = groups::of_host(vault, row)?
+        && let Some(quota) = group.quota.value
+    {
+        return Ok(InForce { quota, inherited: false, group: Some(group.name) });
+    }
+    Ok(InForce { quota: quota_of(HostId::default()).unwrap_or_default(), inherited: true, group: None })
 }
 
 /// Fails if the host has used up today's snapshots, which spares it the uploads of a backup that it could not commit.
 pub fn check_snapshots_left(vault: &Vault, host: &Host) -> Result<()> {
-    let Some(limit) = in_force(vault, Some(host.id))?.0.snapshots else { return Ok(()) };
+    let Some(limit) = in_force(vault, Some(host.id))?.quota.snapshots else { return Ok(()) };
     check_snapshots(host, limit, &used_today(vault, host.id)?)
 }
 
@@ -40,10 +59,12 @@ fn usage(tx: &mut Tx, host: &Host) -> Result<(HostId, UsageRow)> {
 pub fn charge_pack(tx: &mut Tx, host: &Host, quota: Quota, length: u64) -> Result<()> {
     let (payer, usage) = usage(tx, host)?;
     let day_bytes = usage.day_bytes.saturating_add(length);
-    if let Some(limit) = quota.upload_bytes.filter(|&limit| day_bytes > limit) {
+    // A clone gets no such room, or a host could have it again and again by posing as one.
+    let is_first = payer == host.id && Some(usage.bytes.saturating_add(length)) <= quota.first_upload_bytes;
+    if let Some(limit) = quota.upload_bytes.filter(|&limit| day_bytes > limit && !is_first) {
         let [limit, used, more] = [limit, usage.day_bytes, length].map(|bytes| bytes as f64 / f64::from(1 << 20));
         let state = format!("upload quota of {limit:.2} MiB: it has used {used:.2} MiB, and asks for {more:.2} more");
-        return Err(over_quota(host, &state));
+        return Err(over_quota(host, &state, "--upload SIZE"));
     }
     tx.put(&payer, &UsageRow { day_bytes, ..usage });
     let own = tx.get::<UsageRow>(&host.id)?.unwrap_or_default();
@@ -61,10 +82,15 @@ pub fn charge_snapshot(tx: &mut Tx, host: &Host, quota: Quota) -> Result<()> {
 }
 
 fn check_snapshots(host: &Host, limit: u64, usage: &UsageRow) -> Result<()> {
-    if usage.day_snapshots < limit { Ok(()) } else { Err(over_quota(host, &format!("snapshot quota of {limit}"))) }
+    if usage.day_snapshots < limit {
+        Ok(())
+    } else {
+        Err(over_quota(host, &format!("snapshot quota of {limit}"), "--snapshots N"))
+    }
 }
 
-fn over_quota(host: &Host, state: &str) -> ApiError {
-    let next = "Back up again after 00:00 UTC, or have an administrator raise it with `holdfast host quota`";
+fn over_quota(host: &Host, state: &str, option: &str) -> ApiError {
+    let raise = format!("`holdfast host quota {} {option}`", host.name);
+    let next = format!("Back up again after 00:00 UTC to carry on, or have an administrator raise it with {raise}");
     ApiError::new(ErrorCode::OverQuota, format!("the host {} has reached its daily {state}. {next}", host.name))
 }

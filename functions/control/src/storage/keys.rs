@@ -1,7 +1,7 @@
 //! How ids become row keys.
 
 use holdfast_protocol::api::SnapshotRef;
-use holdfast_protocol::{Digest, HostId, LeaseId, PackId, RunId, SnapshotId, TicketId, VaultId};
+use holdfast_protocol::{Digest, GroupId, HostId, LeaseId, PackId, RunId, SnapshotId, TicketId, VaultId};
 use serde::{Deserialize, Serialize};
 
 /// Rows that are keyed by pack are spread over this many partitions, which are also the units of sharding.
@@ -38,7 +38,7 @@ macro_rules! id_keys {
     )*};
 }
 
-id_keys!(Digest, HostId, LeaseId, RunId, SnapshotId, TicketId, VaultId);
+id_keys!(Digest, GroupId, HostId, LeaseId, RunId, SnapshotId, TicketId, VaultId);
 
 impl Key for PackId {
     fn part(&self) -> Vec<u8> {

@@ -10,7 +10,7 @@ use crate::base::error::{Result, failed};
 use crate::base::ports::{Page, Row};
 
 /// A row's first byte is its version, and this is the highest that can be read.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 
 pub trait Table: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {
     /// The first byte of the partition.

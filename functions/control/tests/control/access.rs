@@ -15,7 +15,7 @@ fn digest(token: &str) -> Digest {
 
 fn invitation(code: &str, name: Option<&str>, uses: u32) -> Invite {
     let name = name.map(str::to_owned);
-    Invite { proof: digest(code), parcel: Bytes(vec![1]), lifetime: Seconds::days(1), name, uses }
+    Invite { proof: digest(code), parcel: Bytes(vec![1]), lifetime: Seconds::days(1), name, uses, group: None }
 }
 
 fn enroll(rig: &Rig, code: &str, token: &str) -> Result<Host, ErrorCode> {
@@ -101,7 +101,10 @@ fn revocations_survive_a_rollback_and_hold_while_the_log_is_read() {
     rig.admin(AddToken { name: "leaver".to_owned(), role: Role::Admin, token: digest("t") });
     // The revocation must lie beyond the first page of the listing.
     for limit in 0..1000 {
-        rig.admin(SetQuota { host: None, quota: Some(Quota { upload_bytes: Some(limit), snapshots: None }) });
+        rig.admin(SetQuota {
+            host: None,
+            quota: Some(Quota { upload_bytes: Some(limit), snapshots: None, first_upload_bytes: None }),
+        });
     }
     rig.admin(RevokeTokens { name: "leaver".to_owned() });
     rig.admin(RevokeHost { host });
@@ -233,7 +236,10 @@ fn a_suspect_pack_that_goes_missing_is_noticed() {
 #[test]
 fn the_upload_quota_is_for_each_host_and_each_day() {
     let rig = Rig::new();
-    rig.admin(SetQuota { host: None, quota: Some(Quota { upload_bytes: Some(100), snapshots: None }) });
+    rig.admin(SetQuota {
+        host: None,
+        quota: Some(Quota { upload_bytes: Some(100), snapshots: None, first_upload_bytes: None }),
+    });
     lose_catalog(&rig);
     let (mut a, mut b) = (rig.begin("a", None), rig.begin("b", None));
     let (first, second, other) =
@@ -258,7 +264,10 @@ fn the_upload_quota_is_for_each_host_and_each_day() {
 #[test]
 fn the_snapshot_quota_binds_leases_that_were_open_already() {
     let rig = Rig::new();
-    rig.admin(SetQuota { host: None, quota: Some(Quota { upload_bytes: None, snapshots: Some(1) }) });
+    rig.admin(SetQuota {
+        host: None,
+        quota: Some(Quota { upload_bytes: None, snapshots: Some(1), first_upload_bytes: None }),
+    });
     let mut late = rig.begin("a", None);
     late.add(0..1);
     rig.backup("a", None, 1..2);

@@ -155,7 +155,10 @@ fn two_machines_that_added_themselves_under_one_name_part_but_two_users_of_one_d
 fn clones_share_one_quota_and_inherit_the_policy() {
     let (rig, original) = started();
     let (host, policy) = (Some(original.host(&rig)), Policy { yearly: Seconds::days(3650), ..Policy::default() });
-    rig.admin(SetQuota { host, quota: Some(Quota { upload_bytes: Some(100_000), snapshots: Some(2) }) });
+    rig.admin(SetQuota {
+        host,
+        quota: Some(Quota { upload_bytes: Some(100_000), snapshots: Some(2), first_upload_bytes: None }),
+    });
     rig.admin(SetPolicy { host, policy: Some(policy.clone()) });
     let mut clone = original.on("x", "x");
     let id = clone.splits(&rig).id;
@@ -199,7 +202,7 @@ fn a_clone_with_an_invitation_of_its_own_is_untied() {
     let (rig, original) = started();
     let clone = original.on("x", "x").splits(&rig);
     let (proof, name) = (digest("code"), Some(clone.name));
-    rig.admin(Invite { proof, parcel: Bytes(vec![1]), lifetime: Seconds::days(1), name, uses: 1 });
+    rig.admin(Invite { proof, parcel: Bytes(vec![1]), lifetime: Seconds::days(1), name, uses: 1, group: None });
     rig.call(Bearer("code"), Enroll { name: "x".to_owned(), token: digest("own") }).unwrap();
     rig.admin(RevokeHost { host: original.host(&rig) });
     assert_eq!(Disk::enrolled("own").host(&rig), clone.id);

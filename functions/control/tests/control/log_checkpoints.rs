@@ -115,7 +115,10 @@ fn the_audit_of_a_long_log_takes_a_share_of_the_old_entries_and_all_the_new() {
     let options = Options { step_time: Seconds(0), entries_per_checkpoint: 10_000, ..Options::default() };
     let rig = Rig::on(Memory::without_locks(1), options);
     let log_something = |limit| {
-        rig.admin(SetQuota { host: None, quota: Some(Quota { upload_bytes: Some(limit), snapshots: None }) });
+        rig.admin(SetQuota {
+            host: None,
+            quota: Some(Quota { upload_bytes: Some(limit), snapshots: None, first_upload_bytes: None }),
+        });
         rig.memory.environment.advance(Seconds(1));
     };
     let maintain = || rig.try_run(MAINTAIN).status;

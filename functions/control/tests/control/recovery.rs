@@ -168,6 +168,7 @@ fn a_used_invitation_stays_used() {
         lifetime: Seconds::days(1),
         name: None,
         uses: 1,
+        group: None,
     });
     let enroll = |token: &str| {
         rig.call(Caller::Bearer("code"), Enroll { name: "a".to_owned(), token: Digest::of(token.as_bytes()) })

@@ -12,6 +12,7 @@ use holdfast_protocol::api::{
     RevokeHost, RevokeInvitation, RevokeTokens, Role, SetKeyring, SetPolicy, SetQuota, SignUploads, SnapshotRef,
     StartRun, Task, Undelete,
 };
+use holdfast_protocol::pushed::{Audience, JobSet, JobsVersion, Placement};
 use holdfast_protocol::records::{SealedKeyring, Settings};
 use holdfast_protocol::{
     Array, Bytes, FrameSet, HostId, LeaseId, RunId, Seconds, SnapshotId, TicketId, Timestamp, api,
@@ -35,7 +36,7 @@ fn route<C: Call>(call: C, roles: &'static [Role]) -> Route {
 fn invitation(proof: &str, lifetime: u64, name: Option<&str>) -> Invite {
     let parcel = Bytes(b"sealed keys".to_vec());
     let name = name.map(str::to_owned);
-    Invite { proof: digest(proof), parcel, lifetime: Seconds(lifetime), name, uses: 1 }
+    Invite { proof: digest(proof), parcel, lifetime: Seconds(lifetime), name, uses: 1, group: None }
 }
 
 fn enroll(name: &str) -> (Enroll, String) {
@@ -129,6 +130,31 @@ fn ending_routes(admin: &Client) -> Vec<Route> {
     ]
 }
 
+/// The calls about groups and pushed jobs. No role is enough to push or to move: that takes the keyring's signature too.
+fn group_routes(admin: &Client, host: api::Host) -> Vec<Route> {
+    let create = api::CreateGroup { name: "laptops".to_owned() };
+    let group = admin.call(&create).unwrap();
+    let audience = Audience::Group(group.clone());
+    let (issued, signature) = (Timestamp(1), Array([2; 64]));
+    let version = JobsVersion { number: 1, issued };
+    let jobs =
+        JobSet { audience: audience.clone(), version, salt: Array([1; 32]), ciphertext: Bytes(vec![1]), signature };
+    let placement = Placement { host: host.clone(), group: Some(group.clone()), issued, group_jobs: None, signature };
+    vec![
+        route(create, &[Admin]),
+        route(api::ListGroups::default(), WATCHERS),
+        route(api::SetGroup { group: group.id, setting: api::GroupSetting::Quota(None) }, &[Admin]),
+        route(api::PushJobs { jobs }, &[]),
+        route(api::MoveHost { placement, may_thin: false }, &[]),
+        route(api::GetJobs { audience }, &[Admin]),
+        route(api::GetPlacement { host: host.id }, &[Admin]),
+        route(api::ListHostJobs::default(), WATCHERS),
+        route(api::FetchJobs::default(), &[Backup]),
+        route(api::FetchPlacement {}, &[Backup]),
+        route(api::RemoveGroup { group: group.id }, &[Admin]),
+    ]
+}
+
 /// No role is enough for an order: it takes the keyring's signature too.
 fn revision_routes(snapshot: SnapshotRef, pack: &Pack) -> Vec<Route> {
     fn unsigned<T>(order: T) -> Route
@@ -207,6 +233,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     ];
     let care = care_routes(SnapshotRef { host: snapshot.host, id: snapshot.id });
     let care = care.into_iter().chain(revision_routes(shared, &pack));
+    let care = care.chain(group_routes(&admin, api::Host { id: snapshot.host, name: snapshot.host_name.clone() }));
     for (name, body, roles) in
         routes.into_iter().chain(lease_routes(&pack)).chain(care).chain(copying).chain(ending_routes(&admin))
     {

@@ -8,8 +8,10 @@ use holdfast_plumbing::format::{json_time, local_time};
 use holdfast_protocol::HostId;
 use holdfast_protocol::api::{HostInfo, HostState};
 use holdfast_protocol::records::Snapshot;
+use holdfast_session::groups;
 use serde_json::{Value, json};
 
+use super::moving::group_of;
 use crate::context::Context;
 use crate::terminal::table;
 
@@ -22,15 +24,18 @@ pub fn list(context: &Context, client: &Client) -> Result<()> {
         *last = Some(listed.snapshot);
     }
     let names = BTreeMap::from_iter(hosts.iter().map(|host| (host.id, host.name.as_str())));
-    let heading = ["NAME", "ID", "ENROLLED", "SNAPSHOTS", "LAST BACKUP", "KEY", "STATE"];
+    let groups = groups::all(client)?;
+    let heading = ["NAME", "ID", "GROUP", "ENROLLED", "SNAPSHOTS", "LAST BACKUP", "KEY", "STATE"];
     let mut rows = vec![heading.map(str::to_owned).to_vec()];
     let mut all = Vec::new();
     for host in &hosts {
         let (count, last) = backups.remove(&host.id).unwrap_or_default();
         let (time, key) = last.map(|last| (last.time, last.contents.root.key)).unzip();
+        let group = group_of(host, &groups).map(|group| group.name.clone());
         rows.push(vec![
             host.name.clone(),
             host.id.to_string(),
+            group.clone().unwrap_or_default(),
             local_time(host.enrolled),
             count.to_string(),
             time.map_or_else(|| "never".to_owned(), local_time),
@@ -41,6 +46,7 @@ pub fn list(context: &Context, client: &Client) -> Result<()> {
         json["snapshots"] = count.into();
         json["last_backup"] = json!(time.map(json_time));
         json["key"] = json!(key);
+        json["group"] = json!(group);
         all.push(json);
     }
     context.terminal.result(all.into(), table(&rows))

@@ -1,5 +1,6 @@
 mod invite;
 mod list;
+mod moving;
 mod quota;
 mod shut_out;
 
@@ -27,9 +28,10 @@ pub enum Host {
     /// End an invitation now. Machines that it has enrolled stay
     #[command(after_help = "Example:\n  holdfast host uninvite 9c41d7e0")]
     Uninvite {
-        /// The start of its id, or the code itself
+        /// The start of its id, as `host invitations` shows it
         id: String,
     },
+    Move(moving::Move),
     Revoke(shut_out::Revoke),
     Retire(shut_out::Retire),
     Unfreeze(shut_out::Unfreeze),
@@ -44,6 +46,7 @@ impl Host {
             Self::Invite(command) => command.run(context, &vault)?,
             Self::Invitations => invite::list(context, &vault.admin()?)?,
             Self::Uninvite { id } => invite::revoke(context, &vault.writer()?, &id)?,
+            Self::Move(command) => command.run(context, &vault)?,
             Self::Revoke(command) => command.run(context, &vault.writer()?)?,
             Self::Retire(command) => command.run(context, &vault.writer()?)?,
             Self::Unfreeze(command) => command.run(context, &vault.writer()?)?,

@@ -3,9 +3,9 @@ mod rules;
 
 use anyhow::Result;
 use holdfast_engine::Client;
-use holdfast_protocol::api::{GetPolicy, Host, HostInfo, PolicyInForce, SetPolicy};
-use holdfast_session::hosts;
+use holdfast_protocol::api::{GetPolicy, GroupInfo, GroupSetting, Host, HostInfo, PolicyInForce, SetGroup, SetPolicy};
 use holdfast_session::vault::Vault;
+use holdfast_session::{groups, hosts};
 use serde_json::json;
 
 use self::rules::Rules;
@@ -22,6 +22,9 @@ pub struct Policy {
     /// This host's policy, instead of the vault's
     #[arg(long, global = true, value_name = "NAME")]
     host: Option<String>,
+    /// This group's policy, instead of the vault's
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "host")]
+    group: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -41,7 +44,7 @@ enum Action {
     /// Say why each snapshot stays or goes, under the rules in force or with some changed
     #[command(after_help = "Example:\n  holdfast policy preview --keep-daily 14d")]
     Preview(Rules),
-    /// Make a host follow the vault again, or the vault follow the default
+    /// Make a host follow its group or the vault again, a group follow the vault, or the vault follow the default
     #[command(after_help = "Example:\n  holdfast policy reset --host mail")]
     Reset,
 }
@@ -55,6 +58,9 @@ impl Policy {
         let vault = Vault::open(&context.session)?;
         let changes = matches!(action, Action::Set { dry_run: false, .. } | Action::Reset);
         let client = if changes { vault.writer()? } else { vault.lister()? };
+        if let Some(group) = &self.group {
+            return run_for_group(context, &client, group, action).map(|()| Exit::Done);
+        }
         let host = self.host.map(|name| hosts::find(&client, &name).map(|found| found.host())).transpose()?;
         let get = GetPolicy { host: host.as_ref().map(|host| host.id) };
         match action {
@@ -72,21 +78,56 @@ impl Policy {
     }
 }
 
-fn show(context: &Context, host: Option<&Host>, PolicyInForce { policy, inherited }: PolicyInForce) -> Result<()> {
-    let heading = match (host, inherited) {
-        (None, true) => "The vault has the default policy. Of each source it keeps:".to_owned(),
-        (None, false) => "Of each source the vault keeps:".to_owned(),
-        (Some(host), true) => format!("{} follows the vault. Of each source it keeps:", host.name),
-        (Some(host), false) => format!("{} has a policy of its own. Of each source it keeps:", host.name),
+fn run_for_group(context: &Context, client: &Client, name: &str, action: Action) -> Result<()> {
+    let GroupInfo { group, policy: mut own, .. } = groups::find(client, name)?;
+    let of_vault = client.call(&GetPolicy { host: None })?.policy;
+    let set = |policy| client.call(&SetGroup { group: group.id, setting: GroupSetting::Policy(policy) });
+    match action {
+        Action::Show => {}
+        Action::Reset => {
+            own = None;
+            set(None)?;
+        }
+        Action::Set { rules, dry_run: false } => {
+            own = Some(rules.applied_to(own.as_ref().unwrap_or(&of_vault))?);
+            set(own.clone())?;
+        }
+        Action::Set { rules, .. } | Action::Preview(rules) => {
+            let tried = rules.applied_to(own.as_ref().unwrap_or(&of_vault))?;
+            // A change to the group's rules passes by the hosts that have their own.
+            let with_policy = |host: &HostInfo| {
+                let found = client.call(&GetPolicy { host: Some(host.id) })?;
+                Ok((host.host(), (found.inherited || found.group.is_some()).then(|| tried.clone())))
+            };
+            let hosts = client.hosts()?;
+            let members = hosts.iter().filter(|host| host.group == Some(group.id));
+            return preview::print(context, client, members.map(with_policy).collect::<Result<_>>()?);
+        }
+    }
+    let whose = if own.is_none() { "follows the vault" } else { "has a policy of its own" };
+    let heading = format!("The group {name} {whose}. Of each source it keeps:");
+    let policy = own.as_ref().unwrap_or(&of_vault);
+    let json = json!({"group": name, "inherited": own.is_none(), "policy": policy});
+    context.terminal.result(json, std::iter::once(heading).chain(rules::describe(policy)))
+}
+
+fn show(context: &Context, host: Option<&Host>, found: PolicyInForce) -> Result<()> {
+    let PolicyInForce { policy, inherited, group } = found;
+    let heading = match (host, &group, inherited) {
+        (None, _, true) => "The vault has the default policy. Of each source it keeps:".to_owned(),
+        (None, _, false) => "Of each source the vault keeps:".to_owned(),
+        (Some(host), Some(group), _) => format!("{} follows the group {group}. Of each source it keeps:", host.name),
+        (Some(host), None, true) => format!("{} follows the vault. Of each source it keeps:", host.name),
+        (Some(host), None, false) => format!("{} has a policy of its own. Of each source it keeps:", host.name),
     };
-    let json = json!({"host": host.map(|host| &host.name), "inherited": inherited, "policy": policy});
+    let json = json!({"host": host.map(|host| &host.name), "group": group, "inherited": inherited, "policy": policy});
     context.terminal.result(json, std::iter::once(heading).chain(rules::describe(&policy)))
 }
 
 fn try_rules(context: &Context, client: &Client, host: Option<Host>, rules: &Rules) -> Result<()> {
     let in_force = |host: Option<&Host>| client.call(&GetPolicy { host: host.map(|host| host.id) });
     let tried = if rules.is_empty() { None } else { Some(rules.applied_to(&in_force(host.as_ref())?.policy)?) };
-    // A change to the vault's rules passes by the hosts that have their own.
+    // A change to the vault's rules passes by the hosts that have their own, or their group's.
     let with_policy = |host: Host| {
         let follows = tried.is_some() && in_force(Some(&host))?.inherited;
         Ok((host, tried.clone().filter(|_| follows)))

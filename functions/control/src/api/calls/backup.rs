@@ -76,7 +76,7 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
         return Err(bad_request(format!("pack {} must have 1 to {MAX_PACK_BYTES} bytes", upload.pack)));
     }
     leases::check_open(vault, host.id, lease)?;
-    let (quota, _) = quotas::in_force(vault, Some(host.id))?;
+    let quota = quotas::in_force(vault, Some(host.id))?.quota;
     transact(vault, |tx| {
         tx.prefetch::<UploadRow>(&Vec::from_iter(packs.iter().map(|upload| (upload.pack,))))?;
         tx.prefetch::<PackRow>(packs.iter().map(|upload| &upload.pack))?;
@@ -101,7 +101,7 @@ fn record_upload(tx: &mut Tx, host: &Host, quota: Quota, lease: LeaseId, upload:
 
 pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progress> {
     check_packs(call.lease, call.packs.iter().copied())?;
-    start_checkpoint(vault, host, quotas::in_force(vault, Some(host.id))?.0, call)
+    start_checkpoint(vault, host, quotas::in_force(vault, Some(host.id))?.quota, call)
 }
 
 pub fn start_checkpoint(vault: &Vault, host: &Host, quota: Quota, call: Checkpoint) -> Result<Progress> {

@@ -6,7 +6,7 @@ use holdfast_protocol::log::Event;
 use holdfast_protocol::records::{MAX_NAME_BYTES, check_name};
 
 use crate::base::error::{Result, bad_request, conflict, not_found};
-use crate::nouns::{access, clones, hosts, log};
+use crate::nouns::{access, clones, groups, hosts, log};
 use crate::rules::alerts;
 use crate::storage::rows::{CheckInsRow, HostRow, HostStatusRow, LogHeadRow, PolicyRow, TokenRow};
 use crate::storage::{Tx, Vault, transact};
@@ -44,7 +44,7 @@ fn add_clone(tx: &mut Tx, who: &TokenRow, from: &Host, call: &CheckIn) -> Result
     let row = tx.guard::<HostRow>(&from.id)?.ok_or_else(|| not_found(format_args!("host {}", from.id)))?;
     hosts::check_accepts_token(&row, who.created)?;
     let original = row.clone_of().unwrap_or(from.id);
-    let original_name = tx.get::<HostRow>(&original)?.map_or(row.name, |row| row.name);
+    let original_name = tx.get::<HostRow>(&original)?.map_or(row.name.clone(), |row| row.name);
     let clones = clones::all_of(tx.store, original)?;
     if clones.iter().filter(|(_, row)| !matches!(row.state(), HostState::Retired { .. })).count() >= MAX_CLONES {
         return Err(conflict(format!(
@@ -62,6 +62,7 @@ fn add_clone(tx: &mut Tx, who: &TokenRow, from: &Host, call: &CheckIn) -> Result
     access::apply(tx, &entry)?;
     tx.put(&host.id, &clones::first_check_in(entry.time, call));
     copy_settings(tx, &who.name, from.id, host.id)?;
+    join_same_group(tx, &who.name, (from.id, &row), &host)?;
     Ok(host)
 }
 
@@ -82,4 +83,13 @@ fn copy_settings(tx: &mut Tx, actor: &str, from: HostId, to: HostId) -> Result<(
         alerts::log_and_apply(tx, actor, Event::AlertRulesSet { host: Some(to), rules: Some(rules) })?;
     }
     Ok(())
+}
+
+fn join_same_group(tx: &mut Tx, actor: &str, (from, row): (HostId, &HostRow), clone: &Host) -> Result<()> {
+    let group = groups::named(tx, row.group())?;
+    let kept_policy = row.kept_policy(tx.get::<PolicyRow>(&from)?.as_ref());
+    if group.is_none() && kept_policy.is_none() {
+        return Ok(());
+    }
+    groups::log_and_apply(tx, actor, Event::HostMoved { host: clone.clone(), group, kept_policy, placement: None })
 }

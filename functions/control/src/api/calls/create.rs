@@ -1,6 +1,6 @@
 //! Creating a vault.
 
-use holdfast_protocol::api::{CreateVault, Done};
+use holdfast_protocol::api::{CreateVault, Done, Quota};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
 use holdfast_protocol::log::actor::OWNER;
@@ -8,7 +8,7 @@ use holdfast_protocol::records::{Config, Settings};
 use holdfast_protocol::{Bytes, HostId, paths};
 
 use crate::base::error::{Result, bad_request, conflict};
-use crate::nouns::{log, objects, vaults};
+use crate::nouns::{access, log, objects, vaults};
 use crate::rules::retention;
 use crate::storage::rows::{Layout, PolicyRow, RecordRow, VaultRow};
 use crate::storage::{Store, Vault, transact};
@@ -55,6 +55,7 @@ pub fn create_with_any_settings(store: &Store, CreateVault { settings, keyring, 
                 tx.put(&path, &copy);
                 log::add_to_outbox(tx, &paths::CONFIG.to_owned(), vault.row.config.to_bytes());
                 log::append(tx, OWNER, Event::Created)?;
+                access::log_and_apply(tx, OWNER, Event::QuotaSet { host: None, quota: Some(Quota::FOR_NEW_VAULTS) })?;
                 if policy.is_some() {
                     let changed = log::append(tx, OWNER, Event::PolicySet { host: None, policy: policy.clone() })?;
                     tx.put(&HostId::default(), &PolicyRow { policy: policy.clone(), changed });

@@ -1,7 +1,7 @@
 //! Inviting machines, and enrolling them.
 
 use holdfast_protocol::api::{
-    Enroll, Enrolled, InvitationInfo, InvitationPage, InvitationState, Invite, Invited, ListInvitations,
+    Enroll, Enrolled, Host, InvitationInfo, InvitationPage, InvitationState, Invite, Invited, ListInvitations,
     MAX_INVITATION_USES, RevokeInvitation,
 };
 use holdfast_protocol::log::{Event, check_actor_name};
@@ -9,7 +9,7 @@ use holdfast_protocol::{Bytes, Digest, Seconds, Timestamp};
 
 use crate::api::paging::page;
 use crate::base::error::{Result, bad_request, check_limit, conflict, not_found, unauthorized};
-use crate::nouns::{access, hosts, log};
+use crate::nouns::{access, groups, hosts, log, policies};
 use crate::storage::rows::{HostNameRow, HostRow, InvitationRow, TokenRow};
 use crate::storage::{Tx, Vault};
 
@@ -17,7 +17,7 @@ const MAX_PARCEL_BYTES: usize = 128 << 10;
 const MAX_LIFETIME: Seconds = Seconds::days(366);
 
 pub fn invite(vault: &Vault, who: &TokenRow, call: Invite) -> Result<Invited> {
-    let Invite { proof, parcel, lifetime, name, uses } = call;
+    let Invite { proof, parcel, lifetime, name, uses, group } = call;
     if let Some(name) = &name {
         check_actor_name("host name", name).map_err(bad_request)?;
     }
@@ -31,12 +31,13 @@ pub fn invite(vault: &Vault, who: &TokenRow, call: Invite) -> Result<Invited> {
     }
     let expires = vault.now() + lifetime;
     log::transact_and_flush(vault, |tx| match tx.get::<InvitationRow>(&proof)? {
-        Some(found) if (&found.parcel, &found.name, found.uses) == (&parcel, &name, uses) => {
+        Some(found) if (&found.parcel, &found.name, found.uses, found.group) == (&parcel, &name, uses, group) => {
             Ok(Invited { expires: found.expires })
         }
         Some(_) => Err(conflict("another invitation has this code; make a new one")),
         None => {
-            let event = Event::Invited { proof, parcel: parcel.clone(), expires, name: name.clone(), uses };
+            group.map(|id| groups::in_use(tx, id)).transpose()?;
+            let event = Event::Invited { proof, parcel: parcel.clone(), expires, name: name.clone(), uses, group };
             access::log_and_apply(tx, &who.name, event)?;
             Ok(Invited { expires })
         }
@@ -76,11 +77,29 @@ pub fn enroll(vault: &Vault, proof: Digest, Enroll { name, token }: Enroll) -> R
                     Some(name) => invited_name(tx, name, invitation.created)?,
                     None => hosts::unused_name(tx, &name)?,
                 };
-                access::admit_host(tx, &name, &name, token, Some(proof))?
+                let host = access::admit_host(tx, &name, &name, token, Some(proof))?;
+                join_group(tx, &host, &invitation)?;
+                host
             }
         };
         Ok(Enrolled { host, parcel: invitation.parcel })
     })
+}
+
+/// A move that was made after the invitation overrules it, as it will on the machine.
+fn join_group(tx: &mut Tx, host: &Host, invitation: &InvitationRow) -> Result<()> {
+    let Some(id) = invitation.group else { return Ok(()) };
+    let row = hosts::known(tx.get(&host.id)?, host.id)?;
+    if row.membership.changed > invitation.created {
+        return Ok(());
+    }
+    let group = groups::in_use(tx, id)?.group(id);
+    if row.group() == Some(id) {
+        return Ok(());
+    }
+    let kept_policy = policies::to_keep_after_move(tx, host.id, Some(id))?;
+    let event = Event::HostMoved { host: host.clone(), group: Some(group), kept_policy, placement: None };
+    groups::log_and_apply(tx, &host.name, event)
 }
 
 /// An invitation from before a host was shut out does not bring it back. Nor does one join a host that took the name

@@ -6,10 +6,10 @@ use holdfast_protocol::log::Event;
 use holdfast_protocol::policy::Policy;
 
 use crate::base::error::Result;
-use crate::nouns::{clock, hosts, log};
+use crate::nouns::{clock, hosts, log, policies};
 use crate::rules::retention;
 use crate::storage::Vault;
-use crate::storage::rows::{PolicyRow, TokenRow};
+use crate::storage::rows::{HostRow, PolicyRow, TokenRow};
 
 const VERDICTS_PER_PAGE: usize = 4000;
 
@@ -29,7 +29,7 @@ pub fn set(vault: &Vault, who: &TokenRow, SetPolicy { host, policy }: SetPolicy)
     check(vault, host, policy.as_ref())?;
     let key = host.unwrap_or_default();
     log::transact_and_flush(vault, |tx| {
-        if tx.get::<PolicyRow>(&key)?.and_then(|row| row.policy) != policy {
+        if policies::own(tx.get(&key)?, tx.guard::<HostRow>(&key)?.as_ref()) != policy {
             let changed = log::append(tx, &who.name, Event::PolicySet { host, policy: policy.clone() })?;
             tx.put(&key, &PolicyRow { policy: policy.clone(), changed });
         }

@@ -10,9 +10,15 @@ use crate::storage::rows::{QuotaRow, TokenRow};
 
 pub fn get(vault: &Vault, _: &TokenRow, GetQuota { host }: GetQuota) -> Result<QuotaInForce> {
     hosts::check_exists(vault, host)?;
-    let (quota, inherited) = quotas::in_force(vault, host)?;
+    let quotas::InForce { quota, inherited, group } = quotas::in_force(vault, host)?;
     let usage = quotas::used_today(vault, host.unwrap_or_default())?;
-    Ok(QuotaInForce { quota, inherited, used_upload_bytes: usage.day_bytes, used_snapshots: usage.day_snapshots })
+    Ok(QuotaInForce {
+        quota,
+        inherited,
+        group,
+        used_upload_bytes: usage.day_bytes,
+        used_snapshots: usage.day_snapshots,
+    })
 }
 
 pub fn set(vault: &Vault, who: &TokenRow, SetQuota { host, quota }: SetQuota) -> Result<Done> {

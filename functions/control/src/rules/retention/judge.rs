@@ -10,7 +10,7 @@ use super::reasons::{
 };
 use crate::base::error::{Result, bad_request};
 use crate::nouns::clock::ClockReading;
-use crate::nouns::freeze;
+use crate::nouns::{freeze, groups, policies};
 use crate::rules::alerts;
 use crate::storage::Vault;
 use crate::storage::rows::{HostRow, PolicyRow, SnapshotRow};
@@ -35,12 +35,19 @@ pub fn trash_is_over(row: &SnapshotRow, lock: Seconds, clock: &ClockReading) -> 
 }
 
 pub fn policy_in_force(vault: &Vault, host: Option<HostId>) -> Result<PolicyInForce> {
-    let own = vault.get::<PolicyRow>(&host.unwrap_or_default())?.and_then(|row| row.policy);
-    Ok(match (own, host) {
-        (Some(policy), _) => PolicyInForce { policy, inherited: false },
-        (None, Some(_)) => PolicyInForce { inherited: true, ..policy_in_force(vault, None)? },
-        (None, None) => PolicyInForce { policy: Policy::default(), inherited: true },
-    })
+    let set = vault.get::<PolicyRow>(&host.unwrap_or_default())?;
+    let row = host.map(|host| vault.get::<HostRow>(&host)).transpose()?.flatten();
+    if let Some(policy) = policies::own(set, row.as_ref()) {
+        return Ok(PolicyInForce { policy, inherited: false, group: None });
+    }
+    if let Some(row) = &row
+        && let Some(group) = groups::of_host(vault, row)?
+        && let Some(policy) = group.policy.value
+    {
+        return Ok(PolicyInForce { policy, inherited: false, group: Some(group.name) });
+    }
+    let policy = if host.is_some() { policy_in_force(vault, None)?.policy } else { Policy::default() };
+    Ok(PolicyInForce { policy, inherited: true, group: None })
 }
 
 pub fn judge(vault: &Vault, host: HostId, policy: &Policy, clock: &ClockReading) -> Result<Judgement> {

@@ -1,7 +1,7 @@
 //! The rows of tokens and invitations.
 
 use holdfast_protocol::api::{Host, InvitationInfo, InvitationState, Role};
-use holdfast_protocol::{Bytes, Digest, Timestamp};
+use holdfast_protocol::{Bytes, Digest, GroupId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::table::{Table, tables};
@@ -32,6 +32,8 @@ tables! {
         pub uses: u32,
         pub used: u32,
         pub revoked: bool,
+        #[serde(default)]
+        pub group: Option<GroupId>,
     }
 
     /// Exists while a recovery is part of the way through log entries that the catalog lacked.
@@ -58,7 +60,7 @@ impl InvitationRow {
 
     pub fn info(self, proof: Digest, now: Timestamp) -> InvitationInfo {
         let state = self.state(now);
-        let Self { name, created, by, expires, uses, used, .. } = self;
-        InvitationInfo { proof, name, state, created, by, expires, uses, used }
+        let Self { name, created, by, expires, uses, used, group, .. } = self;
+        InvitationInfo { proof, name, state, created, by, expires, uses, used, group }
     }
 }

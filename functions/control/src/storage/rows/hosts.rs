@@ -4,33 +4,56 @@ use std::ops::Range;
 
 use holdfast_protocol::api::{HostInfo, HostState, Machine, Quota};
 use holdfast_protocol::policy::Policy;
-use holdfast_protocol::{Digest, HostId, Seconds, Timestamp};
+use holdfast_protocol::{Digest, GroupId, HostId, Seconds, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::table::{Table, tables};
 
-tables! {
-    HostRow[b'h', HostId] {
-        pub name: String,
-        /// When it got its first token.
-        pub enrolled: Timestamp,
-        /// When it got its latest token.
-        pub admitted: Timestamp,
-        /// Its latest revocation or retirement, which stays here even if the host has been admitted again.
-        pub ended: Option<Deactivation>,
-        /// The latest revocation before `ended`.
-        #[serde(default)]
-        pub revoked_earlier: Option<Timestamp>,
-        /// When it last got a token that ended all its earlier ones.
-        #[serde(default)]
-        pub replaced: Option<Timestamp>,
-        /// When its earlier snapshots were last given back to retention.
-        #[serde(default)]
-        pub unfrozen: Option<Timestamp>,
-        #[serde(default)]
-        pub cloned: Option<Cloned>,
-    }
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostRow {
+    pub name: String,
+    /// When it got its first token.
+    pub enrolled: Timestamp,
+    /// When it got its latest token.
+    pub admitted: Timestamp,
+    /// Its latest revocation or retirement, which stays here even if the host has been admitted again.
+    pub ended: Option<Deactivation>,
+    /// The latest revocation before `ended`.
+    #[serde(default)]
+    pub revoked_earlier: Option<Timestamp>,
+    /// When it last got a token that ended all its earlier ones.
+    #[serde(default)]
+    pub replaced: Option<Timestamp>,
+    /// When its earlier snapshots were last given back to retention.
+    #[serde(default)]
+    pub unfrozen: Option<Timestamp>,
+    #[serde(default)]
+    pub cloned: Option<Cloned>,
+    #[serde(default)]
+    pub membership: Membership,
+}
 
+impl Table for HostRow {
+    const TAG: u8 = b'h';
+    type Key = HostId;
+
+    /// A release that knows no groups would thin the host's snapshots by the vault's policy, so it must refuse the row.
+    fn version(&self) -> u8 {
+        if self.membership == Membership::default() { 1 } else { 3 }
+    }
+}
+
+/// A host's last move. It is part of the host's row, so that nobody can see the new group without the kept policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Membership {
+    pub group: Option<GroupId>,
+    /// It counts as the host's own policy, until that is set or reset.
+    pub kept_policy: Option<Policy>,
+    /// The time of the log entry.
+    pub changed: Timestamp,
+}
+
+tables! {
     HostNameRow[b'n', String] {
         pub host: HostId,
     }
@@ -82,7 +105,17 @@ impl HostRow {
             replaced: None,
             unfrozen: None,
             cloned: None,
+            membership: Membership::default(),
         }
+    }
+
+    pub fn group(&self) -> Option<GroupId> {
+        self.membership.group
+    }
+
+    /// The policy that a move has left it with, unless its own has been `set` or reset since.
+    pub fn kept_policy(&self, set: Option<&PolicyRow>) -> Option<Policy> {
+        self.membership.kept_policy.clone().filter(|_| set.is_none_or(|set| set.changed < self.membership.changed))
     }
 
     pub fn state(&self) -> HostState {
@@ -106,6 +139,7 @@ impl HostRow {
             last_revoked: self.last_revoked(),
             frozen: self.frozen(),
             clone_of: self.clone_of(),
+            group: self.group(),
         }
     }
 

@@ -7,6 +7,7 @@ mod access;
 mod alerts;
 mod announcements;
 mod clock;
+mod groups;
 mod hints;
 mod hosts;
 mod leases;
@@ -24,9 +25,10 @@ pub use self::access::{InvitationRow, ReplayRow, TokenRow};
 pub use self::alerts::{HostStatusRow, RaisedAlert};
 pub use self::announcements::AnnouncementRow;
 pub use self::clock::{ClockRow, Jump, Lag};
+pub use self::groups::{GroupNameRow, GroupRow, HostJobsRow, JobSetRow};
 pub use self::hints::{HintsKey, HintsRow};
 pub use self::hosts::{
-    CheckInsRow, Cloned, Deactivation, HostNameRow, HostRow, LastCheckIn, PolicyRow, QuotaRow, UsageRow,
+    CheckInsRow, Cloned, Deactivation, HostNameRow, HostRow, LastCheckIn, Membership, PolicyRow, QuotaRow, UsageRow,
 };
 pub use self::leases::{COPIER, IncomingSnapshot, JobRow, LeaseRow, Parent, PendingCopyRow, REWRITER, Replacement};
 pub use self::log::{LogAuditRow, LogHeadRow, OutboxRow, RecordRow};

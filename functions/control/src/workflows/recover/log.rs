@@ -9,7 +9,7 @@ use super::found::{count_ignored, keep_record_copy};
 use super::survey::{SURVEY_STAGES, Survey, survey_snapshots};
 use crate::base::error::Result;
 use crate::nouns::records::SoundRecord;
-use crate::nouns::{access, quarantine};
+use crate::nouns::{access, groups, quarantine};
 use crate::rules::alerts;
 use crate::storage::Tx;
 use crate::storage::rows::{
@@ -135,6 +135,12 @@ fn replay(tx: &mut Tx, entry @ Entry { time, actor, event, .. }: &Entry) -> Resu
             tx.put(&(), &ReplayRow {});
             access::apply(tx, entry)?;
         }
+        Event::GroupCreated { .. }
+        | Event::GroupRemoved { .. }
+        | Event::GroupSet { .. }
+        | Event::HostMoved { .. }
+        | Event::PlacementSigned { .. }
+        | Event::JobsPushed { .. } => groups::apply(tx, entry)?,
         Event::Suspected { frames, .. } => {
             quarantine::add_suspect(tx, &frames)?;
         }
