@@ -1,12 +1,39 @@
 //! The wrapping of every stored record: an 8-byte header, CBOR, and the BLAKE3 of both.
 
-use serde::Serialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 
-/// The format that this release writes, and the newest that it reads.
-pub const VERSION: u16 = 1;
+/// A version of the stored format. Each record has the lowest under which a reader gets it right, so that earlier
+/// releases go on reading all that they can. A release from before a call had such a field knows only the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Format(pub u16);
+
+impl Format {
+    pub const FIRST: Self = Self(1);
+    /// It adds sliced chunks.
+    pub const SECOND: Self = Self(2);
+    /// The newest that this release reads.
+    pub const NEWEST: Self = Self::SECOND;
+
+    pub fn is_first(&self) -> bool {
+        *self == Self::FIRST
+    }
+
+    pub fn is_known(self) -> bool {
+        (Self::FIRST..=Self::NEWEST).contains(&self)
+    }
+}
+
+impl Default for Format {
+    fn default() -> Self {
+        Self::FIRST
+    }
+}
+
 /// The length of a header: 4 magic bytes, 2 of the version, and 2 of the kind.
 pub const HEADER_LEN: usize = 8;
 const MAGIC: [u8; 4] = *b"HFST";
@@ -14,7 +41,7 @@ const MAGIC: [u8; 4] = *b"HFST";
 /// Why stored bytes cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
-    #[error("it has format version {0}, and this release reads up to {VERSION}; upgrade holdfast")]
+    #[error("it has format version {0}, and this release reads up to {newest}; upgrade holdfast", newest = Format::NEWEST.0)]
     Newer(u16),
     #[error("it is damaged: {0}")]
     Damaged(String),
@@ -36,8 +63,13 @@ pub trait Record: Serialize + DeserializeOwned {
         Ok(())
     }
 
+    /// The version in its header. Releases that know only lower ones refuse it.
+    fn format(&self) -> Format {
+        Format::FIRST
+    }
+
     fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = header(Self::KIND).to_vec();
+        let mut bytes = header_in(self.format(), Self::KIND).to_vec();
         bytes.extend(to_cbor(self));
         bytes.extend(Digest::of(&bytes).0);
         bytes
@@ -56,20 +88,24 @@ pub trait Record: Serialize + DeserializeOwned {
     }
 }
 
-/// The header with which this release begins an object of this kind.
+/// The header of a kind of object that has not changed since the first format.
 pub const fn header(kind: [u8; 2]) -> [u8; HEADER_LEN] {
-    let version = VERSION.to_be_bytes();
+    header_in(Format::FIRST, kind)
+}
+
+const fn header_in(format: Format, kind: [u8; 2]) -> [u8; HEADER_LEN] {
+    let version = format.0.to_be_bytes();
     [MAGIC[0], MAGIC[1], MAGIC[2], MAGIC[3], version[0], version[1], kind[0], kind[1]]
 }
 
 /// Checks that `bytes` begin with the header of this kind, and tells a newer format from damage.
 pub fn check_header(bytes: &[u8], kind: [u8; 2]) -> Result<(), FormatError> {
-    match bytes.first_chunk::<HEADER_LEN>() {
-        Some(found) if *found == header(kind) => Ok(()),
-        Some(&[a, b, c, d, high, low, ..]) if [a, b, c, d] == MAGIC && u16::from_be_bytes([high, low]) > VERSION => {
-            Err(FormatError::Newer(u16::from_be_bytes([high, low])))
-        }
-        _ => Err(FormatError::damaged("its header is wrong")),
+    let wrong = || FormatError::damaged("its header is wrong");
+    let found = bytes.first_chunk::<HEADER_LEN>().filter(|found| found.starts_with(&MAGIC)).ok_or_else(wrong)?;
+    match Format(u16::from_be_bytes([found[4], found[5]])) {
+        format if format > Format::NEWEST => Err(FormatError::Newer(format.0)),
+        format if format.is_known() && found.ends_with(&kind) => Ok(()),
+        _ => Err(wrong()),
     }
 }
 

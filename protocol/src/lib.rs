@@ -21,7 +21,7 @@ mod time;
 mod token;
 
 pub use bytes::{Array, Bytes};
-pub use envelope::FormatError;
+pub use envelope::{Format, FormatError};
 pub use frames::{FrameRef, FrameSet, Place};
 pub use ids::{
     ChunkId, Digest, GroupId, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, TicketId,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::envelope::Record;
+use crate::envelope::{Format, Record};
 use crate::list::{MAX_SEGMENTS, SegmentRef};
 use crate::tiers::StorageClass;
 use crate::{Array, Bytes, Digest, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
@@ -257,11 +257,17 @@ pub struct Contents {
     pub segments: Vec<SegmentRef>,
     /// The root of the file tree, encrypted.
     pub root: Sealed,
+    /// The format that a reader must know to read the snapshot.
+    #[serde(default, skip_serializing_if = "Format::is_first")]
+    pub format: Format,
 }
 
 impl Contents {
     pub fn check(&self) -> Result<(), String> {
         check_tags(&self.tags)?;
+        if !self.format.is_known() {
+            return Err(format!("a snapshot's format version must be from 1 to {}", Format::NEWEST.0));
+        }
         if !(1..=MAX_SEGMENTS).contains(&self.segments.len()) {
             return Err(format!("a frame list must have 1 to {MAX_SEGMENTS} segments"));
         }
@@ -302,6 +308,10 @@ impl Snapshot {
 
 impl Record for Snapshot {
     const KIND: [u8; 2] = *b"sn";
+
+    fn format(&self) -> Format {
+        self.contents.format
+    }
 
     fn check(&self) -> Result<(), String> {
         check_name("host name", &self.host_name)?;

@@ -64,11 +64,11 @@ fn init_never_takes_over_a_folder_that_is_in_use() {
 fn a_newer_format_is_named() {
     let machine = saved();
     let mut config = fs::read(machine.path("vault/config")).unwrap();
-    config[5] += 1;
+    config[5] = 9;
     fs::remove_file(machine.path("vault/config")).unwrap();
     write(machine.path("vault/config"), config);
     for line in ["snapshots", "backup source", "backup --init source", "restore latest --target out"] {
-        machine.run(line).exits(1).says("format version 2").says("upgrade");
+        machine.run(line).exits(1).says("format version 9").says("upgrade");
     }
 }
 

@@ -122,7 +122,7 @@ fn a_second_init_waits_for_the_first_and_leaves_it_whole() {
 fn a_bad_config_is_not_taken_for_no_vault() {
     let root = Local::used();
     let (config, outcomes) = (root.path().join("config"), || [Folder::open(root.path()), create(root.path())]);
-    edit(&config, |bytes| bytes[5] += 1);
+    edit(&config, |bytes| bytes[5] += 100);
     assert!(outcomes().iter().all(|outcome| matches!(outcome, Err(OpenError::Newer { .. }))));
     edit(&config, Vec::clear);
     assert!(outcomes().iter().all(|outcome| matches!(outcome, Err(OpenError::Config { .. }))));
@@ -148,7 +148,7 @@ fn a_bad_catalog_is_set_aside_for_recovery() {
         assert!(damaged.is_none_or(|damaged| files.any(|kept| kept == damaged)));
     }
     // SQLite keeps the format's version in bytes 60 to 63.
-    edit(&catalog, |bytes| bytes[63] += 1);
+    edit(&catalog, |bytes| bytes[63] += 100);
     assert!(matches!(Folder::open_for_recovery(root.path()), Err(OpenError::Newer { .. })));
 }
 

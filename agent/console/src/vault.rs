@@ -83,7 +83,7 @@ impl OpenVault {
 
     /// A host's snapshots as they are now, oldest first, with those in the trash.
     pub fn snapshots_of(&self, host: HostId) -> Result<Arc<Vec<ListedSnapshot>>> {
-        let call = |after| ListSnapshots { host: Some(host), after };
+        let call = |after| ListSnapshots::new(Some(host), after);
         let mut all = self.client().pages(call, |page| (page.snapshots, page.next))?;
         all.sort_by_key(|listed| (listed.snapshot.order(), listed.snapshot.id));
         let all = Arc::new(all);

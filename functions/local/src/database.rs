@@ -8,9 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use holdfast_control::ports::{self, PortError};
-use holdfast_protocol::FormatError;
 use holdfast_protocol::api::DISK_FULL;
-use holdfast_protocol::envelope::VERSION;
+use holdfast_protocol::{Format, FormatError};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::OpenError;
@@ -18,6 +17,8 @@ use crate::layout::CATALOG;
 use crate::reserve::{Purpose, Reserve};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"HFST");
+/// The format version in which the schema last changed. Each row has a version of its own.
+const VERSION: u16 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// `EXTRA` also syncs the journal's removal, which is what commits. What a purge removes must not linger in free pages.
@@ -68,7 +69,7 @@ impl Database {
             .with_connection(|sql| sql.query_row(marks, [], |row| Ok((row.get(0)?, row.get::<_, i32>(1)?))))?
         {
             (APPLICATION_ID, version) if version == i32::from(VERSION) => Ok(database),
-            (APPLICATION_ID, version) if version > i32::from(VERSION) => {
+            (APPLICATION_ID, version) if version > i32::from(Format::NEWEST.0) => {
                 let cause = FormatError::Newer(version.try_into().unwrap_or(u16::MAX));
                 Err(OpenError::Newer { path: path.to_owned(), cause })
             }

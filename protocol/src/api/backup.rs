@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{ApiError, Done, Host, Signed, call};
 use crate::pack::{Checksum, Pack};
 use crate::records::{Contents, Settings};
-use crate::{ChunkId, Digest, FrameSet, LeaseId, PackId, Place, SnapshotId, Timestamp};
+use crate::{ChunkId, Digest, Format, FrameSet, LeaseId, PackId, Place, SnapshotId, Timestamp};
 
 /// The most chunks in one [`Lookup`].
 pub const MAX_LOOKUP_CHUNKS: usize = 4096;
@@ -47,6 +47,9 @@ pub struct Lease {
     /// Each request is paid for, so the backup should make large packs and few checkpoints.
     #[serde(default)]
     pub metered: bool,
+    /// The newest format that the snapshot may have. The control plane would store a later one under a false version.
+    #[serde(default)]
+    pub format: Format,
 }
 
 impl Lease {

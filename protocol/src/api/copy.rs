@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Abandon, Checkpoint, Done, Poll, Progress, Signed, SnapshotRef, Undeleted, Upload, call};
 use crate::records::SealedKeyring;
-use crate::{Bytes, FrameSet, LeaseId, PackId, SlotSet, SnapshotId, Timestamp};
+use crate::{Bytes, Format, FrameSet, LeaseId, PackId, SlotSet, SnapshotId, Timestamp};
 
 /// The most packs in one [`ClaimFrames`], which must write to each of them well before a request times out.
 pub const MAX_CLAIMED_PACKS: usize = 1024;
@@ -65,6 +65,9 @@ pub struct CopyLease {
     pub id: LeaseId,
     /// The generation of the packs that this lease uploads under their own ids. No other lease has the same.
     pub generation: u32,
+    /// The newest format that the snapshot may have.
+    #[serde(default)]
+    pub format: Format,
 }
 
 /// Keeps from collection those of `frames` that the vault has, in up to [`MAX_CLAIMED_PACKS`] packs, and replies with

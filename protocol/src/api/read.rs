@@ -9,7 +9,7 @@ use super::{Host, call};
 use crate::list::SegmentRef;
 use crate::pack::{Footer, Frame};
 use crate::records::{Config, Sealed, SealedKeyring, Snapshot};
-use crate::{Bytes, FrameSet, HostId, PackId, SnapshotId, Timestamp};
+use crate::{Bytes, Format, FrameSet, HostId, PackId, SnapshotId, Timestamp};
 
 /// A signed URL, with which anyone can make one kind of request to the store for a short while.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -60,13 +60,28 @@ pub struct SnapshotRef {
 }
 
 /// Returns one page of snapshots, those in the trash included, in no particular order.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListSnapshots {
     pub host: Option<HostId>,
     /// The `next` of the page before.
     pub after: Option<Bytes>,
+    /// The newest format that the caller reads. The call fails with `NewerFormat` at a snapshot of a later one.
+    #[serde(default)]
+    pub format: Format,
 }
 call!(ListSnapshots, "snapshots", SnapshotPage);
+
+impl Default for ListSnapshots {
+    fn default() -> Self {
+        Self::new(None, None)
+    }
+}
+
+impl ListSnapshots {
+    pub fn new(host: Option<HostId>, after: Option<Bytes>) -> Self {
+        Self { host, after, format: Format::NEWEST }
+    }
+}
 
 /// One page of snapshots.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

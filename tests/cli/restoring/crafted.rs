@@ -85,8 +85,14 @@ impl Host {
             paths: Vec::new(),
         };
         let root = root.seal(&self.keys).unwrap();
-        let commit =
-            Some(Contents { source: Array([0; 16]), tags: Vec::new(), stats: Default::default(), segments, root });
+        let commit = Some(Contents {
+            source: Array([0; 16]),
+            tags: Vec::new(),
+            stats: Default::default(),
+            segments,
+            root,
+            format: Default::default(),
+        });
         let packs = self.frames.iter().map(|at| at.pack).collect();
         let progress = self.client.call(&Checkpoint { lease: id, number: 0, packs, commit }).unwrap();
         assert!(matches!(progress, Progress::Committed { .. }), "{progress:?}");

@@ -142,7 +142,7 @@ fn other_calls(snapshot: &Snapshot, old: SnapshotRef, lease: LeaseId) -> Vec<Raw
         raw_call(api::QuarantineUploads { host, since: snapshot.time, after: Some(Bytes(vec![0, 0])) }),
         raw_call(api::GetKeyring {}),
         raw_call(api::ListKeyrings {}),
-        raw_call(api::ListSnapshots { host: Some(host), after: Some(Bytes(host.0.to_vec())) }),
+        raw_call(api::ListSnapshots::new(Some(host), Some(Bytes(host.0.to_vec())))),
         raw_call(api::ListHosts { after: Some(Bytes(vec![0])) }),
         raw_call(api::ReadLog { after: Some(Bytes(paths::LOG.into())) }),
         raw_call(api::Locate { packs: vec![segment.at.pack] }),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use holdfast_protocol::list::{self, MAX_SEGMENTS, SegmentRef};
 use holdfast_protocol::pack::Pack;
 use holdfast_protocol::records::Contents;
-use holdfast_protocol::{ChunkId, Digest, FrameSet, PackKind, Timestamp};
+use holdfast_protocol::{ChunkId, Digest, Format, FrameSet, PackKind, Timestamp};
 use tracing::info;
 
 use super::batch::Item;
@@ -18,6 +18,7 @@ use super::run::Run;
 use super::sorter::Sorter;
 use super::uploader::Uploader;
 use crate::cache::{CachedParent, CachedStamp};
+use crate::client::check_format;
 use crate::segments::{ListLayout, lay_out_list};
 use crate::tree::{ChunkRef, Entry, Extent, Root, TreePath, TreeWriter};
 use crate::{Error, Result};
@@ -57,6 +58,8 @@ pub(super) struct Assembler {
     inherited_segments: HashMap<Digest, SegmentRef>,
     /// The data frames that the tree names so far.
     frames: FrameSet,
+    /// The format that the tree needs so far.
+    format: Format,
     /// The part that extents are being added to.
     open: Option<(Box<Entry>, Option<CachedStamp>)>,
     /// The current file's finished parts, kept out of the tree while it could still be discarded.
@@ -91,6 +94,7 @@ impl Assembler {
             tree: TreeWriter::new(run.keys.clone()),
             inherited_segments: segments.map(|segment| (segment.hash, *segment)).collect(),
             frames: FrameSet::default(),
+            format: Format::FIRST,
             open: None,
             held_parts: VecDeque::new(),
             file_extents: 0,
@@ -187,6 +191,7 @@ impl Assembler {
             return sorter.push(&entry);
         }
         self.frames.extend(entry.frames());
+        self.format = self.format.max(entry.format());
         self.tree.push(entry, &mut |node| self.nodes.store(&self.run, node, &mut self.uploader))
     }
 
@@ -206,6 +211,8 @@ impl Assembler {
         if let Some(sorter) = self.sorter.take() {
             self.place_sorted(sorter)?;
         }
+        let format = self.format;
+        check_format(format, self.run.lease.format)?;
         let Self {
             run, mut uploader, mut data, mut nodes, tree, mut frames, inherited_segments, open, held_parts, ..
         } = self;
@@ -238,6 +245,7 @@ impl Assembler {
             stats: stats(),
             segments: segments.clone(),
             root,
+            format,
         })?;
         Ok((time, CachedParent { snapshot: Some(snapshot), frames, nodes: nodes.used, segments }))
     }

@@ -6,10 +6,11 @@
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use holdfast_protocol::Format;
 use holdfast_protocol::api::{ApiError, Call, Checkpoint, ErrorCode, Poll, Progress};
 use tracing::info;
 
-use crate::{Client, Result};
+use crate::{Client, Error, Result};
 
 /// Jitter makes each pause up to twice as long.
 const POLL_PAUSES: ExponentialBuilder = ExponentialBuilder::new()
@@ -116,4 +117,15 @@ fn poll_until_done(
     let ms = (client.now() - began).as_millis() as u64;
     info!(number = summary.number, packs = summary.packs, ms, "{} finished", summary.phase());
     Ok(progress)
+}
+
+/// Refuses to commit a snapshot to a control plane that would store it under an earlier version than it needs.
+pub(crate) fn check_format(needed: Format, known: Format) -> Result<()> {
+    if needed <= known {
+        return Ok(());
+    }
+    Err(Error::Refused(format!(
+        "the snapshot has format version {}, and the vault's stack or server stores up to {}; upgrade that first",
+        needed.0, known.0
+    )))
 }

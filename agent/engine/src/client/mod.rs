@@ -20,7 +20,7 @@ use self::log::{outcome, without_urls};
 use self::spool::SpoolReader;
 use backon::{BackoffBuilder, ExponentialBuilder};
 pub use checkpoint::RunningCheckpoint;
-pub(crate) use checkpoint::send_checkpoint;
+pub(crate) use checkpoint::{check_format, send_checkpoint};
 use holdfast_plumbing::Stopwatch;
 use holdfast_protocol::PackId;
 use holdfast_protocol::api::{
@@ -142,7 +142,7 @@ impl Client {
 
     /// Every snapshot that this token may see, trashed ones included, oldest first.
     pub fn snapshots(&self) -> Result<Vec<ListedSnapshot>> {
-        let mut all = self.pages(|after| ListSnapshots { host: None, after }, |page| (page.snapshots, page.next))?;
+        let mut all = self.pages(|after| ListSnapshots::new(None, after), |page| (page.snapshots, page.next))?;
         all.sort_by_key(|listed| (listed.snapshot.order(), listed.snapshot.id));
         Ok(all)
     }

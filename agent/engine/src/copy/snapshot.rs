@@ -17,7 +17,7 @@ use tracing::info;
 use super::context::{CopyContext, concerns_one_snapshot};
 use super::pack::{ObjectCopy, PackCopy, Sent};
 use super::{purges, source};
-use crate::client::{bad_reply, send_checkpoint};
+use crate::client::{bad_reply, check_format, send_checkpoint};
 use crate::{Error, Result, Task};
 
 const PACKS_UNDER_WAY: usize = 4;
@@ -75,6 +75,9 @@ impl<'a> SnapshotCopy<'a> {
     }
 
     pub fn run(mut self, snapshot: &Snapshot) -> Result<LeaseOutcome> {
+        if let Err(refusal) = check_format(snapshot.contents.format, self.lease.format) {
+            return self.context.replica.call(&AbandonCopy(Abandon { lease: self.lease.id })).and(Err(refusal));
+        }
         let outcome = self.send_and_commit(snapshot);
         // A copy that cannot be finished, or that did not fit, gives up its packs. After any other failure the lease
         // stays open, and keeps what has been uploaded for the next copy.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use holdfast_protocol::{ChunkId, FrameRef, Place, Timestamp};
+use holdfast_protocol::{ChunkId, Format, FrameRef, Timestamp};
 
-use super::{Slice, SlicedChunk, TreePath};
+use super::{ChunkRef, Slice, SlicedChunk, TreePath};
 
 /// The order of entries.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +68,11 @@ impl Entry {
     /// The frames that it needs. One may come many times.
     pub fn frames(&self) -> impl Iterator<Item = FrameRef> + '_ {
         self.stored_chunks().map(|chunk| chunk.place.frame_ref())
+    }
+
+    /// The format that a reader must know to read it.
+    pub fn format(&self) -> Format {
+        if self.has_slices() { Format::SECOND } else { Format::FIRST }
     }
 
     pub fn has_slices(&self) -> bool {
@@ -233,12 +238,4 @@ pub struct Content {
     pub offset: u64,
     pub id: ChunkId,
     pub length: u32,
-}
-
-/// A chunk or a tree node: what it must hash to, and where it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct ChunkRef {
-    pub id: ChunkId,
-    pub length: u32,
-    pub place: Place,
 }

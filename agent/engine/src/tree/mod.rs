@@ -2,6 +2,7 @@
 //!
 //! Nodes end where their keys say so, not at fixed counts, so a change rewrites only the nodes around it.
 
+mod chunk_ref;
 mod codec;
 mod cursor;
 mod entry;
@@ -11,9 +12,10 @@ mod root;
 mod sliced;
 mod writer;
 
+pub use chunk_ref::ChunkRef;
 pub(crate) use codec::append;
 pub use cursor::{Cursor, Lost};
-pub use entry::{ChunkRef, Content, Entry, Extent, Head, Key, Kind, Meta, Native, Time, Xattr};
+pub use entry::{Content, Entry, Extent, Head, Key, Kind, Meta, Native, Time, Xattr};
 pub use node::{Child, Node};
 pub use path::{Escaped, TreePath};
 pub use root::{Cover, Root};

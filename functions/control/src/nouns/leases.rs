@@ -2,7 +2,7 @@
 
 use holdfast_protocol::api::{ApiError, ErrorCode, Host, Lease, SnapshotRef};
 use holdfast_protocol::envelope::to_cbor;
-use holdfast_protocol::{Digest, HostId, LeaseId, SnapshotId};
+use holdfast_protocol::{Digest, Format, HostId, LeaseId, SnapshotId};
 
 use super::{disk, quarantine};
 use crate::base::error::{Result, failed};
@@ -61,6 +61,7 @@ pub fn open(vault: &Vault, host: &Host, parent: Option<SnapshotId>) -> Result<Le
         empty: row.first,
         fence: fence_for_host(vault)?,
         metered: vault.ports.objects.is_metered(),
+        format: Format::NEWEST,
     })
 }
 

@@ -1,5 +1,6 @@
 //! What a table of the catalog is, and how its rows are encoded.
 
+use holdfast_protocol::Format;
 use holdfast_protocol::api::{ApiError, ErrorCode};
 use holdfast_protocol::envelope::{from_cbor, to_cbor};
 use serde::Serialize;
@@ -21,6 +22,12 @@ pub trait Table: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync 
     fn version(&self) -> u8 {
         1
     }
+}
+
+/// The version of a row that holds a snapshot's contents. A release that knows only the first format would drop their
+/// `format` when it wrote the row or the record, so it must not read them at all.
+pub fn version_for(format: Format) -> u8 {
+    if format.is_first() { 1 } else { 3 }
 }
 
 /// Rows in key order, and the cursor to go on from.

@@ -46,7 +46,7 @@ fn a_backup_token_can_only_add() {
         rig.refusal(b, StartRun { id: RunId::default(), task: RECOVER }),
         rig.refusal(b, ReportDamage { frames: FrameSet::default() }),
         rig.refusal(b, ReadSegment { segment: saved.segments[0] }),
-        rig.refusal(b, ListSnapshots { host: Some(saved.at.host), after: None }),
+        rig.refusal(b, ListSnapshots::new(Some(saved.at.host), None)),
     ];
     assert_eq!(refusals, [ErrorCode::Forbidden; 11]);
     assert!(!rig.begin("b", Some(&saved)).lease.parent_pinned);
@@ -141,7 +141,7 @@ fn a_backup_that_needs_many_leases_keeps_what_it_confirms() {
 fn a_newer_catalog_is_refused() {
     let rig = Rig::new();
     let mut contents = rig.memory.table.contents();
-    contents.rows.values_mut().for_each(|row| row.body[0] += 1);
+    contents.rows.values_mut().for_each(|row| row.body[0] += 100);
     rig.memory.table.replace(contents);
     assert_eq!(rig.refusal(Caller::Owner, GetVault {}), ErrorCode::NewerFormat);
 }

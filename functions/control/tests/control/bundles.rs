@@ -123,8 +123,14 @@ impl<'a> Copying<'a> {
         assert_eq!(self.checkpoint(None), Progress::Accepted);
         let segments = vec![SegmentRef { hash: Digest::of(&segment), at: FrameRef { pack, frame: 0 } }];
         let (source, tags, stats) = (Array([0; 16]), Vec::new(), Stats::default());
-        let committed =
-            self.checkpoint(Some(Contents { source, tags, stats, segments: segments.clone(), root: sealed() }));
+        let committed = self.checkpoint(Some(Contents {
+            source,
+            tags,
+            stats,
+            segments: segments.clone(),
+            root: sealed(),
+            format: Default::default(),
+        }));
         assert!(matches!(committed, Progress::Committed { .. }), "{committed:?}");
         Saved { at: self.at, files: files.iter().map(|&file| (file, place(file))).collect(), segments }
     }

@@ -152,7 +152,7 @@ impl Rig {
     pub fn snapshots(&self) -> Vec<ListedSnapshot> {
         let (mut all, mut after) = (Vec::new(), None);
         loop {
-            let page = self.admin(ListSnapshots { host: None, after });
+            let page = self.admin(ListSnapshots::new(None, after));
             all.extend(page.snapshots);
             after = page.next;
             if after.is_none() {
@@ -411,6 +411,7 @@ impl Backup<'_> {
             stats: Stats { files: 1, ..Stats::default() },
             segments: segments.collect(),
             root: sealed(),
+            format: Default::default(),
         }
     }
 

@@ -156,8 +156,8 @@ fn old_and_new_rows_are_listed_in_one_order_and_all_go_in_the_end() {
         let control = Control::new(rig.memory.ports(), Options { rows_per_step, ..Options::default() });
         let paged = Rig { memory: rig.memory.clone(), control };
         for host in [None, Some(saved[7].host)] {
-            let first = paged.admin(ListSnapshots { host, after: None });
-            let next = |page: &SnapshotPage| Some(paged.admin(ListSnapshots { host, after: Some(page.next.clone()?) }));
+            let first = paged.admin(ListSnapshots::new(host, None));
+            let next = |page: &SnapshotPage| Some(paged.admin(ListSnapshots::new(host, Some(page.next.clone()?))));
             let pages = Vec::from_iter(std::iter::successors(Some(first), next));
             let listed = pages.iter().flat_map(|page| &page.snapshots).map(ListedSnapshot::reference);
             assert!(listed.eq(saved.iter().copied().filter(|at| host.is_none_or(|host| host == at.host))));

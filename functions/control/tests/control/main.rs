@@ -9,6 +9,7 @@ mod clones;
 mod collapse;
 mod collection;
 mod forget_now;
+mod formats;
 mod harness;
 mod lateness;
 mod layout;

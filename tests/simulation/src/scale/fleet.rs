@@ -58,7 +58,7 @@ impl Fleet {
         let source = Array([0; 16]);
         let stats = Stats::default();
         let root = setup::sealed();
-        let mut commit = Some(Contents { source, tags: Vec::new(), stats, segments, root });
+        let mut commit = Some(Contents { source, tags: Vec::new(), stats, segments, root, format: Default::default() });
         let mut batches = (0..).zip(packs.chunks(MAX_CHECKPOINT_PACKS)).peekable();
         while let Some((number, batch)) = batches.next() {
             upload(&client, connection, lease.id, batch)?;

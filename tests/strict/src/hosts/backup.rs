@@ -73,7 +73,14 @@ impl Host {
             ..Stats::default()
         };
         let (source, root) = (Array([1; 16]), sealed(ROOT_BYTES));
-        uploader.commit(Contents { source, tags: Vec::new(), stats, segments: segments.clone(), root })?;
+        uploader.commit(Contents {
+            source,
+            tags: Vec::new(),
+            stats,
+            segments: segments.clone(),
+            root,
+            format: Default::default(),
+        })?;
         let snapshot = lease.id.snapshot();
         self.parent = Some(Parent { snapshot, segments, pack_bytes: uploader.pack_size.bytes() });
         self.files = files;

@@ -320,7 +320,7 @@ pub fn a_host_keeps_to_its_own(backend: &dyn Backend) {
     let snapshot = admin.snapshots().remove(0).snapshot;
     let pack = Pack::data(first.lease(), 0);
     assert_eq!((first.snapshots().len(), second.snapshots().len()), (1, 0));
-    let asked = second.call(&ListSnapshots { host: Some(snapshot.host), after: None });
+    let asked = second.call(&ListSnapshots::new(Some(snapshot.host), None));
     assert!(!asked.is_ok_and(|page| !page.snapshots.is_empty()));
     assert!(!second.call(&OpenLease { parent: Some(snapshot.id) }).unwrap().parent_pinned);
 

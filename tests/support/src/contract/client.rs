@@ -62,7 +62,14 @@ impl Pack {
         let (footer, bytes) = pack::Pack::of_plain_frames(id, cut.clone()).into_footer_and_bytes();
         (
             Self { footer, bytes },
-            Contents { source: Array([1; 16]), tags, stats: Stats::default(), segments, root: sealed() },
+            Contents {
+                source: Array([1; 16]),
+                tags,
+                stats: Stats::default(),
+                segments,
+                root: sealed(),
+                format: Default::default(),
+            },
         )
     }
 
@@ -179,7 +186,7 @@ impl<'a> Client<'a> {
         let mut all = Vec::new();
         let mut after = None;
         loop {
-            let page = self.call(&ListSnapshots { host: None, after }).unwrap();
+            let page = self.call(&ListSnapshots::new(None, after)).unwrap();
             all.extend(page.snapshots);
             after = page.next;
             if after.is_none() {

@@ -11,7 +11,7 @@ use holdfast_protocol::log::Event;
 use holdfast_protocol::pack::{MAX_PACK_BYTES, can_be_bundled};
 use holdfast_protocol::records::check_name;
 use holdfast_protocol::tiers::StorageClass;
-use holdfast_protocol::{Bytes, FrameRef, FrameSet, LeaseId, PackId, PackKind, Seconds, Timestamp, paths};
+use holdfast_protocol::{Bytes, Format, FrameRef, FrameSet, LeaseId, PackId, PackKind, Seconds, Timestamp, paths};
 
 use super::{backup, trash};
 use crate::api::paging::page;
@@ -69,7 +69,7 @@ pub fn begin(vault: &Vault, who: &TokenRow, call: BeginCopy) -> Result<Option<Co
             }
         }
     }
-    Ok(Some(CopyLease { id, generation }))
+    Ok(Some(CopyLease { id, generation, format: Format::NEWEST }))
 }
 
 /// Returns the lease's generation, unless the snapshot is here already.

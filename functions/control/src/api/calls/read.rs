@@ -31,7 +31,8 @@ pub fn vault(vault: &Vault, _: &TokenRow, _: GetVault) -> Result<VaultInfo> {
     })
 }
 
-pub fn snapshots(vault: &Vault, who: &TokenRow, ListSnapshots { host, after }: ListSnapshots) -> Result<SnapshotPage> {
+pub fn snapshots(vault: &Vault, who: &TokenRow, call: ListSnapshots) -> Result<SnapshotPage> {
+    let ListSnapshots { format, host, after } = call;
     let own = who.host.as_ref().map(|own| own.id);
     if own.zip(host).is_some_and(|(own, host)| own != host) {
         return Err(ApiError::new(ErrorCode::Forbidden, "a backup token lists only its own host's snapshots"));
@@ -39,6 +40,13 @@ pub fn snapshots(vault: &Vault, who: &TokenRow, ListSnapshots { host, after }: L
     rollback::check_snapshots_known(vault)?;
     let prefix = own.or(host).map_or(Vec::new(), |host| host.0.to_vec());
     let page = page::<SnapshotRow>(vault, &prefix, after)?;
+    // A caller that was shown such a snapshot would take it for damage, and one that was not would free what it needs.
+    if let Some((key, row)) = page.items.iter().find(|(_, row)| row.snapshot.contents.format > format) {
+        let (id, found, known) = (key.id, row.snapshot.contents.format.0, format.0);
+        let message =
+            format!("snapshot {id} has format version {found}, and this release reads up to {known}; upgrade holdfast");
+        return Err(ApiError::new(ErrorCode::NewerFormat, message));
+    }
     let statuses = vault.get_many::<HostStatusRow>(page.items.iter().map(|(key, _)| key.host))?;
     let shortened = locks::shortened(vault)?;
     let listed = |(key, mut row): (SnapshotRef, SnapshotRow)| {

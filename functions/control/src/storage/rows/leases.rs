@@ -7,7 +7,7 @@ use holdfast_protocol::{Digest, HostId, LeaseId, PackId, SnapshotId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::keys::JobKey;
-use crate::storage::table::{Table, tables};
+use crate::storage::table::{Table, tables, version_for};
 
 /// The host of every copy's lease. No real host has this id.
 pub const COPIER: HostId = HostId([0; 8]);
@@ -40,15 +40,25 @@ tables! {
         pub lease: LeaseId,
         pub host: HostId,
     }
+}
 
-    /// One checkpoint of a lease, which is one job for the `ingest` workflow.
-    JobRow[b'j', JobKey] {
-        /// The digest of the request, which tells a repeat from another checkpoint with the same number.
-        pub request: Digest,
-        pub packs: Vec<PackId>,
-        /// The snapshot to list, if this checkpoint is the commit. It is dropped when the job ends.
-        pub commit: Option<Contents>,
-        pub progress: Progress,
+/// One checkpoint of a lease, which is one job for the `ingest` workflow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobRow {
+    /// The digest of the request, which tells a repeat from another checkpoint with the same number.
+    pub request: Digest,
+    pub packs: Vec<PackId>,
+    /// The snapshot to list, if this checkpoint is the commit. It is dropped when the job ends.
+    pub commit: Option<Contents>,
+    pub progress: Progress,
+}
+
+impl Table for JobRow {
+    const TAG: u8 = b'j';
+    type Key = JobKey;
+
+    fn version(&self) -> u8 {
+        self.commit.as_ref().map_or(1, |contents| version_for(contents.format))
     }
 }
 

@@ -7,24 +7,12 @@ use holdfast_protocol::{Seconds, SnapshotId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::objects::LockedVersion;
-use crate::storage::table::{Table, tables};
+use crate::storage::table::{Table, tables, version_for};
 
 /// So many rows of the largest size fit one transaction.
 pub const SNAPSHOTS_PER_WRITE: usize = 10;
 
 tables! {
-    SnapshotRow[b's', SnapshotRef] {
-        pub snapshot: Snapshot,
-        pub incarnation: u64,
-        pub record: LockedVersion,
-        /// All that it needs is locked at least until then.
-        pub locked_until: Timestamp,
-        #[serde(rename = "fate")]
-        pub state: SnapshotState,
-        /// How far an `undelete` has got with the locks.
-        pub undeleting: Option<LockProgress>,
-    }
-
     /// What recovery has read in the log about a snapshot. It lasts only until the recovery ends.
     #[derive(Default)]
     LoggedStateRow[b'z', SnapshotId] {
@@ -38,6 +26,28 @@ tables! {
         pub retired: Option<Timestamp>,
         /// The record was seen to be gone. The row stays a while longer, in case a late worker writes it again.
         pub deleted: bool,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SnapshotRow {
+    pub snapshot: Snapshot,
+    pub incarnation: u64,
+    pub record: LockedVersion,
+    /// All that it needs is locked at least until then.
+    pub locked_until: Timestamp,
+    #[serde(rename = "fate")]
+    pub state: SnapshotState,
+    /// How far an `undelete` has got with the locks.
+    pub undeleting: Option<LockProgress>,
+}
+
+impl Table for SnapshotRow {
+    const TAG: u8 = b's';
+    type Key = SnapshotRef;
+
+    fn version(&self) -> u8 {
+        version_for(self.snapshot.contents.format)
     }
 }
 
