@@ -10,7 +10,8 @@ Exit codes: 0 done; 1 failed; 2 wrong usage; 3 incomplete; 10 no such vault; 12 
 """
 
 # This file follows docs/reference/format.md and shares no code with the agent. It stays one file so that it can travel
-# alone.
+# alone. It has six parts, each of which uses only those before it: problems, records and keys, packs, the vault,
+# restoring, and the command line.
 
 import argparse
 import base64
@@ -42,11 +43,13 @@ except ImportError as missing:
     sys.exit(f"read_vault: {missing}: start it with `uv run`, or install the libraries listed at the top of this file")
 
 HPKE = CipherSuite.new(KEMId.DHKEM_X25519_HKDF_SHA256, KDFId.HKDF_SHA256, AEADId.AES256_GCM)
+NEWEST_FORMAT = 2
 MAX_BYTES = 16 << 20
+MAX_SLICES, MAX_SLICED_CHUNKS = 512, 64
 MAX_STRETCH = {"memory_kib": 4 << 20, "passes": 64, "lanes": 64}
 FAILED, USAGE, INCOMPLETE, NO_VAULT, WRONG_SECRET, INTERRUPTED = 1, 2, 3, 10, 12, 130
 
-PATH, STREAM, OFFSET, KIND, EXTENTS, GOES_ON, TARGET, DEVICE = NEEDED_TAGS = range(1, 16, 2)
+PATH, STREAM, OFFSET, KIND, EXTENTS, GOES_ON, TARGET, DEVICE, SLICED_EXTENTS = NEEDED_TAGS = range(1, 18, 2)
 MODE, OWNER, GROUP, MODIFIED, LINK, ATTRIBUTES = 2, 4, 6, 12, 14, 16
 FILE, FOLDER, SYMLINK = 0, 1, 2
 BUNDLE_NAME = r"[0-9a-f]{24}04[0-9a-f]{6}-\d+"
@@ -72,6 +75,9 @@ class Stored(NamedTuple):
     path: Path
     start: int = 0
     length: int | None = None
+
+
+# ---- Problems ----
 
 
 class Failure(Exception):
@@ -127,9 +133,13 @@ class Problems:
             self.count += 1
 
 
+# ---- Records and keys ----
+
+
 def check_header(data: bytes, kind: bytes) -> None:
     require(data[:4] == b"HFST" and data[6:8] == kind, "its header is damaged")
-    require(data[4:6] == b"\0\1", "it is not in format version 1: it is damaged, or needs a newer reader")
+    version = int.from_bytes(data[4:6])
+    require(1 <= version <= NEWEST_FORMAT, f"it has format version {version}: it is damaged, or needs a newer reader")
 
 
 def parse_record(data: bytes, kind: bytes) -> Record:
@@ -213,6 +223,9 @@ def unlock(folder: Path) -> Record:
     raise Failure("no keyring can be read: fetch keys/ from another copy of the vault")
 
 
+# ---- Packs ----
+
+
 def split_frame(plaintext: bytes) -> list[bytes]:
     length, codec = struct.unpack(">IB", plaintext[-5:])
     payload = plaintext[:length]
@@ -225,6 +238,17 @@ def split_frame(plaintext: bytes) -> list[bytes]:
     return [chunks.read(length) for length in struct.unpack(f">{count}I", payload[-4 - 4 * count : -4])]
 
 
+def join_slices(chunks: list[bytes], numbers: list[int]) -> bytes:
+    require(len(numbers) <= 3 * MAX_SLICES and sum(numbers[2::3]) <= MAX_BYTES, "a chunk's slices are too many or long")
+    ends, parts = [0] * len(chunks), []
+    for index, skip, length in zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True):
+        start = ends[index] + skip
+        ends[index] = start + length
+        require(index >= 0 and 0 <= start < ends[index] <= len(chunks[index]), "a slice lies outside its chunk")
+        parts.append(chunks[index][start : ends[index]])
+    return b"".join(parts)
+
+
 def read_footer(stored: Stored) -> Record:
     with about("footer"), stored.path.open("rb") as file:
         file.seek(stored.start)
@@ -234,6 +258,9 @@ def read_footer(stored: Stored) -> Record:
         require(length <= min(end - stored.start, MAX_BYTES), "it is damaged or cut short")
         file.seek(end - length)
         return parse_record(file.read(length), b"ft")
+
+
+# ---- The vault ----
 
 
 class Log:
@@ -274,7 +301,8 @@ class Vault:
         self.node_key = blake3(self.keyring["dedup"], derive_key_context="holdfast 1 node id").digest()
         self.generations = lru_cache(1024)(self.list_generations)
         self.footer = lru_cache(64)(read_footer)
-        self.frame = lru_cache(32)(self.read_frame)
+        # Each sliced chunk of a file may go through the same frames, so fewer would all be read again and again.
+        self.frame = lru_cache(MAX_SLICED_CHUNKS + 8)(self.read_frame)
 
     def unseal(self, sealed: Record, purpose: bytes, owner: bytes) -> bytes:
         require(sealed["key"] < len(self.keyring["keys"]), "it needs a later keyring than the one that opened")
@@ -348,6 +376,16 @@ class Vault:
                 failures.append(str(error))
         raise Failure("; ".join(failures) or f"pack {ref.pack.hex()} is missing")
 
+    def chunk(self, extent: list[Any] | dict[bytes, Any]) -> bytes:
+        """Returns a file's chunk, whether it is stored whole or in slices."""
+        if isinstance(extent, list):
+            return self.fetch(Ref(*extent), self.chunk_key)
+        ((chunk_id, (refs, numbers)),) = extent.items()
+        require(len(refs) <= MAX_SLICED_CHUNKS, "a chunk slices too many others")
+        data = join_slices([self.fetch(Ref(*ref), self.chunk_key) for ref in refs], numbers)
+        require(blake3(data, key=self.chunk_key).digest(20) == chunk_id, "a chunk's slices do not match its id")
+        return data
+
     def entries(self, ref: Ref, start: bytes = b"", level: int | None = None) -> Iterator[Entry]:
         """Yields the entries under a node, and reports the nodes that are lost."""
         with self.problems.passing_over(f"lost a part of the tree that starts at /{shown(start)}"):
@@ -360,6 +398,9 @@ class Vault:
                     yield {PATH: b"", STREAM: b"", OFFSET: 0, KIND: FILE} | item
                 else:
                     yield from self.entries(Ref(*item[1]), item[0][0], data[0] - 1)
+
+
+# ---- Restoring ----
 
 
 def open_folder(name: bytes, parent: int) -> int:
@@ -466,11 +507,11 @@ class Restore:
         for part in parts:
             check_tags(part)
             require(goes_on and part[OFFSET] == file.tell(), "a part of it is lost")
-            for extent in part.get(EXTENTS, ()):
+            for extent in part.get(SLICED_EXTENTS) or part.get(EXTENTS, ()):
                 if isinstance(extent, int):
                     file.seek(extent, os.SEEK_CUR)
                 else:
-                    file.write(self.vault.fetch(Ref(*extent), self.vault.chunk_key))
+                    file.write(self.vault.chunk(extent))
             goes_on = part.get(GOES_ON, False)
         require(not goes_on, "its end is lost")
         file.truncate()
@@ -511,6 +552,9 @@ def without_privileges(entries: Iterable[Entry], problems: Problems) -> Iterator
             problems.count += 1
         if entry[KIND] not in DEVICES:
             yield safe
+
+
+# ---- The command line ----
 
 
 def describe(root: Record, log: Log) -> str:

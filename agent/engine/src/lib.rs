@@ -12,6 +12,7 @@ pub mod copy;
 mod error;
 pub mod export;
 pub mod frame;
+mod joiner;
 pub mod keys;
 pub mod pattern;
 pub mod platform;

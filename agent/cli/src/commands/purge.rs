@@ -6,7 +6,7 @@ use holdfast_engine::revise::{KeyHolder, Obstacle, Plan, Purged, Target};
 use holdfast_engine::{Client, Error};
 use holdfast_plumbing::format::{count, json_time, local_time, size};
 use holdfast_plumbing::text;
-use holdfast_protocol::api::PurgeStage;
+use holdfast_protocol::api::{ListedSnapshot, PurgeStage};
 use holdfast_protocol::{Seconds, Timestamp};
 use holdfast_session::vault::{self, Vault};
 use holdfast_session::{replica, runs};
@@ -123,6 +123,16 @@ fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
     let (paths, snapshots) = (count(plan.paths.len() as u64, "path"), count(free.len() as u64, "snapshot"));
     let mut lines = vec![format!("Would erase {paths} ({bytes}) from {snapshots}")];
     lines.extend(held.iter().map(|listed| format!("Snapshot {:.8} is held, and would keep them", listed.snapshot.id)));
+    let (held, free): (Vec<_>, Vec<_>) = plan.snapshots_to_trim.iter().partition(|listed| listed.held);
+    if !free.is_empty() {
+        let others = count(free.len() as u64, "other snapshot");
+        lines
+            .push(format!("Would also give new ids to {others}, to erase bytes that only expired or purged files had"));
+    }
+    let blocking = |listed: &&ListedSnapshot| {
+        format!("Snapshot {:.8} is held, and would keep bytes that no snapshot needs", listed.snapshot.id)
+    };
+    lines.extend(held.iter().map(blocking));
     lines.extend(plan.unreadable.iter().map(|(id, cause)| format!("Snapshot {id:.8} cannot be searched: {cause}")));
     if !plan.paths_sharing_chunks.is_empty() {
         lines.push(paths_sharing_chunks(plan));
@@ -162,6 +172,7 @@ fn show(context: &Context, holder: &KeyHolder, plan: &Plan) -> Result<()> {
     let json = json!({
         "type": "summary", "dry_run": true, "paths": plan.paths.len(), "survivors": plan.paths_sharing_chunks.len(),
         "snapshots": ids(false), "held": ids(true), "dead_bytes": plan.dead_bytes,
+        "trimmed": Vec::from_iter(plan.snapshots_to_trim.iter().map(|listed| listed.snapshot.id)),
         "unreadable": Vec::from_iter(plan.unreadable.iter().map(|(id, _)| id)),
         "deletable": json_time(deletable(holder)),
     });

@@ -195,3 +195,20 @@ impl Iterator for Merge<'_> {
         }
     }
 }
+
+/// Shows `visit` the `wanted` entries of all the trees in key order, once for each distinct leaf. It passes over damage.
+pub(crate) fn each_distinct_entry(
+    browser: &Browser,
+    roots: &[ChunkRef],
+    wanted: &dyn Fn(&Entry) -> bool,
+    mut visit: impl FnMut(&Entry) -> Result<()>,
+) -> Result<()> {
+    for next in Merge::open(browser, roots, &TreePath::root(), wanted, false)? {
+        match next {
+            Ok((_, group)) => group.iter().try_for_each(|(entry, _)| visit(entry))?,
+            Err(Lost { error, .. }) if error.is_damage() => {}
+            Err(Lost { error, .. }) => return Err(error),
+        }
+    }
+    Ok(())
+}

@@ -19,6 +19,7 @@ pub(crate) use self::errors::error_for_path;
 pub use self::find::{Query, Version, find};
 use self::frame_cache::FrameCache;
 pub use self::items::{HardLinkKey, Item, Items};
+pub(crate) use self::merge::each_distinct_entry;
 use crate::tree::{ChunkRef, Head, Lost, TreePath};
 use crate::{Reader, Report, Result, Workers};
 

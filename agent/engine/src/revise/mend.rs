@@ -14,10 +14,12 @@ use tracing::info;
 use super::pack::{PackChange, revise_packs};
 use super::seal::{SealedFrame, Sealer};
 use super::signer::Signer;
+use super::slice_search::SliceSearch;
 use super::unused::set_withheld;
 use super::usage::SlotUsage;
 use super::vault::{damaged_frames, unless_damaged};
 use crate::frame::Chunks;
+use crate::joiner::Joiner;
 use crate::tree::ChunkRef;
 use crate::{Client, Error, Reader, Result};
 
@@ -34,6 +36,7 @@ struct ChunkSearch {
     usage: SlotUsage,
     /// The chunks of the damaged frames, and where else a snapshot has each.
     elsewhere: HashMap<ChunkId, Option<ChunkRef>>,
+    in_slices: SliceSearch,
     /// The fence before which all backups had ended when the scan began.
     settled: u64,
 }
@@ -68,6 +71,7 @@ pub(super) fn mend_frames(signer: &Signer, replicas: &[Client]) -> Result<Mended
         let ids = ids.filter(|&(frame, _)| mender.damaged.contains(FrameRef { pack, frame }));
         search.elsewhere.extend(ids.flat_map(|(_, ids)| ids).map(|id| (id, None)));
     }
+    search.in_slices = SliceSearch::new(search.elsewhere.keys().copied());
     // The first round withholds the unused slots that cannot be found, and the second empties them.
     for _ in 0..2 {
         if mender.damaged.is_empty() {
@@ -78,8 +82,15 @@ pub(super) fn mend_frames(signer: &Signer, replicas: &[Client]) -> Result<Mended
             for chunk in entry.stored_chunks().filter(|chunk| !mender.damaged.contains(chunk.place.frame_ref())) {
                 search.elsewhere.entry(chunk.id).and_modify(|found| *found = Some(chunk));
             }
+            search.in_slices.note(entry, &mender.damaged);
             Ok(false)
         })?;
+        if search.in_slices.lacks_users() {
+            SlotUsage::default().scan_new_snapshots(&signer.vault.reader(), &mut |_, entry| {
+                search.in_slices.note(entry, &mender.damaged);
+                Ok(false)
+            })?;
+        }
         if !mender.mend_packs(|_| true, Some(&search))? {
             break;
         }
@@ -222,7 +233,7 @@ impl Mender<'_> {
         Ok(slots)
     }
 
-    /// Fills slots from other frames, each of which it reads once.
+    /// Fills slots with the same chunks from other frames, and then from slices.
     fn fill_from_other_frames(&self, slots: &mut Slots, ids: &[ChunkId], search: &ChunkSearch) -> Result<()> {
         let mut wanted = BTreeMap::<FrameRef, Vec<(usize, ChunkRef)>>::new();
         for (slot, id) in ids.iter().enumerate().filter(|&(slot, id)| slots[slot].is_none() && *id != EMPTIED) {
@@ -236,6 +247,10 @@ impl Mender<'_> {
             for (slot, chunk) in chunks {
                 slots[slot] = reader.chunk(&frame, &chunk).ok().map(<[u8]>::to_vec);
             }
+        }
+        let mut joiner = Joiner::new(&reader);
+        for (slot, &id) in slots.iter_mut().zip(ids).filter(|(slot, id)| slot.is_none() && **id != EMPTIED) {
+            *slot = search.in_slices.rebuild(&reader, &mut joiner, id)?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! `docs/internals/collection-and-locks.md` says why no backup can come to need a slot that is emptied.
 
 mod bundles;
+mod coverage;
 mod mend;
 mod pack;
 mod plan;
@@ -14,7 +15,9 @@ mod replacement;
 mod rewrite;
 mod seal;
 mod signer;
+mod slice_search;
 mod target;
+mod trim;
 mod unused;
 mod usage;
 mod vault;

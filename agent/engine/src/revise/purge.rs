@@ -2,6 +2,9 @@
 //!
 //! It must be every such slot, since versions of the paths whose snapshots have expired lie among them, and no tree is
 //! left to tell which. So a purge need remember nothing but its stage, and the vault never learns its patterns.
+//!
+//! The same goes for the unneeded bytes of a chunk that slices keep. Such chunks are withheld with the unused ones, and
+//! are trimmed before they are emptied. Bytes that fall out of use later were a kept path's, so the purge comes to an end.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +21,7 @@ use super::rebuild::trim_manifest;
 use super::rewrite::Rewriter;
 use super::signer::Signer;
 use super::target::{Target, earlier_purge, purge_mark};
+use super::trim::{Trims, withhold_picked_nodes};
 use super::unused::{EmptyingTotals, KeptBySource, Needs, empty_withheld, withhold_unused};
 use super::usage::{ScannedSnapshot, SlotUsage};
 use super::vault::{each_pack_page, unless_damaged};
@@ -31,7 +35,7 @@ const MAX_LEFTOVERS: usize = 50;
 /// What keeps a purge from being complete, besides locks.
 #[derive(Debug)]
 pub enum Obstacle {
-    /// It has a matching path and was left alone, or it cannot be read.
+    /// It has a matching path or a chunk to trim, and was left alone, or it cannot be read.
     Snapshot(SnapshotId, String),
     /// It may hold something that was to go.
     Pack(PackId, String),
@@ -87,7 +91,7 @@ pub(super) fn run_purge(
         maintain,
         kept_by_source,
         stage,
-        usage: SlotUsage::default(),
+        usage: SlotUsage::with_coverage(),
         kept: BTreeMap::new(),
         emptied: EmptyingTotals::default(),
         purged: Purged::default(),
@@ -124,6 +128,7 @@ fn is_purged_in(signer: &Signer, source: &Client, target: &Target) -> Result<boo
 impl Purge<'_> {
     fn run(&mut self) -> Result<()> {
         let mut rewrites = 0;
+        let mut trim_rounds = 0;
         let mut maintained = false;
         loop {
             let fenced = self.signer.wait_for_backups()?;
@@ -147,6 +152,10 @@ impl Purge<'_> {
                 PurgeStage::Rewriting { fence } if fenced.settled < fence => return self.wait_for(fenced, fence),
                 PurgeStage::Rewriting { .. } => self.withhold(&fenced)?,
                 PurgeStage::Emptying => {
+                    if self.trim(&fenced, trim_rounds < MAX_REWRITES)? {
+                        trim_rounds += 1;
+                        continue;
+                    }
                     // `maintain` fails if the bucket has snapshots that the catalog does not know, and it settles
                     // unfinished commits.
                     (self.maintain)()?;
@@ -204,23 +213,64 @@ impl Purge<'_> {
         if !matches!(self.stage, PurgeStage::Rewriting { .. }) {
             self.start_over()?;
         }
-        info!(snapshots = found.len(), "replacing snapshots");
-        let mut rewriter = Rewriter::new(self.signer, self.target);
-        for scanned in found {
+        if may_rewrite {
+            return self.rewrite(found, &Trims::default());
+        }
+        let cause = "backups keep storing matching paths";
+        self.kept.extend(found.iter().map(|scanned| (scanned.root.snapshot, cause.to_owned())));
+        self.usage = SlotUsage::with_coverage();
+        Ok(())
+    }
+
+    fn rewrite(&mut self, snapshots: Vec<ScannedSnapshot>, trims: &Trims) -> Result<()> {
+        info!(snapshots = snapshots.len(), trimming = !trims.is_empty(), "replacing snapshots");
+        let mut rewriter = Rewriter::new(self.signer, self.target, trims);
+        let reason = if trims.is_empty() { "" } else { "it keeps bytes that no snapshot needs, and " };
+        for scanned in snapshots {
             let id = scanned.root.snapshot;
-            if !may_rewrite {
-                self.kept.insert(id, "backups keep storing matching paths".to_owned());
-                continue;
-            }
             match unless_damaged(rewriter.replace(scanned)) {
-                Ok(Ok(by)) => self.purged.replaced.push((id, by)),
+                Ok(Ok(by)) => self.note_replaced(id, by),
                 Err(error) if error.code() == Some(ErrorCode::NotFound) => {}
                 Err(error) if error.code() != Some(ErrorCode::Conflict) => return Err(error),
-                Err(refusal) | Ok(Err(refusal)) => drop(self.kept.insert(id, refusal.to_string())),
+                Err(refusal) | Ok(Err(refusal)) => drop(self.kept.insert(id, format!("{reason}{refusal}"))),
             }
         }
-        self.usage = SlotUsage::default();
+        self.usage = SlotUsage::with_coverage();
         Ok(())
+    }
+
+    /// A snapshot that is replaced twice in one run is reported once, by the ids that a user can have seen.
+    fn note_replaced(&mut self, snapshot: SnapshotId, by: SnapshotId) {
+        match self.purged.replaced.iter_mut().find(|(_, earlier)| *earlier == snapshot) {
+            Some((_, earlier)) => *earlier = by,
+            None => self.purged.replaced.push((snapshot, by)),
+        }
+    }
+
+    /// Replaces the snapshots that slice a withheld chunk. Returns whether the vault must be scanned again. If not,
+    /// either no such chunk is left, or an obstacle says why.
+    fn trim(&mut self, fenced: &FenceState, may_rewrite: bool) -> Result<bool> {
+        let trims = Trims::find(self.signer, &self.usage, fenced)?;
+        if trims.is_empty() {
+            return Ok(false);
+        }
+        let mut scan = SlotUsage::default();
+        let mut users =
+            scan.scan_new_snapshots(&self.signer.vault.reader(), &mut |_, entry| Ok(trims.concern(entry)))?;
+        // One that came since the search for the paths must not lose them unnoticed.
+        users.retain(|user| user.picked && self.usage.has_seen(user.root.snapshot));
+        let count = users.len();
+        users.retain(|user| !self.kept.contains_key(&user.root.snapshot));
+        if count > 0 && users.is_empty() {
+            return Ok(false);
+        }
+        if !may_rewrite {
+            let cause = "the snapshots that slice its chunks kept changing";
+            self.emptied.skipped.extend(trims.places().map(|place| (place.pack, cause.to_owned())));
+            return Ok(false);
+        }
+        withhold_picked_nodes(self.signer, &scan)?;
+        self.rewrite(users, &trims).map(|()| true)
     }
 
     fn withhold(&mut self, fenced: &FenceState) -> Result<()> {
@@ -237,7 +287,7 @@ impl Purge<'_> {
                 if !unused.is_certain {
                     skipped.insert(unused.pack.id, "damage hides what it holds".to_owned());
                 }
-                unused.slots.clone()
+                unused.slots.iter().chain(unused.partly_needed.iter()).collect()
             },
         )?;
         self.advance(PurgeStage::Emptying)

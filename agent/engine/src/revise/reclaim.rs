@@ -1,11 +1,12 @@
 //! Freeing the unused chunks inside frames that are still needed.
 
 use holdfast_plumbing::Stopwatch;
-use holdfast_protocol::api::OpenBackup;
+use holdfast_protocol::api::{OpenBackup, PurgeStage};
 use holdfast_protocol::{PackId, SlotSet, SnapshotId};
 use tracing::info;
 
 use super::signer::Signer;
+use super::target::purges;
 use super::unused::{
     EmptyingTotals, KeptBySource, Needs, UnusedSlots, empty_withheld, has_encrypted_frames, has_withheld,
     unused_slots_in, withhold_unused,
@@ -70,7 +71,9 @@ pub(super) fn estimate_gain(vault: &UnlockedVault) -> Result<Estimate> {
 
 /// It first finishes what an earlier run withheld, so that a vault that is never idle gets there too.
 pub(super) fn reclaim_unused(signer: &Signer) -> Result<Freed> {
-    let mut usage = SlotUsage::default();
+    // The chunks that a purge has withheld in order to trim them must not be given back.
+    let is_purging = purges(&signer.vault.client)?.iter().any(|purge| purge.stage == PurgeStage::Emptying);
+    let mut usage = if is_purging { SlotUsage::with_coverage() } else { SlotUsage::default() };
     let mut emptied = EmptyingTotals::default();
     let kept_by_source = KeptBySource::default();
     let mut settle_and_empty = |usage: &mut SlotUsage| -> Result<_> {

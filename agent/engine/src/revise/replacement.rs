@@ -1,5 +1,5 @@
-//! Uploads and commits the snapshot that replaces a purged one. Its packs hold only its new nodes, and the new segments
-//! of its frame list.
+//! Uploads and commits the snapshot that replaces a purged one. Its packs hold only its new nodes, its trimmed
+//! chunks, and the new segments of its frame list.
 
 use holdfast_protocol::api::{Checkpoint, MAX_CHECKPOINT_PACKS, SignUploads, Upload};
 use holdfast_protocol::list::SegmentRef;
@@ -15,15 +15,23 @@ use crate::segments::{ListLayout, lay_out_list};
 use crate::tree::ChunkRef;
 use crate::{Error, Result};
 
-const FRAME_BYTES: usize = 1 << 20;
-const PACK_FRAMES: usize = 16;
+const FRAME_BYTES: usize = 2 << 20;
+/// So many frames of the most chunks still fit a pack.
+const PACK_FRAMES: usize = 8;
+
+/// The pack of one kind that is being filled.
+struct OpenPack {
+    kind: PackKind,
+    number: u32,
+    /// The last may take more.
+    frames: Vec<Chunks>,
+}
 
 pub(super) struct ReplacementUpload<'a> {
     signer: &'a Signer<'a>,
     lease: LeaseId,
-    tree_packs: u32,
-    /// The open pack's frames, of which the last may take more.
-    frames: Vec<Chunks>,
+    data: OpenPack,
+    tree: OpenPack,
     /// The packs that have been uploaded since the last checkpoint.
     uploaded: Vec<PackId>,
     checkpoints: u32,
@@ -31,7 +39,9 @@ pub(super) struct ReplacementUpload<'a> {
 
 impl<'a> ReplacementUpload<'a> {
     pub fn new(signer: &'a Signer<'a>, lease: LeaseId) -> Self {
-        Self { signer, lease, tree_packs: 0, frames: Vec::new(), uploaded: Vec::new(), checkpoints: 0 }
+        let [data, tree] =
+            [PackKind::Data, PackKind::Tree].map(|kind| OpenPack { kind, number: 0, frames: Vec::new() });
+        Self { signer, lease, data, tree, uploaded: Vec::new(), checkpoints: 0 }
     }
 
     fn pack_id(&self, kind: PackKind, number: u32) -> Result<PackId> {
@@ -39,38 +49,54 @@ impl<'a> ReplacementUpload<'a> {
         id.ok_or_else(|| Error::Refused("one snapshot can upload at most 16 million packs".to_owned()))
     }
 
-    pub fn add(&mut self, id: ChunkId, node: &[u8]) -> Result<ChunkRef> {
-        if self.frames.last().is_none_or(|frame| frame.bytes() >= FRAME_BYTES || frame.count() == MAX_FRAME_CHUNKS) {
-            if self.frames.len() == PACK_FRAMES {
-                self.flush()?;
-            }
-            self.frames.push(Chunks::default());
-        }
-        let pack = self.pack_id(PackKind::Tree, self.tree_packs)?;
-        let frame = self.frames.len() - 1;
-        let place = Place { pack, frame: frame as u16, slot: self.frames[frame].push(node) };
-        Ok(ChunkRef { id, length: node.len() as u32, place })
+    fn open_pack(&mut self, kind: PackKind) -> &mut OpenPack {
+        if kind == self.data.kind { &mut self.data } else { &mut self.tree }
     }
 
-    fn flush(&mut self) -> Result<()> {
-        if self.frames.is_empty() {
+    pub fn add_chunk(&mut self, id: ChunkId, chunk: &[u8]) -> Result<ChunkRef> {
+        Ok(ChunkRef { id, length: chunk.len() as u32, place: self.add(PackKind::Data, chunk)? })
+    }
+
+    pub fn add_node(&mut self, id: ChunkId, node: &[u8]) -> Result<ChunkRef> {
+        Ok(ChunkRef { id, length: node.len() as u32, place: self.add(PackKind::Tree, node)? })
+    }
+
+    fn add(&mut self, kind: PackKind, bytes: &[u8]) -> Result<Place> {
+        let has_room = |frame: &Chunks| frame.bytes() + bytes.len() <= FRAME_BYTES && frame.count() < MAX_FRAME_CHUNKS;
+        if !self.open_pack(kind).frames.last().is_some_and(has_room) {
+            if self.open_pack(kind).frames.len() == PACK_FRAMES {
+                self.flush(kind)?;
+            }
+            self.open_pack(kind).frames.push(Chunks::default());
+        }
+        let OpenPack { number, frames, .. } = self.open_pack(kind);
+        let (number, frame) = (*number, frames.len() - 1);
+        let slot = frames[frame].push(bytes);
+        Ok(Place { pack: self.pack_id(kind, number)?, frame: frame as u16, slot })
+    }
+
+    fn flush(&mut self, kind: PackKind) -> Result<()> {
+        let open = self.open_pack(kind);
+        let (number, frames) = (open.number, std::mem::take(&mut open.frames));
+        if frames.is_empty() {
             return Ok(());
         }
-        let pack = self.pack_id(PackKind::Tree, self.tree_packs)?;
+        open.number += 1;
+        let pack = self.pack_id(kind, number)?;
         let sealer = Sealer::new(self.signer.vault, pack)?;
         let mut writer = PackWriter::new(pack, 0);
-        for (frame, nodes) in (0..).zip(std::mem::take(&mut self.frames)) {
+        for (frame, slots) in (0..).zip(frames) {
             let SealedFrame { key, bytes, ids } =
-                sealer.seal(FrameRef { pack, frame }, &Vec::from_iter(nodes.iter()))?;
+                sealer.seal(FrameRef { pack, frame }, &Vec::from_iter(slots.iter()))?;
             writer.add(frame, key.as_ref(), bytes, ids);
         }
-        self.tree_packs += 1;
         self.upload(&writer.finish())
     }
 
-    /// Uploads the last nodes, and the segments that are not among the `inherited` ones.
+    /// Uploads the last chunks and nodes, and the segments that are not among the `inherited` ones.
     pub fn store_list(&mut self, frames: &FrameSet, inherited: &[SegmentRef]) -> Result<Vec<SegmentRef>> {
-        self.flush()?;
+        self.flush(PackKind::Data)?;
+        self.flush(PackKind::Tree)?;
         let find = |hash| inherited.iter().find(|segment| segment.hash == hash).copied();
         let ListLayout { segments, packs } = lay_out_list(frames, find, |number| self.pack_id(PackKind::List, number))?;
         for (id, frames) in packs {

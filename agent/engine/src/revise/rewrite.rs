@@ -1,4 +1,4 @@
-//! Replacing a snapshot by one without the matching paths.
+//! Replacing a snapshot by one without the matching paths, or with its slices in trimmed chunks.
 //!
 //! Only the nodes that change are written anew, and what one snapshot's nodes became is kept for the next of the same
 //! source. So replacements share nodes as their originals did, and only two snapshots' worth is remembered.
@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use holdfast_protocol::api::{MAX_CONFIRM_PACKS, OpenRewrite};
+use holdfast_protocol::api::{MAX_CONFIRM_PACKS, OpenRewrite, RewriteLease, SnapshotRef};
 use holdfast_protocol::records::{Contents, Stats};
 use holdfast_protocol::{Array, ChunkId, FrameRef, FrameSet, HostId, Place, SnapshotId, list};
 
 use super::replacement::ReplacementUpload;
 use super::signer::Signer;
 use super::target::Target;
+use super::trim::{Trimmed, Trims};
 use super::usage::ScannedSnapshot;
 use crate::tree::{Child, ChunkRef, Entry, Kind, Node, Root};
 use crate::{Error, Reader, Result};
@@ -44,11 +45,14 @@ struct NodeMemory {
     nodes: HashMap<(ChunkId, Place), Rc<FilteredNode>>,
     /// The new nodes of the last replacement.
     stored: HashMap<ChunkId, ChunkRef>,
+    /// The trimmed chunks of all the source's replacements.
+    trimmed: Trimmed,
 }
 
 pub(super) struct Rewriter<'a> {
     signer: &'a Signer<'a>,
     target: &'a Target,
+    trims: &'a Trims,
     reader: Arc<Reader>,
     memory: NodeMemory,
 }
@@ -57,6 +61,7 @@ pub(super) struct Rewriter<'a> {
 struct Walk<'a> {
     reader: &'a Arc<Reader>,
     target: &'a Target,
+    trims: &'a Trims,
     root: &'a Root,
     upload: ReplacementUpload<'a>,
     before: NodeMemory,
@@ -66,8 +71,8 @@ struct Walk<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(signer: &'a Signer<'a>, target: &'a Target) -> Self {
-        Self { signer, target, reader: signer.vault.reader(), memory: NodeMemory::default() }
+    pub fn new(signer: &'a Signer<'a>, target: &'a Target, trims: &'a Trims) -> Self {
+        Self { signer, target, trims, reader: signer.vault.reader(), memory: NodeMemory::default() }
     }
 
     /// Returns the replacement's id. After a failure nothing is remembered, since that may not have been stored.
@@ -76,18 +81,26 @@ impl<'a> Rewriter<'a> {
         let original = listed.snapshot.contents;
         let source = Some((snapshot.host, original.source));
         let mut before = std::mem::take(&mut self.memory);
-        let mut frames: FrameSet = before.stored.values().map(|node| node.place.frame_ref()).collect();
-        if before.source != source || frames.packs().len() > MAX_CONFIRM_PACKS {
-            (before, frames) = Default::default();
+        if before.source != source {
+            before = NodeMemory::default();
         }
-        let opened = self.signer.call(OpenRewrite { snapshot, frames })?;
+        let remembered = before.stored.values().chain(before.trimmed.values());
+        let opened = self.open(snapshot, &remembered.map(|stored| stored.place.frame_ref()).collect())?;
+        if !opened.confirmed {
+            before = NodeMemory::default();
+        }
+        let mut upload = ReplacementUpload::new(self.signer, opened.lease);
+        let mut trimmed = std::mem::take(&mut before.trimmed);
+        let is_done = |node: &ChunkRef| before.nodes.contains_key(&(node.id, node.place));
+        self.trims.store(&self.reader, root.tree, is_done, &mut upload, &mut trimmed)?;
         let mut walk = Walk {
             reader: &self.reader,
             target: self.target,
+            trims: self.trims,
             root: &root,
-            upload: ReplacementUpload::new(self.signer, opened.lease),
-            before: if opened.confirmed { before } else { NodeMemory::default() },
-            after: NodeMemory { source, ..NodeMemory::default() },
+            upload,
+            before,
+            after: NodeMemory { source, trimmed, ..NodeMemory::default() },
             frames: FrameSet::default(),
             stats: original.stats,
         };
@@ -110,6 +123,17 @@ impl<'a> Rewriter<'a> {
         })?;
         self.memory = after;
         Ok(id)
+    }
+
+    /// Opens a lease, and asks whether it may use `frames`. One call confirms only so many, and a later call's answer
+    /// holds for the first one's lease too. The next fence ends the leases that go unused.
+    fn open(&self, snapshot: SnapshotRef, frames: &FrameSet) -> Result<RewriteLease> {
+        let mut parts = frames.split(|_, packs| packs == MAX_CONFIRM_PACKS).into_iter();
+        let mut opened = self.signer.call(OpenRewrite { snapshot, frames: parts.next().unwrap_or_default() })?;
+        for frames in parts {
+            opened.confirmed &= self.signer.call(OpenRewrite { snapshot, frames })?.confirmed;
+        }
+        Ok(opened)
     }
 }
 
@@ -156,18 +180,23 @@ impl Walk<'_> {
             Node::Index { level, children } => return Ok(FilteredNode::Index { level, children }),
             Node::Leaf(entries) => entries,
         };
-        let count = entries.len();
+        let mut is_same = true;
         let mut left = Vec::new();
         let mut removed = Stats::default();
-        for entry in entries {
+        for mut entry in entries {
             if self.target.matches(self.reader, self.root, &entry)? {
                 add(&mut removed, &entry);
-            } else {
-                left.push(entry);
+                is_same = false;
+                continue;
             }
+            if self.trims.concern(&entry) {
+                self.trims.apply(&self.after.trimmed, &mut entry)?;
+                is_same = false;
+            }
+            left.push(entry);
         }
         let frames = left.iter().flat_map(Entry::frames).collect::<FrameSet>().iter().collect();
-        let filtered = if left.len() == count { Filtered::Same } else { self.changed(&Node::Leaf(left))? };
+        let filtered = if is_same { Filtered::Same } else { self.changed(&Node::Leaf(left))? };
         Ok(FilteredNode::Leaf { filtered, frames, removed })
     }
 
@@ -183,7 +212,7 @@ impl Walk<'_> {
             return Err(Error::damaged("the tree", "a node cannot be written again as it was"));
         }
         let id = self.reader.keys.node_id(&bytes);
-        let stored = self.before.stored.get(&id).copied().map_or_else(|| self.upload.add(id, &bytes), Ok)?;
+        let stored = self.before.stored.get(&id).copied().map_or_else(|| self.upload.add_node(id, &bytes), Ok)?;
         self.after.stored.insert(id, stored);
         Ok(stored)
     }

@@ -18,6 +18,8 @@ pub(super) struct UnusedSlots {
     pub pack: PackState,
     /// The unused slots, not counting those that are empty already.
     pub slots: SlotSet,
+    /// The slots of which only some bytes are needed, if the scan looked for those.
+    pub partly_needed: SlotSet,
     /// The frames that some snapshot needs.
     pub live: BTreeSet<u16>,
     /// How many slots each frame has, if it has an unused one.
@@ -96,9 +98,11 @@ pub(super) fn unused_slots_in(
     let is_kept = |number| pack.frames.iter().any(|frame| frame.number == number);
     let needed = usage.needed_in(id).of_frames(is_kept);
     let emptied = pack.hollow.emptied.of_frames(is_kept);
+    let partial = usage.partly_needed_in(id).map(|(place, _)| place).filter(|&place| !kept_by_source.contains(place));
     let mut unused = UnusedSlots {
         pack: pack.clone(),
         slots: SlotSet::default(),
+        partly_needed: partial.map(|place| (place.frame, place.slot)).collect::<SlotSet>().of_frames(is_kept),
         live: needed.frames().collect(),
         counts: BTreeMap::new(),
         is_certain: true,
@@ -164,7 +168,8 @@ pub(super) fn set_withheld(signer: &Signer, packs: &[(PackId, SlotSet)]) -> Resu
 }
 
 /// The second phase. The snapshots must have been scanned after `fenced` was made. It empties the withheld slots that
-/// are still unused, and gives the others back. With `all_swept`, it also rewrites any pack with a swept frame.
+/// are still unused, and gives back the others, but for those that wait to be trimmed. With `all_swept`, it also
+/// rewrites any pack with a swept frame.
 pub(super) fn empty_withheld(
     signer: &Signer,
     needs: Needs,
@@ -180,13 +185,14 @@ pub(super) fn empty_withheld(
         packs.retain(|pack| pack.hollow.fence <= fenced.settled);
         let mut changes = Vec::new();
         let mut still_needed = Vec::new();
-        for UnusedSlots { pack, slots, is_certain, .. } in
+        for UnusedSlots { pack, slots, partly_needed, is_certain, .. } in
             signer.vault.map_in_parallel(&packs, |pack| unused_slots_in(signer.vault, needs, pack))?
         {
             let id = pack.id;
             let hollow = &pack.hollow;
             let empty: SlotSet = slots.iter().filter(|&(frame, slot)| hollow.withheld.contains(frame, slot)).collect();
-            let staying = SlotSet::from_iter(empty.iter().chain(hollow.emptied.iter()));
+            let untrimmed = partly_needed.iter().filter(|&(frame, slot)| hollow.withheld.contains(frame, slot));
+            let staying = SlotSet::from_iter(empty.iter().chain(untrimmed).chain(hollow.emptied.iter()));
             if !hollow.withheld.is_within(&staying) {
                 if is_certain {
                     still_needed.push((id, staying));

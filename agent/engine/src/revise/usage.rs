@@ -10,22 +10,10 @@ use holdfast_protocol::api::{ListedSnapshot, ReadSegment};
 use holdfast_protocol::{FrameRef, FrameSet, PackId, Place, SlotSet, SnapshotId};
 use tracing::info;
 
+use super::coverage::{Coverage, NeededBytes, Places};
 use super::vault::unless_damaged;
 use crate::tree::{ChunkRef, Entry, Node, Root};
 use crate::{Error, Reader, Result};
-
-#[derive(Default)]
-struct Places(BTreeMap<PackId, SlotSet>);
-
-impl Places {
-    fn insert(&mut self, place: Place) {
-        self.0.entry(place.pack).or_default().insert(place.frame, place.slot);
-    }
-
-    fn contains(&self, place: Place) -> bool {
-        self.0.get(&place.pack).is_some_and(|slots| slots.contains(place.frame, place.slot))
-    }
-}
 
 /// Is shown the entries of each distinct leaf, with a root above them, and says whether one is of interest.
 pub(super) type EntryFilter<'a> = &'a mut dyn FnMut(&Root, &Entry) -> Result<bool>;
@@ -50,9 +38,17 @@ pub(super) struct SlotUsage {
     unknown_frames: FrameSet,
     /// Whether one of those lists cannot be read either, so that any slot at all may be needed.
     has_unreadable_list: bool,
+    has_slices: bool,
+    /// Only a purge asks for this, since it takes memory for each chunk that is needed in part.
+    coverage: Option<Coverage>,
 }
 
 impl SlotUsage {
+    /// One that also finds out which bytes of each chunk are needed.
+    pub fn with_coverage() -> Self {
+        Self { coverage: Some(Coverage::default()), ..Self::default() }
+    }
+
     /// Takes in the snapshots that it has not seen yet, and returns those that it could read, oldest first.
     pub fn scan_new_snapshots(&mut self, reader: &Arc<Reader>, pick: EntryFilter) -> Result<Vec<ScannedSnapshot>> {
         let mut read = Vec::new();
@@ -122,6 +118,10 @@ impl SlotUsage {
                     for chunk in entry.stored_chunks() {
                         self.needed.insert(chunk.place);
                     }
+                    self.has_slices |= entry.has_slices();
+                    if let Some(coverage) = &mut self.coverage {
+                        coverage.add(entry);
+                    }
                     picked |= pick(root, entry)?;
                 }
             }
@@ -141,6 +141,29 @@ impl SlotUsage {
     /// The slots that are known to be needed.
     pub fn needed_in(&self, pack: PackId) -> SlotSet {
         self.needed.0.get(&pack).cloned().unwrap_or_default()
+    }
+
+    pub fn has_slices(&self) -> bool {
+        self.has_slices
+    }
+
+    pub fn needs_any_in_part(&self) -> bool {
+        self.coverage.as_ref().is_some_and(Coverage::has_partial)
+    }
+
+    /// The chunks that are known to be needed only in part.
+    pub fn partly_needed_in(&self, pack: PackId) -> impl Iterator<Item = (Place, &NeededBytes)> {
+        let partial = self.coverage.iter().flat_map(move |coverage| coverage.partial_in(pack));
+        partial.filter(|(place, _)| self.knows_needs_of(place.frame_ref()))
+    }
+
+    /// The nodes that have a picked entry below them.
+    pub fn picked_in(&self, pack: PackId) -> SlotSet {
+        self.picked.0.get(&pack).cloned().unwrap_or_default()
+    }
+
+    pub fn has_seen(&self, snapshot: SnapshotId) -> bool {
+        self.seen.contains(&snapshot)
     }
 
     pub fn may_need(&self, place: Place) -> bool {

@@ -2,6 +2,8 @@
 //!
 //! A first walk finds which slots of each frame are shared. A second reads the frames, a stretch of entries at a time.
 //! The ticket gets a frame's key only if every slot in it is shared. Otherwise the shared chunks are copied.
+//!
+//! A sliced chunk is always put together and copied. The chunks that it slices hold bytes of other versions too.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -10,12 +12,13 @@ use holdfast_protocol::api::{Grant, GrantPacks, Granted, MAX_GRANTS};
 use holdfast_protocol::{ChunkId, FrameRef, PackId, PackKind, Place};
 
 use super::packer::TicketPacker;
+use crate::joiner::Joiner;
 use crate::keys::{DedupKeys, FrameKey, FrameKeys, Ticket};
 use crate::reader::LOCATE_PACKS;
-use crate::tree::{ChunkRef, Cursor, Entry, Extent, Kind, Root, TreePath, TreeWriter};
+use crate::tree::{ChunkRef, Cursor, Entry, Extent, Kind, Root, SlicedChunk, TreePath, TreeWriter};
 use crate::{Error, Fetched, Reader, Result, Workers};
 
-/// The entries and chunks in a stretch.
+/// The entries, chunks and slices in a stretch.
 const STRETCH_ITEMS: usize = 32_768;
 /// These two limits bound the decompressed frames that are held in memory.
 const FRAMES_PER_READ: usize = 4;
@@ -42,7 +45,7 @@ pub(super) struct Selection {
     path: TreePath,
     /// The snapshot's path that the manifest's root stands for.
     base: TreePath,
-    /// The slots of each frame that the entries at and below `path` name.
+    /// The slots of each frame that the entries at and below `path` name whole.
     pub shared: HashMap<FrameRef, SlotBits>,
 }
 
@@ -56,17 +59,22 @@ fn entries(
         .map(move |entry| report.check_interrupt().and(entry.map_err(|lost| lost.error))))
 }
 
+fn whole_chunks(entry: &Entry) -> impl Iterator<Item = ChunkRef> + '_ {
+    entry.extents.iter().filter_map(|extent| if let Extent::Chunk(chunk) = extent { Some(*chunk) } else { None })
+}
+
+fn in_file(path: &TreePath, error: Error) -> Error {
+    Error::Refused(format!("cannot share {path}: {error}"))
+}
+
 pub(super) fn find_shared(reader: &Arc<Reader>, root: &Root, path: TreePath) -> Result<Selection> {
     let mut base = None;
     let mut shared = HashMap::<_, SlotBits>::new();
     for entry in entries(reader, &root.tree, &path)? {
         let entry = entry?;
-        if entry.has_slices() {
-            return Err(Error::Refused(format!("cannot share {}: it is stored in slices", entry.key.path)));
-        }
         let is_file = || entry.key.path == path && entry.head.as_ref().is_some_and(|head| head.kind != Kind::Folder);
         base.get_or_insert_with(|| if is_file() { path.parent() } else { path.clone() });
-        for ChunkRef { place, .. } in entry.stored_chunks() {
+        for ChunkRef { place, .. } in whole_chunks(&entry) {
             shared.entry(place.frame_ref()).or_default().insert(place.slot);
         }
     }
@@ -93,7 +101,6 @@ fn read(
     shared: &SlotBits,
     wanted: &MissingFrames,
 ) -> Result<ReadFrame> {
-    let in_file = |path: &TreePath, error| Error::Refused(format!("cannot share {path}: {error}"));
     let at = fetched.at;
     let key = reader.frame_key(&fetched);
     let frame = reader.open(fetched).map_err(|error| match wanted.first_key_value() {
@@ -120,6 +127,9 @@ struct ManifestWriter<'a> {
     whole: BTreeMap<PackId, FrameKeys>,
     /// What the current stretch's chunks have become.
     renamed: HashMap<Place, ChunkRef>,
+    joiner: Joiner<'a>,
+    /// The copies of the current stretch's sliced chunks, by their ids in the vault and their lengths.
+    joined: HashMap<(ChunkId, u32), ChunkRef>,
 }
 
 /// Uploads the manifest and the copies, grants the packs, and returns the top node.
@@ -141,12 +151,14 @@ pub(super) fn write_manifest(
         copies: TicketPacker::new(client, ticket, PackKind::Data),
         whole: BTreeMap::new(),
         renamed: HashMap::new(),
+        joiner: Joiner::new(reader),
+        joined: HashMap::new(),
     };
     let mut stretch = Vec::new();
     let mut items = 0;
     for entry in entries {
         let entry = entry?;
-        items += 1 + entry.extents.len();
+        items += 1 + entry.extents.len() + entry.extents.iter().map(Extent::slice_count).sum::<usize>();
         stretch.push(entry);
         if items >= STRETCH_ITEMS {
             writer.take(std::mem::take(&mut stretch))?;
@@ -162,12 +174,13 @@ impl ManifestWriter<'_> {
         let mut wanted = BTreeMap::<_, MissingFrames>::new();
         for entry in &stretch {
             let path = Arc::new(entry.key.path.clone());
-            for chunk in entry.stored_chunks() {
+            for chunk in whole_chunks(entry) {
                 let frame = wanted.entry(chunk.place.frame_ref()).or_default();
                 frame.insert((chunk.place.slot, chunk.id), (chunk, Arc::clone(&path)));
             }
         }
         self.renamed.clear();
+        self.joined.clear();
         self.read_frames(wanted)?;
         stretch.into_iter().try_for_each(|entry| self.write(entry))
     }
@@ -228,13 +241,28 @@ impl ManifestWriter<'_> {
             counters.count(&head.kind);
         }
         for extent in &mut entry.extents {
-            if let Extent::Chunk(chunk) = extent {
-                let renamed = self.renamed.get(&chunk.place).filter(|renamed| renamed.length == chunk.length);
-                *chunk = *renamed.ok_or_else(|| Error::damaged(&entry.key.path, "a chunk has the wrong length"))?;
+            match extent {
+                Extent::Chunk(chunk) => {
+                    let renamed = self.renamed.get(&chunk.place).filter(|renamed| renamed.length == chunk.length);
+                    *chunk = *renamed.ok_or_else(|| Error::damaged(&entry.key.path, "a chunk has the wrong length"))?;
+                }
+                Extent::Sliced(sliced) => *extent = Extent::Chunk(self.copy_joined(&entry.key.path, sliced)?),
+                Extent::Hole(_) => {}
             }
         }
         entry.key.path = TreePath::from_names(entry.key.path.names_below(&self.selection.base));
         self.tree.push(entry, &mut |node| self.nodes.add(self.ids.node_id(node), node))
+    }
+
+    fn copy_joined(&mut self, path: &TreePath, sliced: &SlicedChunk) -> Result<ChunkRef> {
+        if let Some(copy) = self.joined.get(&(sliced.id, sliced.length)) {
+            return Ok(*copy);
+        }
+        let bytes =
+            self.joiner.join(sliced).map_err(|error| if error.is_damage() { in_file(path, error) } else { error })?;
+        let copy = self.copies.add(self.ids.chunk_id(&bytes), &bytes)?;
+        self.joined.insert((sliced.id, sliced.length), copy);
+        Ok(copy)
     }
 
     fn finish(mut self, ticket: &Ticket) -> Result<ChunkRef> {

@@ -1,11 +1,13 @@
 //! Verification with the key: decrypts frames, checks ids, and checks each frame list against its tree.
 //!
-//! It first reads each data frame once, however many snapshots need it, and notes what every slot holds. It then checks
-//! the trees against those notes, so a damaged path is known as soon as it is met. It changes nothing in the vault.
+//! It first reads each data frame once, however many snapshots need it, and notes what every slot holds. It next puts
+//! the sliced chunks together. It then checks the trees against those notes, so a damaged path is known as soon as it is
+//! met. It changes nothing in the vault.
 
 mod frames;
 mod lists;
 mod outcome;
+mod slices;
 mod slot_table;
 mod trees;
 
@@ -19,6 +21,7 @@ use tracing::info;
 
 use self::frames::FrameChecker;
 pub use self::outcome::{Fault, Outcome, Unrestorable};
+use self::slices::WrongSlices;
 use self::trees::TreeChecker;
 use crate::{Reader, Result, Workers};
 
@@ -61,7 +64,9 @@ pub fn verify(
     ordered.sort_by_key(|snapshot| (snapshot.host, snapshot.contents.source.0, snapshot.time));
     info!("checking trees");
     let clock = Stopwatch::start();
-    let mut trees = TreeChecker::new(reader, &mut frames);
+    let left_out = |at| frames.not_sampled.contains(at) || frames.outcome.damaged.contains_key(&at);
+    let wrong_slices = WrongSlices::find(reader, workers, &ordered, left_out)?;
+    let mut trees = TreeChecker::new(reader, &mut frames, wrong_slices);
     ordered.into_iter().try_for_each(|snapshot| trees.check(snapshot, on_problem))?;
 
     let mut outcome = frames.outcome;

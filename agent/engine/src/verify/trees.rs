@@ -4,7 +4,7 @@
 //! snapshots' worth is held. A leaf with a damaged path is not kept, since that path must be reported for each
 //! snapshot.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use holdfast_protocol::records::Snapshot;
@@ -13,6 +13,7 @@ use holdfast_protocol::{ChunkId, FrameRef, FrameSet, PackKind, Place};
 use super::frames::FrameChecker;
 use super::lists::ListReader;
 use super::outcome::{Fault, Unrestorable, unless_damaged};
+use super::slices::WrongSlices;
 use crate::tree::{Child, ChunkRef, Entry, Key, Node, TreePath};
 use crate::{Reader, Result};
 
@@ -51,6 +52,7 @@ type Nodes = HashMap<(ChunkId, u32, Place), Rc<NodeSummary>>;
 pub struct TreeChecker<'a, 'f> {
     reader: &'a Reader,
     frames: &'a mut FrameChecker<'f>,
+    wrong_slices: WrongSlices,
     lists: ListReader,
     before: Nodes,
     current: Nodes,
@@ -108,8 +110,8 @@ fn next_key(entry: &Entry) -> Option<Key> {
 }
 
 impl<'a, 'f> TreeChecker<'a, 'f> {
-    pub fn new(reader: &'a Reader, frames: &'a mut FrameChecker<'f>) -> Self {
-        Self { reader, frames, lists: ListReader::default(), before: Nodes::new(), current: Nodes::new() }
+    pub fn new(reader: &'a Reader, frames: &'a mut FrameChecker<'f>, wrong_slices: WrongSlices) -> Self {
+        Self { reader, frames, wrong_slices, lists: ListReader::default(), before: Nodes::new(), current: Nodes::new() }
     }
 
     pub fn check(&mut self, snapshot: &Snapshot, on_problem: &mut dyn FnMut(Unrestorable)) -> Result<()> {
@@ -236,11 +238,15 @@ impl<'a, 'f> TreeChecker<'a, 'f> {
             if !entry.key.path.is_safe() {
                 on_problem(entry, "this name could lead outside its folder");
             }
-            for chunk in entry.stored_chunks() {
+            let mut seen = HashSet::new();
+            for chunk in entry.stored_chunks().filter(|chunk| seen.insert((chunk.id, chunk.length, chunk.place))) {
                 if let Some(cause) = self.frames.fault_of(&chunk)? {
                     on_problem(entry, &cause);
                     break;
                 }
+            }
+            if let Some(cause) = self.wrong_slices.fault_of(entry) {
+                on_problem(entry, cause);
             }
         }
         Ok(faults)
