@@ -1,6 +1,6 @@
 //! Turns the items of batches into tree entries, storing the chunks that the vault lacks on the way.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use holdfast_protocol::list::{self, MAX_SEGMENTS, SegmentRef};
@@ -9,15 +9,17 @@ use holdfast_protocol::records::Contents;
 use holdfast_protocol::{ChunkId, Digest, Format, FrameSet, PackKind, Timestamp};
 use tracing::info;
 
-use super::batch::Item;
+use super::batch::{Item, Match, ReadChunk, Remembered};
 use super::batcher::DISCARD_EXTENTS;
+use super::held_parts::HeldParts;
 use super::journal::Journal;
 use super::lookup::{LookedUp, RecentChunks};
 use super::packer::{Packer, pack_id};
 use super::run::Run;
+use super::slicing::Layout;
 use super::sorter::Sorter;
 use super::uploader::Uploader;
-use crate::cache::{CachedParent, CachedStamp};
+use crate::cache::{CachedParent, CachedPart, CachedStamp};
 use crate::client::check_format;
 use crate::segments::{ListLayout, lay_out_list};
 use crate::tree::{ChunkRef, Entry, Extent, Root, TreePath, TreeWriter};
@@ -61,9 +63,9 @@ pub(super) struct Assembler {
     /// The format that the tree needs so far.
     format: Format,
     /// The part that extents are being added to.
-    open: Option<(Box<Entry>, Option<CachedStamp>)>,
+    open: Option<CachedPart>,
     /// The current file's finished parts, kept out of the tree while it could still be discarded.
-    held_parts: VecDeque<Entry>,
+    held_parts: HeldParts,
     file_extents: usize,
     /// Where entries wait until the end, if they come out of order.
     sorter: Option<Sorter>,
@@ -96,7 +98,7 @@ impl Assembler {
             frames: FrameSet::default(),
             format: Format::FIRST,
             open: None,
-            held_parts: VecDeque::new(),
+            held_parts: HeldParts::default(),
             file_extents: 0,
             sorter,
         }
@@ -111,30 +113,47 @@ impl Assembler {
 
     fn take_item(&mut self, item: Item, data: &[u8]) -> Result<()> {
         match item {
-            Item::Ready(entry, cached_stamp) => self.finish_part(*entry, cached_stamp)?,
-            Item::Begin(entry, cached_stamp) => self.open = Some((entry, cached_stamp)),
-            Item::Chunk(id, range) => {
-                let chunk = self.store_chunk(id, &data[range])?;
-                self.extend(Extent::Chunk(chunk))?;
+            Item::Ready(entry) => self.add_part(*entry)?,
+            Item::Cached(part) => self.finish_part(*part)?,
+            Item::Begin(entry, cached_stamp) => {
+                let mtime = entry.head.as_ref().map(|head| head.meta.mtime).unwrap_or_default();
+                self.open = Some(CachedPart::new(*entry, cached_stamp.unwrap_or(CachedStamp::never_valid(mtime))));
             }
-            Item::Stored(chunk) => self.extend(Extent::Chunk(chunk))?,
-            Item::Hole(length) => self.extend(Extent::Hole(length))?,
+            Item::Chunk(ReadChunk { id, range, matches, remembered }) => {
+                let extent = self.store(id, &data[range], matches)?;
+                self.extend(extent, remembered)?;
+            }
+            Item::Stored(extent, remembered) => self.extend(extent, remembered)?,
+            Item::Hole(length) => self.extend(Extent::Hole(length), Remembered::Nothing)?,
             Item::End | Item::EndEarly => {
-                let (entry, cached_stamp) = self.open.take().expect("a source begins a file before it ends it");
-                self.finish_part(*entry, cached_stamp.filter(|_| matches!(item, Item::End)))?;
+                let mut part = self.open.take().expect("a source begins a file before it ends it");
+                if matches!(item, Item::EndEarly) {
+                    part.cached_stamp = CachedStamp::never_valid(part.cached_stamp.stamp.mtime);
+                }
+                self.finish_part(part)?;
             }
             Item::Link(link) => {
                 let sorter = self.sorter.as_mut().expect("only a source that is not sorted gives links");
                 sorter.link(&link.0, &link.1, self.run.report())?;
             }
             Item::Discard => {
-                self.run.report().counters.bytes.subtract(self.held_parts.back().map_or(0, Entry::end));
+                self.run.report().counters.bytes.subtract(self.held_parts.end);
                 self.open = None;
                 self.file_extents = 0;
-                self.held_parts.clear();
+                self.held_parts = HeldParts::default();
             }
         }
         Ok(())
+    }
+
+    /// Stores what the vault lacks of a chunk: nothing, the bytes between its matches, or all of it.
+    fn store(&mut self, id: ChunkId, bytes: &[u8], matches: Vec<Match>) -> Result<Extent> {
+        let Some(layout) = Layout::new(matches, bytes.len()).filter(|_| self.recent.get(id).is_none()) else {
+            return self.store_chunk(id, bytes).map(Extent::Chunk);
+        };
+        let new_bytes = layout.new_bytes(bytes);
+        let new = (!new_bytes.is_empty()).then(|| self.store_chunk(self.run.keys.chunk_id(&new_bytes), &new_bytes));
+        Ok(layout.into_extent(id, new.transpose()?))
     }
 
     fn store_chunk(&mut self, id: ChunkId, bytes: &[u8]) -> Result<ChunkRef> {
@@ -150,37 +169,42 @@ impl Assembler {
         Ok(ChunkRef { id, length: bytes.len() as u32, place })
     }
 
-    fn extend(&mut self, extent: Extent) -> Result<()> {
-        let (part, cached_stamp) = self.open.as_mut().expect("a source begins a file before its contents");
+    fn extend(&mut self, extent: Extent, remembered: Remembered) -> Result<()> {
+        let pieces = match remembered {
+            Remembered::Nothing => None,
+            Remembered::Already(at) => Some(at),
+            Remembered::New(record) => self.journal.remember(&record),
+        };
+        let part = self.open.as_mut().expect("a source begins a file before its contents");
+        let extents = &part.entry.extents;
         let may_end_here =
-            part.extents.last().and_then(Extent::id).is_some_and(|id| id.0[0].is_multiple_of(PART_END_ONE_IN));
+            extents.last().and_then(Extent::id).is_some_and(|id| id.0[0].is_multiple_of(PART_END_ONE_IN));
         let most_extents = if may_end_here { *PART_EXTENTS.start() } else { *PART_EXTENTS.end() };
-        if part.extents.len() < most_extents {
-            part.extents.push(extent);
+        if extents.len() < most_extents {
+            part.push(extent, pieces);
             return Ok(());
         }
-        let next = Entry { extents: vec![extent], ..part.next_part() };
-        let full = std::mem::replace(&mut **part, next);
-        let cached_stamp = *cached_stamp;
-        self.finish_part(Entry { more: true, ..full }, cached_stamp)
+        let mut next = CachedPart::new(part.entry.next_part(), part.cached_stamp);
+        next.push(extent, pieces);
+        let mut full = std::mem::replace(part, next);
+        full.entry.more = true;
+        self.finish_part(full)
     }
 
-    fn finish_part(&mut self, entry: Entry, cached_stamp: Option<CachedStamp>) -> Result<()> {
+    fn finish_part(&mut self, CachedPart { entry, cached_stamp, pieces, .. }: CachedPart) -> Result<()> {
+        self.journal.push(&entry, cached_stamp, &pieces);
+        self.add_part(entry)
+    }
+
+    fn add_part(&mut self, entry: Entry) -> Result<()> {
         self.run.report().counters.bytes.add(entry.end() - entry.key.offset);
-        if let Some(cached_stamp) = cached_stamp {
-            self.journal.push(&entry, cached_stamp);
-        }
         self.file_extents = if entry.more { self.file_extents + entry.extents.len() } else { 0 };
-        let hold = entry.more && self.file_extents <= DISCARD_EXTENTS;
-        self.held_parts.push_back(entry);
-        if hold { Ok(()) } else { self.place_held_parts() }
-    }
-
-    fn place_held_parts(&mut self) -> Result<()> {
-        while let Some(entry) = self.held_parts.pop_front() {
-            self.place(entry)?;
+        if entry.more && self.file_extents <= DISCARD_EXTENTS {
+            self.held_parts.push(&entry);
+            return Ok(());
         }
-        Ok(())
+        std::mem::take(&mut self.held_parts).into_parts().try_for_each(|held| self.place(held))?;
+        self.place(entry)
     }
 
     fn place(&mut self, entry: Entry) -> Result<()> {

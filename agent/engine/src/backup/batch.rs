@@ -4,24 +4,27 @@ use std::ops::Range;
 
 use holdfast_protocol::ChunkId;
 
-use crate::cache::CachedStamp;
-use crate::tree::{ChunkRef, Entry, Extent, TreePath};
+use crate::cache::{CachedPart, CachedStamp, PiecesAt, PiecesRecord};
+use crate::tree::{Entry, Extent, Slice, TreePath};
 
 /// About what an entry takes in memory, with its path and its attributes.
 const ENTRY_BYTES: usize = 400;
 
-/// One step in building the tree. An entry that comes with a [`CachedStamp`] may be cached.
-pub(super) enum Item {
-    /// An entry for which nothing need be read: it has no contents, or they came from the cache.
-    Ready(Box<Entry>, Option<CachedStamp>),
-    /// A file's first part, or the part at which its cached ones stop. Its extents follow, up to an `End`.
+/// One step in building the tree.
+pub enum Item {
+    /// An entry that has no contents.
+    Ready(Box<Entry>),
+    /// A part of an unchanged file. The first has its head again.
+    Cached(Box<CachedPart>),
+    /// A file's first part, or the part at which its cached ones stop. Its extents follow, up to an `End`. With a
+    /// stamp, the next backup need not read the file.
     Begin(Box<Entry>, Option<CachedStamp>),
-    Chunk(ChunkId, Range<usize>),
-    /// A chunk whose place is known without asking.
-    Stored(ChunkRef),
+    Chunk(ReadChunk),
+    /// A chunk whose places are known without asking.
+    Stored(Extent, Remembered),
     Hole(u64),
     End,
-    /// Like `End`, but the last part must not be cached.
+    /// Like `End`, but the next backup must read the last part again.
     EndEarly,
     /// Takes back all parts of the current file.
     Discard,
@@ -29,25 +32,69 @@ pub(super) enum Item {
     Link(Box<(TreePath, TreePath)>),
 }
 
+/// A chunk that the vault may lack.
+pub struct ReadChunk {
+    pub id: ChunkId,
+    /// Where it is in the batch's data.
+    pub range: Range<usize>,
+    /// What the file's last version has of it, in order.
+    pub matches: Vec<Match>,
+    pub remembered: Remembered,
+}
+
+/// Bytes of a chunk that are stored already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Match {
+    /// Where they start in the chunk.
+    pub at: u32,
+    pub slice: Slice,
+}
+
+/// What the cache is to keep of a chunk's pieces.
+#[derive(Default)]
+pub enum Remembered {
+    #[default]
+    Nothing,
+    Already(PiecesAt),
+    New(PiecesRecord),
+}
+
+impl Remembered {
+    fn bytes_in_memory(&self) -> usize {
+        if let Self::New(record) = self { record.bytes_in_memory() } else { 0 }
+    }
+}
+
+impl Item {
+    /// What it points to, apart from the batch's data.
+    pub fn bytes_in_memory(&self) -> usize {
+        let of_slices = |extent: &Extent| extent.slice_count() * size_of::<Slice>();
+        let of_entry = |entry: &Entry| {
+            ENTRY_BYTES + entry.extents.iter().map(|extent| size_of::<Extent>() + of_slices(extent)).sum::<usize>()
+        };
+        match self {
+            Self::Ready(entry) | Self::Begin(entry, _) => of_entry(entry),
+            Self::Cached(part) => of_entry(&part.entry) + size_of_val(&part.pieces[..]),
+            Self::Chunk(chunk) => size_of_val(&chunk.matches[..]) + chunk.remembered.bytes_in_memory(),
+            Self::Stored(extent, remembered) => of_slices(extent) + remembered.bytes_in_memory(),
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Batch {
     /// What the chunks' ranges point into.
     pub data: Vec<u8>,
     pub items: Vec<Item>,
-    /// Chunks that changed files had in the last backup, and that this one may use.
-    pub earlier: Vec<ChunkRef>,
 }
 
 impl Batch {
     pub fn bytes_in_memory(&self) -> usize {
-        let entries = self.items.iter().map(|item| match item {
-            Item::Ready(entry, _) | Item::Begin(entry, _) => ENTRY_BYTES + entry.extents.len() * size_of::<Extent>(),
-            _ => 0,
-        });
-        self.data.len() + self.items.len() * size_of::<Item>() + entries.sum::<usize>()
+        self.data.len() + self.items.iter().map(|item| size_of::<Item>() + item.bytes_in_memory()).sum::<usize>()
     }
 
     pub fn chunk_ids(&self) -> impl Iterator<Item = ChunkId> + '_ {
-        self.items.iter().filter_map(|item| if let Item::Chunk(id, _) = item { Some(*id) } else { None })
+        self.items.iter().filter_map(|item| if let Item::Chunk(chunk) = item { Some(chunk.id) } else { None })
     }
 }

@@ -3,35 +3,31 @@
 //! Small files are read by the workers, many to a batch. Large files and streams are read and cut here, since each cut
 //! depends on the one before; the workers hash them.
 
-use std::io;
-use std::iter::Peekable;
 use std::ops::Range;
 use std::sync::Arc;
 
-use holdfast_protocol::FrameSet;
-
 use super::batch::{Batch, Item};
 use super::read::small::SmallFile;
-use super::read::stamps;
 use super::run::Run;
-use crate::cache::{CachedPart, CachedStamp, FilesReader};
+use super::slicing::{FilePlan, History, Slicer};
+use crate::cache::CachedStamp;
 use crate::platform::Stamp;
-use crate::tree::{ChunkRef, Entry, Head, TreePath};
+use crate::tree::{Entry, Head, Time, TreePath};
 use crate::{Report, Result, Task};
 
 pub(super) const BATCH_BYTES: usize = 2 << 20;
 const BATCH_JOBS: usize = 1024;
 /// A small file that waits to be read keeps its folder open, so a batch may have files of only a few folders.
 const BATCH_FOLDERS: usize = 32;
-/// The most chunks of earlier versions that a batch brings: about 2 GiB. Lookups find the rest of so large a file.
-const BATCH_EARLIER_CHUNKS: usize = 16_384;
 /// A file can be taken back, to be read again, until it has this many extents: about 4 GiB.
 pub(super) const DISCARD_EXTENTS: usize = 32_768;
 
 pub(super) enum Job {
     Item(Item),
     Hash(Range<usize>),
-    Read(Box<SmallFile>),
+    Read(Box<SmallFile>, FilePlan),
+    /// For the chunks that follow.
+    Plan(FilePlan),
 }
 
 /// How much of a file the cache had.
@@ -45,12 +41,15 @@ pub enum Reused {
 pub struct Batcher<'a> {
     pub(super) run: Arc<Run>,
     sink: &'a mut dyn FnMut(Task<Batch>) -> Result<()>,
-    cached: Option<Peekable<FilesReader>>,
-    /// The frames that a cached entry may name.
-    trusted: Arc<FrameSet>,
+    /// `None` without a cache.
+    history: Option<History>,
+    /// The plan of the file that was begun last, and that of the one within which the jobs begin.
+    plan: FilePlan,
+    first_plan: FilePlan,
     pub(super) jobs: Vec<Job>,
     pub(super) data: Vec<u8>,
-    earlier: Vec<ChunkRef>,
+    /// What the cached parts among the jobs take in memory.
+    cached_bytes: usize,
     /// What the small files among the jobs will add to the data.
     unread_bytes: usize,
     /// How many folders the small files among the jobs hold open.
@@ -62,20 +61,22 @@ pub struct Batcher<'a> {
 impl<'a> Batcher<'a> {
     pub(super) fn new(
         run: &Arc<Run>,
-        cached: Option<FilesReader>,
-        trusted: Arc<FrameSet>,
+        mut history: Option<History>,
+        is_sorted: bool,
         sink: &'a mut dyn FnMut(Task<Batch>) -> Result<()>,
     ) -> Self {
-        let run = Arc::clone(run);
-        let cached = cached.map(Iterator::peekable);
+        if let Some(history) = history.as_mut().filter(|_| !is_sorted) {
+            history.note_all();
+        }
         Self {
-            run,
+            run: Arc::clone(run),
             sink,
-            cached,
-            trusted,
+            history,
+            plan: FilePlan::default(),
+            first_plan: FilePlan::default(),
             jobs: Vec::new(),
             data: Vec::new(),
-            earlier: Vec::new(),
+            cached_bytes: 0,
             unread_bytes: 0,
             folders: 0,
             extents: 0,
@@ -88,7 +89,7 @@ impl<'a> Batcher<'a> {
 
     /// Adds something that has no contents.
     pub fn entry(&mut self, path: TreePath, head: Head) -> Result<()> {
-        self.item(Item::Ready(Box::new(Entry::new(path, head)), None))
+        self.item(Item::Ready(Box::new(Entry::new(path, head))))
     }
 
     /// Adds a hard link to an earlier path, for a source that is not sorted.
@@ -101,58 +102,28 @@ impl<'a> Batcher<'a> {
         self.extents = 0;
         let mut next = None;
         let mut cached_stamp = None;
-        while let Some(CachedPart { mut entry, xattrs, cached_stamp: cached }) =
-            self.cached_part(path, next.as_ref().map_or(0, |next: &Entry| next.key.offset), stamp)
+        while let Some(history) = &mut self.history
+            && let Some(mut part) =
+                history.unchanged_part(path, next.as_ref().map_or(0, |next: &Entry| next.key.offset), stamp)
         {
             if next.is_none() {
-                entry.head.insert(head()).meta.xattrs = xattrs;
+                part.entry.head.insert(head()).meta.xattrs = std::mem::take(&mut part.xattrs);
             }
-            self.extents += entry.extents.len();
-            next = entry.more.then(|| entry.next_part());
-            cached_stamp = Some(CachedStamp { stamp, ..cached });
-            self.item(Item::Ready(Box::new(entry), cached_stamp))?;
+            self.extents += part.entry.extents.len();
+            next = part.entry.more.then(|| part.entry.next_part());
+            part.cached_stamp.stamp = stamp;
+            cached_stamp = Some(part.cached_stamp);
+            let item = Item::Cached(Box::new(part));
+            self.cached_bytes += item.bytes_in_memory();
+            self.item(item)?;
             if next.is_none() {
                 return Ok(Reused::All);
             }
         }
         let Some(next) = next else { return Ok(Reused::Nothing) };
         let offset = next.key.offset;
-        self.item(Item::Begin(Box::new(next), cached_stamp))?;
+        self.begin_part(next, stamp.mtime, Some(stamp.size), cached_stamp)?;
         Ok(Reused::Until(offset))
-    }
-
-    /// The cached part of `path` that starts at `offset`, if it can be used. A file that was read more than once has
-    /// several runs of parts in the cache, so the others are skipped.
-    fn cached_part(&mut self, path: &TreePath, offset: u64, stamp: Stamp) -> Option<CachedPart> {
-        let same = |cached: Stamp| {
-            if self.run.options.ignore_inode {
-                (cached.size, cached.mtime) == (stamp.size, stamp.mtime)
-            } else {
-                cached == stamp
-            }
-        };
-        let reached =
-            |cached: &io::Result<CachedPart>| !cached.as_ref().is_ok_and(|cached| cached.entry.key.path > *path);
-        loop {
-            match self.cached.as_mut()?.next_if(reached)? {
-                Ok(cached) => {
-                    let entry = &cached.entry;
-                    let key = &cached.entry.key;
-                    let fits = key.path == *path && key.offset == offset && same(cached.cached_stamp.stamp);
-                    let is_stored = || entry.frames().all(|frame| self.trusted.contains(frame));
-                    if fits && is_stored() && stamps::is_still_valid(&self.run, &cached.cached_stamp) {
-                        return Some(cached);
-                    }
-                    // A stack's index has only a sample, and would often miss what a small file had before it changed.
-                    if key.path == *path && !self.run.client.is_local() {
-                        let chunks = entry.stored_chunks();
-                        let usable = chunks.filter(|chunk| self.trusted.contains(chunk.place.frame_ref()));
-                        self.earlier.extend(usable.take(BATCH_EARLIER_CHUNKS - self.earlier.len()));
-                    }
-                }
-                Err(error) => self.run.report().warn(format!("ignoring the rest of the cache: {error}")),
-            }
-        }
     }
 
     /// Starts a file. With a stamp, the next backup may [`Self::reuse`] it.
@@ -161,9 +132,41 @@ impl<'a> Batcher<'a> {
     }
 
     pub(super) fn begin_with(&mut self, path: TreePath, head: Head, cached_stamp: Option<CachedStamp>) -> Result<()> {
+        self.begin_file(path, head, cached_stamp.map(|cached| cached.stamp.size), cached_stamp)
+    }
+
+    /// Starts a member of an archive, which has a size but no stamp.
+    pub fn begin_member(&mut self, path: TreePath, head: Head, size: u64) -> Result<()> {
+        self.begin_file(path, head, Some(size), None)
+    }
+
+    fn begin_file(
+        &mut self,
+        path: TreePath,
+        head: Head,
+        size: Option<u64>,
+        cached_stamp: Option<CachedStamp>,
+    ) -> Result<()> {
         self.extents = 0;
         self.report().counters.read_files.add(1);
-        self.item(Item::Begin(Box::new(Entry::new(path, head)), cached_stamp))
+        let mtime = cached_stamp.map_or(head.meta.mtime, |cached| cached.stamp.mtime);
+        self.begin_part(Entry::new(path, head), mtime, size, cached_stamp)
+    }
+
+    fn begin_part(
+        &mut self,
+        part: Entry,
+        mtime: Time,
+        size: Option<u64>,
+        cached_stamp: Option<CachedStamp>,
+    ) -> Result<()> {
+        self.plan = self.plan(&part.key.path, mtime, size, part.key.offset);
+        self.jobs.push(Job::Plan(self.plan));
+        self.item(Item::Begin(Box::new(part), cached_stamp))
+    }
+
+    fn plan(&mut self, path: &TreePath, mtime: Time, size: Option<u64>, start: u64) -> FilePlan {
+        self.history.as_mut().map(|history| history.plan(path, mtime, size, start)).unwrap_or_default()
     }
 
     pub fn hole(&mut self, length: u64) -> Result<()> {
@@ -190,10 +193,11 @@ impl<'a> Batcher<'a> {
     }
 
     pub(super) fn small_file(&mut self, file: SmallFile) -> Result<()> {
-        let same_folder = matches!(self.jobs.last(), Some(Job::Read(last)) if Arc::ptr_eq(&last.dir, &file.dir));
+        let same_folder = matches!(self.jobs.last(), Some(Job::Read(last, _)) if Arc::ptr_eq(&last.dir, &file.dir));
         self.folders += usize::from(!same_folder);
         self.unread_bytes += file.stat.stamp.size as usize;
-        self.push(Job::Read(Box::new(file)))
+        let plan = self.plan(&file.path, file.stat.stamp.mtime, Some(file.stat.stamp.size), 0);
+        self.push(Job::Read(Box::new(file), plan))
     }
 
     fn item(&mut self, item: Item) -> Result<()> {
@@ -202,7 +206,7 @@ impl<'a> Batcher<'a> {
 
     fn push(&mut self, job: Job) -> Result<()> {
         self.jobs.push(job);
-        let bytes = self.data.len() + self.unread_bytes;
+        let bytes = self.data.len() + self.unread_bytes + self.cached_bytes;
         if bytes >= BATCH_BYTES || self.jobs.len() >= BATCH_JOBS || self.folders >= BATCH_FOLDERS {
             self.flush()?;
         }
@@ -215,19 +219,26 @@ impl<'a> Batcher<'a> {
         let run = Arc::clone(&self.run);
         let jobs = std::mem::take(&mut self.jobs);
         let data = std::mem::take(&mut self.data);
-        let earlier = std::mem::take(&mut self.earlier);
+        let first_plan = std::mem::replace(&mut self.first_plan, self.plan);
+        let mut slicer = self.history.as_ref().map_or_else(Slicer::default, |history| history.slicer(first_plan));
         let unread_bytes = std::mem::take(&mut self.unread_bytes);
         self.folders = 0;
+        self.cached_bytes = 0;
         (self.sink)(self.run.workers.cpu.spawn(move || {
-            let mut batch = Batch { data, items: Vec::with_capacity(jobs.len()), earlier };
+            let mut batch = Batch { data, items: Vec::with_capacity(jobs.len()) };
             batch.data.reserve_exact(unread_bytes);
             for job in jobs {
                 match job {
                     Job::Item(item) => batch.items.push(item),
                     Job::Hash(range) => {
-                        batch.items.push(Item::Chunk(run.keys.chunk_id(&batch.data[range.clone()]), range))
+                        let id = run.keys.chunk_id(&batch.data[range.clone()]);
+                        batch.items.push(slicer.chunk(id, &batch.data, range));
                     }
-                    Job::Read(file) => file.read(&run, &mut batch),
+                    Job::Read(file, plan) => {
+                        slicer.begin_file(plan);
+                        file.read(&run, &mut slicer, &mut batch);
+                    }
+                    Job::Plan(plan) => slicer.begin_file(plan),
                 }
             }
             batch

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use holdfast_protocol::api::{Call, Lookup, MAX_LOOKUP_CHUNKS, STACK_LOOKUP_BYTES};
 use holdfast_protocol::{ChunkId, Place};
 
-use super::batch::{Batch, Item};
+use super::batch::{Batch, Item, ReadChunk};
 use super::run::Run;
 use crate::client::bad_reply;
-use crate::tree::ChunkRef;
+use crate::tree::{ChunkRef, Extent};
 use crate::{Result, Task};
 
 /// A folder's calls cost nothing and take no time, so nothing is gathered for them.
@@ -123,7 +123,7 @@ impl Lookups {
         }
     }
 
-    pub fn push(&mut self, mut batch: Batch, recent: &mut RecentChunks) {
+    pub fn push(&mut self, mut batch: Batch, recent: &RecentChunks) {
         place_known_chunks(&mut batch, recent);
         let may_be_stored = |&id: &ChunkId| !self.run.lease.empty || recent.may_have_forgotten(id);
         let unknown = Vec::from_iter(batch.chunk_ids().filter(may_be_stored));
@@ -176,15 +176,13 @@ impl Lookups {
 }
 
 /// Settles the chunks whose places are known already. If that is all of them, the batch need not hold its data.
-fn place_known_chunks(batch: &mut Batch, recent: &mut RecentChunks) {
-    for chunk in std::mem::take(&mut batch.earlier) {
-        recent.insert(chunk.id, chunk.place);
-    }
+fn place_known_chunks(batch: &mut Batch, recent: &RecentChunks) {
     for item in &mut batch.items {
-        if let Item::Chunk(id, range) = item
+        if let Item::Chunk(ReadChunk { id, range, remembered, .. }) = item
             && let Some(place) = recent.get(*id)
         {
-            *item = Item::Stored(ChunkRef { id: *id, length: range.len() as u32, place });
+            let chunk = ChunkRef { id: *id, length: range.len() as u32, place };
+            *item = Item::Stored(Extent::Chunk(chunk), std::mem::take(remembered));
         }
     }
     if batch.chunk_ids().next().is_none() {

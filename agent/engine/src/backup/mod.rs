@@ -9,6 +9,7 @@
 //! the tree at once. Every queue has a limit, so memory does not depend on the size of the source.
 //!
 //! `pipeline` joins the stages, which are `walk`, `batcher`, `read`, `lookup`, `assemble`, `packer` and `uploader`.
+//! `slicing` has a part in three of them.
 
 mod assemble;
 mod batch;
@@ -17,6 +18,7 @@ mod cutting;
 mod data_packs;
 mod dry_run;
 mod files;
+mod held_parts;
 mod inherit;
 mod input;
 mod journal;
@@ -30,6 +32,7 @@ mod read;
 mod rules;
 mod run;
 mod selection;
+mod slicing;
 mod sorter;
 mod source;
 mod stream;

@@ -18,6 +18,7 @@ use super::journal::Journal;
 use super::lookup::Lookups;
 use super::options::Saved;
 use super::run::Run;
+use super::slicing::History;
 use super::sorter::Sorter;
 use super::source::Source;
 use super::walk::{losses, walking_thread};
@@ -45,7 +46,7 @@ impl OrderedStages {
             return Err(ApiError::new(ErrorCode::LeaseEnded, "the backup's lease is about to end").into());
         }
         if let Some(batch) = batch {
-            self.lookups.push(batch.wait(), &mut self.assembler.recent);
+            self.lookups.push(batch.wait(), &self.assembler.recent);
         }
         self.assemble(false)
     }
@@ -62,7 +63,7 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>)
     let mut cache = inherit::without_withheld(run, cache)?;
     let most_of_the_lease = Duration::from_secs(run.lease.settings.lease.0).mul_f32(0.9);
     let renew_at = source.can_repeat().then(|| Instant::now() + most_of_the_lease);
-    let journal = Journal::new(cache.as_mut().map(|cache| cache.begin(run.lease.id)), &run.client.report);
+    let journal = Journal::begin(cache.as_mut(), run.lease.id, &run.client.report);
     let trusted = Arc::new(match &cache {
         Some(cache) => inherit::trusted_frames(run, cache)?,
         None => FrameSet::default(),
@@ -76,11 +77,11 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>)
     let mut stages = OrderedStages { run: Arc::clone(run), lookups: Lookups::new(run), assembler, renew_at };
 
     let paths = source.paths();
-    let cached = cache.as_ref().map(Cache::files);
+    let history = cache.as_ref().map(|cache| History::new(run, cache, trusted));
     info!("reading started");
     let clock = Stopwatch::start();
     let read = run_source(&mut stages, move |sink| {
-        let mut batcher = Batcher::new(run, cached, trusted, sink);
+        let mut batcher = Batcher::new(run, history, source.is_sorted(), sink);
         source.add_entries(&mut batcher)?;
         batcher.flush()
     });
@@ -107,7 +108,14 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>)
         losses::miss_if_no_file(run.report(), &paths);
     }
     let (time, next_parent) = stages.assembler.commit(&paths).inspect_err(|_| journal.flush())?;
-    journal.finish(|| cache.map_or(Ok(()), |cache| cache.commit(&next_parent)));
+    journal.finish(|pieces_in_use| {
+        let Some(cache) = cache else { return Ok(()) };
+        cache.commit(&next_parent)?;
+        if let Err(error) = cache.compact_pieces(pieces_in_use) {
+            run.report().warn(format!("cannot make the cache smaller: {error}"));
+        }
+        Ok(())
+    });
     let parent = parent_id.filter(|_| run.lease.parent_pinned);
     Ok(Saved {
         snapshot: run.lease.id.snapshot(),

@@ -11,8 +11,9 @@ use holdfast_protocol::pack::Checksum;
 use minicbor::{Decode, Decoder, decode};
 use zstd::bulk::Compressor;
 
+use super::pieces::PiecesAt;
 use crate::platform::Stamp;
-use crate::tree::{Entry, Time, Xattr, append};
+use crate::tree::{Entry, Extent, Time, Xattr, append};
 
 const HEADER: [u8; envelope::HEADER_LEN] = envelope::header(*b"ce");
 const BLOCK_BYTES: usize = 256 << 10;
@@ -26,6 +27,21 @@ pub struct CachedStamp {
     pub doubted_since: Option<Time>,
 }
 
+/// A doubt from this time has always run out.
+const ALWAYS: Time = Time { seconds: i64::MIN, nanos: 0 };
+
+impl CachedStamp {
+    /// For a stream, a member of an archive, or a file that was not read cleanly. It is cached only so that its next
+    /// version can use its chunks.
+    pub fn never_valid(mtime: Time) -> Self {
+        Self { stamp: Stamp { mtime, ..Stamp::default() }, doubted_since: Some(ALWAYS) }
+    }
+
+    pub fn may_be_reused(&self) -> bool {
+        self.doubted_since != Some(ALWAYS)
+    }
+}
+
 impl From<Stamp> for CachedStamp {
     fn from(stamp: Stamp) -> Self {
         Self { stamp, doubted_since: None }
@@ -34,19 +50,47 @@ impl From<Stamp> for CachedStamp {
 
 /// One part of a file, and how the file looked when it was read. A walk finds the rest of its metadata anyway.
 pub struct CachedPart {
-    /// Its `head` is always `None`.
+    /// Its `head` is not stored.
     pub entry: Entry,
     pub xattrs: Vec<Xattr>,
     pub cached_stamp: CachedStamp,
+    /// Where the pieces of each extent are recorded. It may be shorter than the extents.
+    pub pieces: Vec<Option<PiecesAt>>,
 }
 
+impl CachedPart {
+    /// For a part that is being read. Its extended attributes are in its head.
+    pub fn new(entry: Entry, cached_stamp: CachedStamp) -> Self {
+        Self { entry, xattrs: Vec::new(), cached_stamp, pieces: Vec::new() }
+    }
+
+    pub fn push(&mut self, extent: Extent, pieces: Option<PiecesAt>) {
+        if pieces.is_some() {
+            self.pieces.resize(self.entry.extents.len(), None);
+            self.pieces.push(pieces);
+        }
+        self.entry.extents.push(extent);
+    }
+
+    /// How much of its file it covers.
+    pub fn bytes(&self) -> u64 {
+        self.entry.end() - self.entry.key.offset
+    }
+
+    pub fn extents(&self) -> impl Iterator<Item = (&Extent, Option<PiecesAt>)> {
+        self.entry.extents.iter().zip(self.pieces.iter().copied().chain(std::iter::repeat(None)))
+    }
+}
+
+/// An array of up to seven, without the last fields where they are empty.
 impl<'b, C> Decode<'b, C> for CachedPart {
     fn decode(d: &mut Decoder<'b>, _: &mut C) -> Result<Self, decode::Error> {
-        let is_doubted = d.array()? == Some(6);
+        let fields = d.array()?;
         let entry = Entry { key: d.decode()?, head: None, extents: d.decode()?, more: d.decode()? };
         let (xattrs, stamp) = (d.decode()?, d.decode()?);
-        let doubted_since = is_doubted.then(|| d.decode()).transpose()?;
-        Ok(Self { entry, xattrs, cached_stamp: CachedStamp { stamp, doubted_since } })
+        let doubted_since = if fields > Some(5) { d.decode()? } else { None };
+        let pieces = if fields > Some(6) { d.decode()? } else { Vec::new() };
+        Ok(Self { entry, xattrs, cached_stamp: CachedStamp { stamp, doubted_since }, pieces })
     }
 }
 
@@ -63,17 +107,25 @@ impl FilesWriter {
         Ok(Self { file, block: Vec::new(), zstd: Compressor::new(1)? })
     }
 
-    pub fn push(&mut self, entry: &Entry, xattrs: &[Xattr], cached_stamp: CachedStamp) -> io::Result<()> {
+    pub fn push(
+        &mut self,
+        entry: &Entry,
+        xattrs: &[Xattr],
+        cached_stamp: CachedStamp,
+        pieces: &[Option<PiecesAt>],
+    ) -> io::Result<()> {
         let Entry { key, extents, more, .. } = entry;
-        match cached_stamp.doubted_since {
-            None => append(&mut self.block, (key, extents, more, xattrs, cached_stamp.stamp)),
-            Some(since) => append(&mut self.block, (key, extents, more, xattrs, cached_stamp.stamp, since)),
+        let CachedStamp { stamp, doubted_since } = cached_stamp;
+        match (doubted_since, pieces) {
+            (None, []) => append(&mut self.block, (key, extents, more, xattrs, stamp)),
+            (Some(since), []) => append(&mut self.block, (key, extents, more, xattrs, stamp, since)),
+            _ => append(&mut self.block, (key, extents, more, xattrs, stamp, doubted_since, pieces)),
         }
         if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
     }
 
-    pub fn copy(&mut self, CachedPart { entry, xattrs, cached_stamp }: CachedPart) -> io::Result<()> {
-        self.push(&entry, &xattrs, cached_stamp)
+    pub fn copy(&mut self, CachedPart { entry, xattrs, cached_stamp, pieces }: CachedPart) -> io::Result<()> {
+        self.push(&entry, &xattrs, cached_stamp, &pieces)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

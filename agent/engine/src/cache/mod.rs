@@ -5,19 +5,23 @@
 //! is a warning. The exception is `fence`, which vouches that no entry names a slot withheld before it.
 //!
 //! `files` holds the last backup's entries, and `journal` those of the running one. `parent` describes the last
-//! snapshot, and `unfinished` what backups since have left.
+//! snapshot, and `unfinished` what backups since have left. `pieces` says what the entries' chunks are made of.
 
+mod compaction;
 mod files;
+mod pieces;
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use compaction::{ENTRY_BYTES, FREE_BYTES, PiecesInUse, share_of};
 pub use files::{CachedPart, CachedStamp, FilesReader, FilesWriter};
 use holdfast_plumbing::files::{create_private_folder, sync_folder};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::{Digest, FrameSet, LeaseId, SnapshotId};
+pub use pieces::{CHECKSUM_BYTES, PiecesAt, PiecesReader, PiecesRecord, PiecesWriter};
 use serde::{Deserialize, Serialize};
 
 use crate::Report;
@@ -27,6 +31,8 @@ const FENCE: &str = "fence";
 const FILES: &str = "files";
 const JOURNAL: &str = "journal";
 const PARENT: &str = "parent";
+const PIECES: &str = "pieces";
+const TEMPORARY_PIECES: &str = "temporary-pieces";
 const UNFINISHED: &str = "unfinished";
 const TEMPORARY: &str = "temporary";
 const KEPT_LEASES: usize = 64;
@@ -61,6 +67,8 @@ pub struct Cache {
     folder: PathBuf,
     pub parent: CachedParent,
     pub unfinished: Unfinished,
+    /// Whether this backup met a new fence, and so may be the first since a purge.
+    is_newly_fenced: bool,
     _lock: File,
 }
 
@@ -74,7 +82,7 @@ impl Cache {
             fs::TryLockError::Error(error) => error,
         })?;
         let (parent, unfinished) = (load(&folder.join(PARENT), report), load(&folder.join(UNFINISHED), report));
-        let mut cache = Self { folder: folder.to_owned(), parent, unfinished, _lock: lock };
+        let mut cache = Self { folder: folder.to_owned(), parent, unfinished, is_newly_fenced: false, _lock: lock };
         if cache.folder.join(JOURNAL).exists() {
             cache.absorb_journal()?;
         }
@@ -83,6 +91,18 @@ impl Cache {
 
     pub fn files(&self) -> FilesReader {
         FilesReader::open(self.folder.join(FILES))
+    }
+
+    pub fn files_bytes(&self) -> u64 {
+        self.bytes_of(FILES)
+    }
+
+    pub fn pieces_reader(&self) -> PiecesReader {
+        PiecesReader::new(self.folder.join(PIECES))
+    }
+
+    pub fn pieces_writer(&self) -> PiecesWriter {
+        PiecesWriter::new(self.folder.join(PIECES))
     }
 
     /// Whether [`Self::keep_only`] has been applied for this fence.
@@ -109,6 +129,7 @@ impl Cache {
             }
             sync_folder(&self.folder)?;
         }
+        self.is_newly_fenced = true;
         fs::write(self.folder.join(FENCE), fence.0)
     }
 
@@ -128,16 +149,40 @@ impl Cache {
         fs::remove_file(self.folder.join(UNFINISHED))
     }
 
-    /// The journal covers the paths up to where it stopped, and the old entries the rest.
+    /// Drops the dead records of pieces, if it is time to. A crash between the two renames loses them all, which costs
+    /// only space.
+    pub fn compact_pieces(&self, in_use: PiecesInUse) -> io::Result<()> {
+        let due = in_use.due(self.files_bytes(), self.bytes_of(PIECES), self.is_newly_fenced);
+        let Some(excess) = due else { return Ok(()) };
+        let (files, pieces) = (self.folder.join(TEMPORARY), self.folder.join(TEMPORARY_PIECES));
+        let compact = || {
+            File::create(&pieces)?;
+            let kept = (FilesWriter::create(&files)?, PiecesWriter::new(pieces.clone()));
+            compaction::compact((self.files(), self.pieces_reader()), kept, excess)?;
+            fs::rename(&pieces, self.folder.join(PIECES))?;
+            fs::rename(&files, self.folder.join(FILES))
+        };
+        compact().inspect_err(|_| drop((fs::remove_file(&files), fs::remove_file(&pieces))))
+    }
+
+    fn bytes_of(&self, name: &str) -> u64 {
+        fs::metadata(self.folder.join(name)).map_or(0, |file| file.len())
+    }
+
+    /// The journal covers the paths up to where it stopped, and the old entries the rest. If it is not in order, as
+    /// with a tar archive, there is no telling what it covers, so all the old entries stay.
     fn absorb_journal(&mut self) -> io::Result<()> {
         let mut merged = FilesWriter::create(&self.folder.join(TEMPORARY))?;
         let mut reached = None;
+        let mut is_sorted = true;
         // A journal ends in the middle of a block when its backup was killed.
         for cached in FilesReader::open(self.folder.join(JOURNAL)).map_while(Result::ok) {
             self.unfinished.frames.extend(cached.entry.frames().filter(|&frame| !self.parent.frames.contains(frame)));
+            is_sorted &= reached.as_ref().is_none_or(|reached| cached.entry.key.path >= *reached);
             reached = Some(cached.entry.key.path.clone());
             merged.copy(cached)?;
         }
+        let reached = reached.filter(|_| is_sorted);
         let older = self.files().map_while(Result::ok);
         let mut rest = older.filter(|cached| reached.as_ref().is_none_or(|reached| cached.entry.key.path >= *reached));
         rest.try_for_each(|cached| merged.copy(cached))?;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use super::cipher::{self, PackKey, Secret, TAG_BYTES};
+use super::piece::PieceKey;
 use crate::{Error, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -116,6 +117,7 @@ pub struct DedupKeys {
     gear: Secret,
     boundary: Secret,
     source: Secret,
+    piece: Secret,
 }
 
 impl DedupKeys {
@@ -126,6 +128,7 @@ impl DedupKeys {
             gear: dedup.derive("holdfast 1 gear table"),
             boundary: dedup.derive("holdfast 1 node boundary"),
             source: dedup.derive("holdfast 1 source id"),
+            piece: dedup.derive("holdfast 1 piece hash"),
         }
     }
 
@@ -144,6 +147,10 @@ impl DedupKeys {
     /// A uniformly distributed number for a tree key, which decides whether a node ends there.
     pub(crate) fn boundary(&self, key: &[u8]) -> u32 {
         u32::from_be_bytes(first_bytes(blake3::keyed_hash(&self.boundary.0, key)))
+    }
+
+    pub(crate) fn piece_key(&self) -> PieceKey {
+        PieceKey::new(&self.piece)
     }
 
     pub(crate) fn gear(&self) -> [u64; 256] {

@@ -6,6 +6,7 @@ mod host;
 mod invitation;
 mod keyring;
 mod passphrase;
+mod piece;
 mod pushed;
 mod ticket;
 
@@ -13,5 +14,6 @@ pub use cipher::{FrameKey, PackKey, Secret, TAG_BYTES};
 pub use host::{DedupKeys, HostKeys};
 pub use invitation::Invitation;
 pub use keyring::{Keyring, RecoveryKey};
+pub(crate) use piece::PieceKey;
 pub(crate) use ticket::FrameKeys;
 pub use ticket::Ticket;

@@ -9,6 +9,7 @@ use super::head::full_head;
 use super::{ATTEMPTS, ENDED_EARLY, KEPT_CHANGING, read_up_to, report_failure, stamps, still_a_file};
 use crate::backup::batch::{Batch, Item};
 use crate::backup::run::Run;
+use crate::backup::slicing::Slicer;
 use crate::cache::CachedStamp;
 use crate::platform::{Dir, Stat, Subject};
 use crate::tree::{Entry, Head, TreePath};
@@ -26,7 +27,7 @@ pub struct SmallFile {
 }
 
 impl SmallFile {
-    pub fn read(mut self, run: &Run, batch: &mut Batch) {
+    pub fn read(mut self, run: &Run, slicer: &mut Slicer, batch: &mut Batch) {
         let mut start = batch.data.len();
         let (head, cached_stamp) = match self.read_into(run, &mut batch.data) {
             Ok(read) => read,
@@ -37,7 +38,7 @@ impl SmallFile {
         while start < batch.data.len() {
             let range = start..start + run.chunker.cut(&batch.data[start..]);
             start = range.end;
-            batch.items.push(Item::Chunk(run.keys.chunk_id(&batch.data[range.clone()]), range));
+            batch.items.push(slicer.chunk(run.keys.chunk_id(&batch.data[range.clone()]), &batch.data, range));
         }
         batch.items.push(Item::End);
     }

@@ -96,7 +96,7 @@ impl Tar {
         match body {
             Body::Plain(kind) => batcher.entry(path, Head { kind, meta })?,
             Body::File(layout) => {
-                batcher.begin(path, Head { kind, meta }, None)?;
+                batcher.begin_member(path, Head { kind, meta }, size)?;
                 self.contents(batcher, &layout, data)?;
             }
             Body::HardLink(target) => match self.path_in_snapshot(&target) {
