@@ -4,6 +4,7 @@ use fastcdc::v2020::{self, Normalization};
 
 use crate::keys::DedupKeys;
 
+#[derive(Clone)]
 pub struct Chunker {
     average: usize,
     masks: (u64, u64),

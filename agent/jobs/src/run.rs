@@ -101,13 +101,17 @@ impl<'a> Run<'a> {
         }
         let series = series_name(job, plan)?;
         let usual = Options::default();
+        let level = job.compression.as_ref().and_then(|level| level.0);
         let options = Options {
             tags: job.tag_names(),
             cache: Some(session.home.cache_of(vault.id)),
             name: Some(series.clone()),
             stands_alone: stands_alone(job, plan),
             needs_a_file: source::needs_a_file(job, plan),
-            compression: job.compression.as_ref().map_or(usual.compression, |level| level.0),
+            compression: level.unwrap_or(usual.compression),
+            raises_compression: level.is_none(),
+            background: job.background || session.settings.limits.background,
+            upload_limit: session.upload_limit(),
             pack_bytes: job.pack_size.as_ref().map(|size| size.0),
             ignore_inode: job.ignore_inode,
             ..usual

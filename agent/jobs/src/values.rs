@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use holdfast_engine::backup::{Expressions, Options};
+use holdfast_engine::backup::Expressions;
 use holdfast_engine::pattern::{Patterns, with_forward_slashes};
 use holdfast_engine::tree::TreePath;
 use holdfast_plumbing::parse;
@@ -56,7 +56,7 @@ macro_rules! values {
 values! {
     Expression(String) = expression;
     FileName(String) = file_name;
-    Level(i32) = level;
+    Level(Option<i32>) = level;
     PackSize(u32) = pack_size;
     Pattern(String) = pattern;
     Period(Seconds) = period;
@@ -76,15 +76,16 @@ fn file_name(text: &str) -> Result<String, String> {
     plain.then(|| text.to_owned()).ok_or_else(|| "expected a name without a slash, such as .gitignore".to_owned())
 }
 
-fn level(text: &str) -> Result<i32, String> {
+/// `None` leaves the level to the backup.
+fn level(text: &str) -> Result<Option<i32>, String> {
     let level = match text.trim().to_ascii_lowercase().as_str() {
         "fast" => Some(1),
-        "default" => Some(Options::default().compression),
+        "default" => return Ok(None),
         "better" => Some(9),
         "best" => Some(19),
         number => number.parse().ok().filter(|level| (1..=19).contains(level)),
     };
-    level.ok_or_else(|| "expected fast, default, better, best, or a level from 1 to 19".to_owned())
+    level.map(Some).ok_or_else(|| "expected fast, default, better, best, or a level from 1 to 19".to_owned())
 }
 
 fn pack_size(text: &str) -> Result<u32, String> {

@@ -93,6 +93,11 @@ impl Session {
         }
     }
 
+    /// The bytes a second to which uploads are kept.
+    pub fn upload_limit(&self) -> Option<u64> {
+        self.link.upload.rate()
+    }
+
     pub fn client(&self, mut transport: impl Transport + 'static) -> Client {
         transport.use_limits(&self.link);
         let mut client = Client::new(Arc::new(transport), Arc::clone(&self.report));

@@ -9,6 +9,7 @@ use holdfast_plumbing::lock;
 use super::batcher::{Batcher, Reused};
 use super::dry_run::{self, Measuring, PlannedAction};
 use super::origin::{self, Followed, SourcePath};
+use super::read::ahead::FileFetcher;
 use super::read::disk::add_disk;
 use super::read::head::{ancestor_head, basic_head, full_head};
 use super::read::large::{add_large_file, give_up};
@@ -19,6 +20,7 @@ use super::selection::{Selection, SourceHistory};
 use super::source::Source;
 use super::walk::background::walk_in_background;
 use super::walk::found::Found;
+use super::walk::scouts::Scouts;
 use crate::platform::{self, Dir, Stat, Subject};
 use crate::tree::{Head, Kind, TreePath};
 use crate::{Error, Report, Result};
@@ -132,12 +134,19 @@ impl Source for Files {
     fn add_entries(&mut self, batcher: &mut Batcher) -> Result<()> {
         let report = Arc::clone(&batcher.run.client.report);
         let selection = self.selection();
-        let memory = walk_in_background(&selection, self.memory(), &report, &mut |path, found| match found {
+        let reads_ahead = !batcher.run.options.background;
+        let scouts = reads_ahead.then(Scouts::new).flatten();
+        let mut fetcher = reads_ahead.then(FileFetcher::new).flatten();
+        let mut visit = |path: &TreePath, found: Found| match found {
             Found::Other { dir, name, stat } if selection.is_disk(path, &stat) => {
                 add_disk(batcher, path, dir, name, &stat)
             }
+            Found::Other { dir, name, stat } if stat.kind == Kind::File => {
+                add_file(batcher, fetcher.as_mut(), path, dir, name, stat)
+            }
             found => add(batcher, path, found),
-        })?;
+        };
+        let memory = walk_in_background(&selection, self.memory(), &report, scouts.as_ref(), &mut visit)?;
         self.remember(memory);
         Ok(())
     }
@@ -147,6 +156,7 @@ impl Source for Files {
     }
 }
 
+/// Adds what has no contents.
 fn add(batcher: &mut Batcher, path: &TreePath, found: Found) -> Result<()> {
     let head = match found {
         Found::LeftOut(_) => return Ok(()),
@@ -154,7 +164,6 @@ fn add(batcher: &mut Batcher, path: &TreePath, found: Found) -> Result<()> {
         Found::Above(Some(stat)) => ancestor_head(&batcher.run, path, &stat),
         Found::Folder(stat, None) => basic_head(&batcher.run, &stat),
         Found::Folder(stat, Some(dir)) => full_head(&batcher.run, path, &stat, Subject::Open(dir.as_file())).0,
-        Found::Other { dir, name, stat } if stat.kind == Kind::File => return add_file(batcher, path, dir, name, stat),
         Found::Other { dir, name, mut stat } => {
             if let Kind::Symlink(target) = &mut stat.kind
                 && let Err(error) = dir.read_link(name).map(|read| *target = read)
@@ -168,11 +177,21 @@ fn add(batcher: &mut Batcher, path: &TreePath, found: Found) -> Result<()> {
     batcher.entry(path.clone(), head)
 }
 
-fn add_file(batcher: &mut Batcher, path: &TreePath, dir: &Arc<Dir>, name: &[u8], stat: Stat) -> Result<()> {
+fn add_file(
+    batcher: &mut Batcher,
+    fetcher: Option<&mut FileFetcher>,
+    path: &TreePath,
+    dir: &Arc<Dir>,
+    name: &[u8],
+    stat: Stat,
+) -> Result<()> {
     let run = Arc::clone(&batcher.run);
     let resume = match batcher.reuse(path, || basic_head(&run, &stat), stat.stamp)? {
         Reused::All => return Ok(()),
         Reused::Nothing if stat.stamp.size <= SMALL_FILE_BYTES && !stat.sparse => {
+            if let Some(fetcher) = fetcher {
+                fetcher.expect(dir, name, &stat);
+            }
             return batcher.small_file(SmallFile {
                 dir: Arc::clone(dir),
                 name: name.to_vec(),

@@ -22,6 +22,7 @@ mod held_parts;
 mod inherit;
 mod input;
 mod journal;
+mod level;
 mod lookup;
 mod options;
 mod origin;

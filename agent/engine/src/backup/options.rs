@@ -21,6 +21,12 @@ pub struct Options {
     pub needs_a_file: bool,
     /// The zstd level.
     pub compression: i32,
+    /// Whether the level may rise while the link or a disk is what limits the backup.
+    pub raises_compression: bool,
+    /// Leaves idle cores and disks to others: the level never rises, and nothing is read ahead.
+    pub background: bool,
+    /// The bytes a second to which the client keeps its uploads.
+    pub upload_limit: Option<u64>,
     /// In place of the vault's pack size.
     pub pack_bytes: Option<u32>,
     /// Trusts size and modification time alone, for file systems whose inodes change at each mount.
@@ -38,6 +44,9 @@ impl Default for Options {
             stands_alone: false,
             needs_a_file: false,
             compression: 3,
+            raises_compression: false,
+            background: false,
+            upload_limit: None,
             pack_bytes: None,
             ignore_inode: false,
             checkpoint_packs: METERED_CHECKPOINT_PACKS,

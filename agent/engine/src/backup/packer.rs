@@ -10,6 +10,7 @@ use holdfast_protocol::pack::{Checksum, MAX_FRAME_CHUNKS, MAX_PACK_CHUNKS, Pack,
 use holdfast_protocol::records::Sealed;
 use holdfast_protocol::{ChunkId, FrameRef, PackId, PackKind, Place};
 
+use super::level::LevelChooser;
 use super::run::Run;
 use super::uploader::Uploader;
 use crate::client::Spool;
@@ -73,9 +74,8 @@ impl OpenPack {
     }
 
     /// Has a worker seal the frame.
-    fn add_frame(&mut self, frame: Chunks, chunk_ids: Vec<ChunkId>) {
+    fn add_frame(&mut self, frame: Chunks, chunk_ids: Vec<ChunkId>, level: i32) {
         let key = self.key.frame(self.next_frame());
-        let level = self.run.options.compression;
         self.frame_count += 1;
         self.chunk_count += chunk_ids.len();
         let plain_bytes = frame.bytes();
@@ -142,6 +142,7 @@ pub(super) struct Packer {
     frame_ids: Vec<ChunkId>,
     /// Carried from one pack to the next, whose first estimates would otherwise be far out.
     compression_ratio: f64,
+    levels: LevelChooser,
 }
 
 pub(super) fn pack_id(run: &Run, kind: PackKind, number: u32) -> Result<PackId> {
@@ -164,6 +165,7 @@ impl Packer {
             frame: Chunks::default(),
             frame_ids: Vec::new(),
             compression_ratio: 1.0,
+            levels: LevelChooser::new(&run.options, run.workers.threads),
         }
     }
 
@@ -179,7 +181,7 @@ impl Packer {
             self.frame_ids.push(id);
         }
         if self.frame.bytes() >= self.frame_bytes || self.frame.count() == MAX_FRAME_CHUNKS {
-            self.close_frame();
+            self.close_frame(uploader);
             if self.pack.as_ref().is_some_and(OpenPack::is_full) {
                 self.flush(uploader)?;
             }
@@ -189,7 +191,7 @@ impl Packer {
 
     /// Uploads the open pack, however small.
     pub fn flush(&mut self, uploader: &mut Uploader) -> Result<()> {
-        self.close_frame();
+        self.close_frame(uploader);
         let Some(pack) = self.pack.take() else { return Ok(()) };
         self.compression_ratio = pack.compression_ratio;
         uploader.upload(pack.id, pack.chunk_count, move || pack.finish())
@@ -207,11 +209,15 @@ impl Packer {
         }
     }
 
-    fn close_frame(&mut self) {
+    fn close_frame(&mut self, uploader: &Uploader) {
         if let Some(pack) = &mut self.pack
             && self.frame.count() > 0
         {
-            pack.add_frame(std::mem::take(&mut self.frame), std::mem::take(&mut self.frame_ids));
+            let level = match self.kind {
+                PackKind::Data => self.levels.next_level(uploader.state(), pack.compression_ratio),
+                _ => self.run.options.compression,
+            };
+            pack.add_frame(std::mem::take(&mut self.frame), std::mem::take(&mut self.frame_ids), level);
         }
     }
 }

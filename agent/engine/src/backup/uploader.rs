@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use holdfast_protocol::api::{Call, Checkpoint, ErrorCode, MAX_CHECKPOINT_PACKS, Progress};
@@ -11,6 +13,7 @@ use holdfast_protocol::records::Contents;
 use holdfast_protocol::{PackId, Timestamp};
 use tracing::info;
 
+use super::level::Uploads;
 use super::pace::{SMALL_PACK_BYTES, SinceCheckpoint};
 use super::run::Run;
 use crate::client::{Spool, bad_reply};
@@ -35,6 +38,9 @@ pub(super) struct Uploader {
     uploading: VecDeque<PendingUpload>,
     /// How many uploads may be under way.
     window: usize,
+    /// How many of those under way have their whole pack, and wait only for the vault.
+    sending: Arc<AtomicUsize>,
+    packs_begun: usize,
     /// The packs that have been uploaded since the last checkpoint began.
     uploaded: Vec<PackId>,
     uploaded_chunks: usize,
@@ -53,6 +59,8 @@ impl Uploader {
             run: Arc::clone(run),
             uploading: VecDeque::new(),
             window: *UPLOADS_UNDER_WAY.start(),
+            sending: Arc::default(),
+            packs_begun: 0,
             uploaded: Vec::new(),
             uploaded_chunks: 0,
             checkpoint_task: None,
@@ -71,14 +79,29 @@ impl Uploader {
         assemble: impl FnOnce() -> (Pack, Option<Spool>) + Send + 'static,
     ) -> Result<()> {
         let run = Arc::clone(&self.run);
+        let sending = Arc::clone(&self.sending);
+        self.packs_begun += 1;
         let task = self.run.workers.io.spawn(move || {
             let (pack, spool) = assemble();
             let began = run.client.now();
-            run.data_packs.upload(&pack, spool.as_ref())?;
+            sending.fetch_add(1, Relaxed);
+            let sent = run.data_packs.upload(&pack, spool.as_ref());
+            sending.fetch_sub(1, Relaxed);
+            sent?;
             Ok((run.client.now() - began) / (pack.length() / SMALL_PACK_BYTES).max(1) as u32)
         });
         self.uploading.push_back(PendingUpload { pack, chunks, task });
         self.advance(self.window() - 1)
+    }
+
+    pub fn state(&self) -> Uploads {
+        if self.sending.load(Relaxed) >= self.window() - 1 {
+            Uploads::Behind
+        } else if self.packs_begun < *UPLOADS_UNDER_WAY.start() {
+            Uploads::Starting
+        } else {
+            Uploads::KeepingUp
+        }
     }
 
     /// Notices what has finished or failed, and starts a checkpoint if one is due.

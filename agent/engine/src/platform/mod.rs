@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 #[cfg(unix)]
 pub use unix::*;
@@ -129,6 +130,14 @@ impl MemoryMaps {
     pub fn is_in_memory(&self, device: u64) -> bool {
         self.devices.get_or_init(memory_devices).contains(&device)
     }
+}
+
+/// What this process has used so far.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub cpu: Duration,
+    /// What it has read from disks, and not from the system's cache.
+    pub blocks_read: u64,
 }
 
 /// What could not be set on a restored file.

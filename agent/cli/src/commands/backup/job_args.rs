@@ -17,7 +17,7 @@ pub struct JobArgs {
     /// A label for the snapshot, which the cloud can see; may be repeated
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<Tag>,
-    /// fast, default, better, best, or a zstd level from 1 to 19
+    /// fast, better, best, or a zstd level from 1 to 19; default is 3, and up to 9 while the link or a disk is the limit
     #[arg(long, value_name = "LEVEL")]
     compression: Option<Level>,
     /// The size of an uploaded object, up to 128MiB [default: the vault's]

@@ -26,8 +26,12 @@ impl Checksum {
 
     pub fn of(bytes: &[u8]) -> Self {
         let mut checksum = Self::new();
-        checksum.0.update(bytes);
+        checksum.update(bytes);
         checksum
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
     }
 
     /// Whether the file's first `size` bytes still have this checksum. A pause first gives a writer time to show
@@ -38,8 +42,9 @@ impl Checksum {
         let mut buffer = vec![0; BUFFER_BYTES];
         for data in data_ranges(file, sparse, 0..size) {
             file.seek(SeekFrom::Start(data.start))?;
-            let mut reader = ChecksumReader { reader: file.take(data.end - data.start), checksum: &mut again };
+            let mut reader = file.take(data.end - data.start);
             while let read @ 1.. = reader.read(&mut buffer)? {
+                again.update(&buffer[..read]);
                 run.report().counters.read_bytes.add(read as u64);
                 if run.is_stopping() {
                     return Ok(false);
@@ -47,20 +52,6 @@ impl Checksum {
             }
         }
         Ok(again.0.finalize() == self.0.finalize())
-    }
-}
-
-/// Adds what is read to a checksum.
-pub struct ChecksumReader<'a, R> {
-    pub reader: R,
-    pub checksum: &'a mut Checksum,
-}
-
-impl<R: Read> Read for ChecksumReader<'_, R> {
-    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
-        let read = self.reader.read(to)?;
-        self.checksum.0.update(&to[..read]);
-        Ok(read)
     }
 }
 

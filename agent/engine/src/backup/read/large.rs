@@ -1,11 +1,11 @@
-//! Large and sparse files, which are read and cut on the batcher's thread.
+//! Large and sparse files, which the batcher's thread sees through from start to end.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::checksum::{Checksum, ChecksumReader, data_ranges};
+use super::checksum::{Checksum, data_ranges};
 use super::head::full_head;
 use super::{ATTEMPTS, ENDED_EARLY, KEPT_CHANGING, report_failure, stamps, still_a_file};
 use crate::Result;
@@ -115,7 +115,7 @@ pub fn give_up(batcher: &mut Batcher, path: &TreePath, error: &io::Error) -> Res
 /// Adds a range of the file. Returns whether the file had all of it.
 fn add_range(
     batcher: &mut Batcher,
-    mut file: &File,
+    file: &File,
     sparse: bool,
     within: Range<u64>,
     mut checksum: Option<&mut Checksum>,
@@ -125,16 +125,7 @@ fn add_range(
         if data.start > offset {
             batcher.hole(data.start - offset)?;
         }
-        if let Err(error) = file.seek(SeekFrom::Start(data.start)) {
-            return Ok(Err(error));
-        }
-        let reader = file.take(data.end - data.start);
-        // A bare file is read into memory that need not be cleared first.
-        let read = match checksum.as_deref_mut() {
-            Some(checksum) => batcher.contents(ChecksumReader { reader, checksum })?,
-            None => batcher.contents(reader)?,
-        };
-        match read {
+        match batcher.file_contents(file, data.clone(), checksum.as_deref_mut())? {
             Ok(read) if read == data.end - data.start => offset = data.end,
             result => return Ok(result.map(|_| false)),
         }

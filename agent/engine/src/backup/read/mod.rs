@@ -4,7 +4,10 @@
 //! growing is stored up to the size that it had at one moment, if none of that was rewritten meanwhile. One that keeps
 //! changing in any other way is stored as last read, and reported.
 
-mod checksum;
+pub mod ahead;
+pub mod blocks;
+pub mod checksum;
+pub mod cutter;
 pub mod disk;
 pub mod head;
 pub mod large;

@@ -8,6 +8,7 @@ use holdfast_plumbing::Stopwatch;
 use tracing::info;
 
 use super::found::{Found, Visit};
+use super::scouts::Scouts;
 use super::{Walk, walking_thread};
 use crate::backup::read::report_failure;
 use crate::backup::selection::{Selection, SourceHistory};
@@ -101,6 +102,7 @@ pub fn walk_in_background(
     selection: &Selection,
     earlier: SourceHistory,
     report: &Report,
+    scouts: Option<&Scouts>,
     visit: Visit,
 ) -> Result<SourceHistory> {
     std::thread::scope(|scope| {
@@ -112,7 +114,7 @@ pub fn walk_in_background(
             let clock = Stopwatch::start();
             let mut paths = 0;
             let mut batch = StepBatch::new();
-            let memory = Walk::run(selection, earlier, report, &mut |path, found| {
+            let memory = Walk::run_with(selection, earlier, report, scouts, &mut |path, found| {
                 paths += 1u64;
                 batch.push(path, found);
                 if batch.is_full() { send(std::mem::replace(&mut batch, StepBatch::new())) } else { Ok(()) }

@@ -6,6 +6,7 @@ mod listing;
 pub mod losses;
 mod opener;
 mod position;
+pub mod scouts;
 
 use std::io;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use self::listing::{Listing, report_not_found};
 use self::losses::LossCheck;
 use self::opener::{IN_THE_CLOUD, OpenSource, SourceOpener};
 use self::position::{Position, SourceRoot, by_next_name};
+use self::scouts::{Parent, Scouts};
 use super::origin::SourcePath;
 use super::read::report_failure;
 use super::rules::name_filter::NameFilter;
@@ -35,6 +37,7 @@ pub struct Walk<'a> {
     visit: Visit<'a>,
     name_filter: NameFilter<'a>,
     opener: SourceOpener,
+    scouts: Option<&'a Scouts>,
     /// The names that the open folders listed, and under which nothing was found.
     not_found: Vec<Vec<u8>>,
     losses: LossCheck<'a>,
@@ -52,8 +55,22 @@ impl<'a> Walk<'a> {
         report: &'a Report,
         visit: Visit<'a>,
     ) -> Result<SourceHistory> {
-        let mut walk = Self::new(selection, earlier, report, visit);
-        walk.walk_to_sources(&TreePath::root(), 0, selection.origins)?;
+        Self::run_with(selection, earlier, report, None, visit)
+    }
+
+    fn run_with(
+        selection: &'a Selection<'a>,
+        earlier: SourceHistory,
+        report: &'a Report,
+        scouts: Option<&'a Scouts>,
+        visit: Visit<'a>,
+    ) -> Result<SourceHistory> {
+        let mut walk = Self { scouts, ..Self::new(selection, earlier, report, visit) };
+        let mut walk_all = || walk.walk_to_sources(&TreePath::root(), 0, selection.origins);
+        match scouts {
+            Some(scouts) => scouts.accompany(selection, walk_all)?,
+            None => walk_all()?,
+        }
         Ok(walk.losses.finish(report))
     }
 
@@ -65,6 +82,7 @@ impl<'a> Walk<'a> {
             visit,
             name_filter: NameFilter::new(selection, report),
             opener: SourceOpener::default(),
+            scouts: None,
             not_found: Vec::new(),
             losses,
             found_files: 0,
@@ -204,12 +222,22 @@ impl<'a> Walk<'a> {
     fn visit_folder(&mut self, position: Position, stat: Stat, names: &Listing, dir: &Arc<Dir>) -> Result<()> {
         let Position { path, below, .. } = position;
         let depth = position.depth + 1;
-        let device = Some(stat.device);
+        let device = stat.device;
         let stamp = stat.stamp;
         let not_found_above = self.not_found.len();
         (self.visit)(path, Found::Folder(stat, Some(dir)))?;
         let is_cache = position.device.is_some() && self.selection.rules.is_cache(dir);
         self.name_filter.enter(path, dir);
+        if let Some(scouts) = self.scouts {
+            let folders =
+                names.iter().filter(|&(_, is_folder)| is_folder && !is_cache).map(|(name, _)| path.join(name));
+            let wanted = folders.filter(|folder| self.name_filter.by_name(folder, true).is_none());
+            scouts.follow(
+                path,
+                || Parent { dir: Arc::clone(dir), device, source: position.start.path.clone() },
+                wanted,
+            );
+        }
 
         let mut named = by_next_name(below, position.depth).peekable();
         for (name, is_folder) in names.iter() {
@@ -217,7 +245,15 @@ impl<'a> Walk<'a> {
                 self.walk_to_sources(&path.join(earlier), depth, origins)?;
             }
             let below = named.next_if(|(next, _)| *next == name).map_or(&[][..], |(_, origins)| origins);
-            let child = Position { path: &path.join(name), depth, dir, name, device, start: position.start, below };
+            let child = Position {
+                path: &path.join(name),
+                depth,
+                dir,
+                name,
+                device: Some(device),
+                start: position.start,
+                below,
+            };
             self.visit_child(child, is_folder, is_cache && name != CACHE_TAG)?;
         }
         named.try_for_each(|(name, origins)| self.walk_to_sources(&path.join(name), depth, origins))?;

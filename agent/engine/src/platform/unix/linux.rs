@@ -19,6 +19,15 @@ pub const SEARCH_ONLY: OFlags = OFlags::PATH;
 const XATTR_BYTES: usize = 64 << 10;
 /// The magic numbers of FAT and exFAT.
 const FAT: [u32; 2] = [0x4d44, 0x2011_bab0];
+/// The magic numbers of the other common file systems that lie on a disk of this machine.
+const ON_DISK: [u32; 6] = [
+    0xef53,      // ext2, ext3 and ext4
+    0x5846_5342, // xfs
+    0x9123_683e, // btrfs
+    0xf2f5_2010, // f2fs
+    0x2fc1_2fc1, // zfs
+    0x794c_7630, // overlay
+];
 
 /// The magic numbers of file systems that store nothing.
 const VIRTUAL: [u32; 17] = [
@@ -49,6 +58,17 @@ impl Dir {
     /// Whether this is on a file system such as /proc, which only shows the kernel's state.
     pub fn is_virtual(&self) -> bool {
         self.is_one_of(&VIRTUAL)
+    }
+
+    pub fn is_on_local_disk(&self) -> bool {
+        self.is_one_of(&ON_DISK) || self.is_one_of(&FAT)
+    }
+
+    /// Asks for a file to be brought into memory, and does not wait for that.
+    pub fn read_ahead(&self, name: &[u8]) {
+        if let Ok(file) = self.open_to_read(name, OFlags::NONBLOCK | OFlags::NOCTTY) {
+            let _ = fs::fadvise(&file, 0, None, Advice::WillNeed);
+        }
     }
 
     pub fn name_rules(&self) -> NameRules {

@@ -9,12 +9,14 @@ use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::process::Command;
+use std::time::Duration;
 
 use nix::libc::{self, c_int};
 use rustix::fs::{self, Dev, FileType, Mode, OFlags, SeekFrom, XattrFlags};
 use rustix::io::Errno;
 
-use crate::platform::{Dir, Mount, Mounts, NameRules, Stat, Subject, count_xattr};
+use crate::platform::{Dir, Mount, Mounts, NameRules, Stat, Subject, Usage, count_xattr};
 use crate::tree::{Kind, Native, Time, TreePath, Xattr};
 
 pub const NAME_RULES: NameRules = NameRules::Apple;
@@ -45,6 +47,13 @@ impl Dir {
         let kind = fs::fstatfs(&self.0).map(|info| info.f_fstypename.map(|letter| letter as u8)).unwrap_or_default();
         CStr::from_bytes_until_nul(&kind).is_ok_and(|kind| [c"devfs", c"autofs"].contains(&kind))
     }
+
+    /// Only Linux reads ahead.
+    pub fn is_on_local_disk(&self) -> bool {
+        false
+    }
+
+    pub fn read_ahead(&self, _: &[u8]) {}
 
     pub fn name_rules(&self) -> NameRules {
         NAME_RULES
@@ -142,6 +151,20 @@ pub fn seek_data(file: &File, from: u64) -> Result<u64, Errno> {
 /// Asks that reads pass the cache by. What is in it already may still be used.
 pub fn forget_cached(file: &File) {
     let _ = fs::fcntl_nocache(file, true);
+}
+
+/// Only Linux is asked.
+pub fn own_usage() -> Option<Usage> {
+    None
+}
+
+pub fn idle_time() -> Option<Duration> {
+    None
+}
+
+pub fn is_on_battery() -> bool {
+    let said = Command::new("/usr/bin/pmset").args(["-g", "batt"]).output();
+    said.is_ok_and(|said| String::from_utf8_lossy(&said.stdout).contains("'Battery Power'"))
 }
 
 /// `open` drops the sticky bit, which marks the file as unfinished.

@@ -3,6 +3,8 @@
 
 mod attributes;
 #[cfg(target_os = "linux")]
+mod linux_load;
+#[cfg(target_os = "linux")]
 mod linux_mounts;
 mod memory;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -20,13 +22,15 @@ use std::path::{Component, Path, PathBuf};
 
 pub use attributes::{apply, has_owner, has_xattrs};
 #[cfg(target_os = "linux")]
+pub use linux_load::{idle_time, is_on_battery, own_usage};
+#[cfg(target_os = "linux")]
 pub use linux_mounts::{memory_devices, mounts};
 pub use memory::share_heaps;
 pub use os::{NAME_RULES, disk_writes, forget_cached, lower_priority, mapped_inodes, xattrs};
 #[cfg(target_os = "macos")]
-pub use os::{memory_devices, mounts};
+pub use os::{idle_time, is_on_battery, memory_devices, mounts, own_usage};
 pub use owners::Owners;
-pub use read::{data_after, is_deleted, stat, stat_path};
+pub use read::{data_after, is_deleted, read_up_to_at, stat, stat_path};
 pub use write::{close, is_unfinished, is_unfinished_folder, read_at, set_len, write_at};
 
 use super::Dir;

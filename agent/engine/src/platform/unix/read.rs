@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
+use rustix::buffer::spare_capacity;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
@@ -65,6 +66,21 @@ pub fn stat_path(path: &Path) -> io::Result<Stat> {
     Ok(convert(fs::stat(path)?))
 }
 
+/// Reads `length` bytes, or fewer if the file ends. Several threads may do so at once.
+pub fn read_up_to_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut data = Vec::with_capacity(length);
+    while data.len() < length {
+        let at = offset + data.len() as u64;
+        match rustix::io::pread(file, spare_capacity(&mut data), at) {
+            Ok(0) => break,
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    data.truncate(length);
+    Ok(data)
+}
+
 /// The first stretch of data in `within`, or `None` if all of that is a hole.
 pub fn data_after(file: &File, within: Range<u64>) -> Option<Range<u64>> {
     let start = match os::seek_data(file, within.start) {
@@ -109,7 +125,7 @@ impl Dir {
         open()
     }
 
-    fn open_to_read(&self, name: &[u8], flags: OFlags) -> io::Result<File> {
+    pub(super) fn open_to_read(&self, name: &[u8], flags: OFlags) -> io::Result<File> {
         let open = |more| fs::openat(&self.0, name, flags | more | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
         // Only a file's owner may leave its access time alone.
         Ok(open(KEEP_ATIME)

@@ -15,20 +15,28 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use attributes::{apply, has_owner};
-pub use nt::lower_priority;
+pub use nt::{is_on_battery, lower_priority};
 pub use paths::{absolute, local_path, name_bytes, name_of, tree_path, typed_path};
-pub use read::{data_after, is_deleted, stat, stat_path};
+pub use read::{data_after, is_deleted, read_up_to_at, stat, stat_path};
 pub use streams::{has_xattrs, xattrs};
 pub use write::{close, forget_cached, is_unfinished, is_unfinished_folder, read_at, set_len, write_at};
 
-use super::{Dir, Mounts, NameRules};
+use super::{Dir, Mounts, NameRules, Usage};
 use crate::tree::Meta;
 
 pub const NAME_RULES: NameRules = NameRules::Windows;
 
 impl Dir {
+    /// Only Linux reads ahead.
+    pub fn is_on_local_disk(&self) -> bool {
+        false
+    }
+
+    pub fn read_ahead(&self, _: &[u8]) {}
+
     pub fn name_rules(&self) -> NameRules {
         NAME_RULES
     }
@@ -87,3 +95,12 @@ pub fn memory_devices() -> HashSet<u64> {
 
 /// The system's allocator has one heap.
 pub fn share_heaps(_: usize) {}
+
+/// Only Linux is asked.
+pub fn own_usage() -> Option<Usage> {
+    None
+}
+
+pub fn idle_time() -> Option<Duration> {
+    None
+}

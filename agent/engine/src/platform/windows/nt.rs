@@ -22,6 +22,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     SYNCHRONIZE, SetFileInformationByHandle,
 };
 use windows_sys::Win32::System::IO::{DeviceIoControl, IO_STATUS_BLOCK};
+use windows_sys::Win32::System::Power::{GetSystemPowerStatus, SYSTEM_POWER_STATUS};
 use windows_sys::Win32::System::Threading::{CreateEventW, GetCurrentProcess, IDLE_PRIORITY_CLASS, SetPriorityClass};
 
 use super::last_error::checked;
@@ -214,4 +215,11 @@ pub fn hold_new_event(name: &str) -> io::Result<()> {
 pub fn lower_priority() -> io::Result<()> {
     // SAFETY: the call takes an integer, and a handle that is always valid.
     checked(unsafe { SetPriorityClass(GetCurrentProcess(), IDLE_PRIORITY_CLASS) })
+}
+
+pub fn is_on_battery() -> bool {
+    const OFFLINE: u8 = 0;
+    let mut status = SYSTEM_POWER_STATUS::default();
+    // SAFETY: the call fills in the structure, and keeps no pointer to it.
+    checked(unsafe { GetSystemPowerStatus(&mut status) }).is_ok() && status.ACLineStatus == OFFLINE
 }

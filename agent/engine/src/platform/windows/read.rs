@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::mem::offset_of;
 use std::ops::Range;
-use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use windows_sys::Wdk::Storage::FileSystem::{
@@ -116,6 +116,20 @@ pub fn data_after(file: &File, within: Range<u64>) -> Option<Range<u64>> {
         // A file system that cannot tell has no holes to keep.
         Err(_) => Some(within),
     }
+}
+
+/// Reads `length` bytes, or fewer if the file ends. Several threads may do so at once. It moves the file's position.
+pub fn read_up_to_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut data = vec![0; length];
+    let mut filled = 0;
+    while filled < length {
+        match file.seek_read(&mut data[filled..], offset + filled as u64)? {
+            0 => break,
+            read => filled += read,
+        }
+    }
+    data.truncate(filled);
+    Ok(data)
 }
 
 impl Dir {
