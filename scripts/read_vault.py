@@ -24,7 +24,7 @@ import struct
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from itertools import chain, groupby
@@ -167,6 +167,32 @@ def unseal(sealed: Record, seed: bytes, info: bytes, psk: bytes = b"") -> bytes:
     return context.open(sealed["ciphertext"])
 
 
+def derive(context: str, secret: bytes) -> bytes:
+    return blake3(secret, derive_key_context=context).digest()
+
+
+def descend(secret: bytes, context: str, scope: Record) -> bytes:
+    """What one of the vault's secrets becomes for a group or a machine."""
+    for letter, name in ((b"g", "group"), (b"h", "host")):
+        if scope.get(name):
+            secret = blake3(letter + scope[name], key=derive(context, secret)).digest()
+    return secret
+
+
+@lru_cache
+def stretched(secret: str, salt: bytes, passes: int, lanes: int, memory_kib: int) -> bytes:
+    argon2 = Argon2id(salt=salt, length=32, iterations=passes, lanes=lanes, memory_cost=memory_kib)
+    return argon2.derive(unicodedata.normalize("NFC", secret).encode(errors="surrogateescape"))
+
+
+def key_for_person(record: Record, seed: bytes) -> bytes | None:
+    """The key that a keyring with several people is under, if one of its full keys has this seed."""
+    for entry in record["people"]:
+        with suppress(OpenError):
+            return unseal(entry, seed, b"holdfast 2 full key" + record["id"])
+    return None
+
+
 def open_keyring(record: Record, secret: str) -> Record | None:
     """Tries the secret as a recovery key, if it looks like one, and then as a passphrase."""
     info = b"holdfast 1 keyring" + record["id"]
@@ -179,16 +205,11 @@ def open_keyring(record: Record, secret: str) -> Record | None:
     stretch = record["by_passphrase"]["stretch"]
     for name, most in MAX_STRETCH.items():
         require(stretch[name] <= most, f"its Argon2 {name} is above {most}")
-    argon2 = Argon2id(
-        salt=stretch["salt"],
-        length=32,
-        iterations=stretch["passes"],
-        lanes=stretch["lanes"],
-        memory_cost=stretch["memory_kib"],
-    )
-    key = argon2.derive(unicodedata.normalize("NFC", secret).encode(errors="surrogateescape"))
+    key: bytes | None = stretched(secret, stretch["salt"], stretch["passes"], stretch["lanes"], stretch["memory_kib"])
+    if key and record.get("people"):
+        key = key_for_person(record, derive("holdfast 2 person", key))
     try:
-        return dict(cbor2.loads(decrypt(key, record["by_passphrase"]["ciphertext"], info)))
+        return dict(cbor2.loads(decrypt(key, record["by_passphrase"]["ciphertext"], info))) if key else None
     except InvalidTag:
         return None
 
@@ -297,17 +318,23 @@ class Log:
 class Vault:
     def __init__(self, folder: Path, problems: Problems) -> None:
         self.folder, self.problems, self.keyring = folder, problems, unlock(folder)
-        self.chunk_key = blake3(self.keyring["dedup"], derive_key_context="holdfast 1 chunk id").digest()
-        self.node_key = blake3(self.keyring["dedup"], derive_key_context="holdfast 1 node id").digest()
+        self.use_ids_of({})
         self.generations = lru_cache(1024)(self.list_generations)
         self.footer = lru_cache(64)(read_footer)
         # Each sliced chunk of a file may go through the same frames, so fewer would all be read again and again.
         self.frame = lru_cache(MAX_SLICED_CHUNKS + 8)(self.read_frame)
 
+    def use_ids_of(self, scope: Record) -> None:
+        """All the ids in a snapshot are those of its root's scope."""
+        dedup = descend(self.keyring["dedup"], "holdfast 2 scope dedup", scope)
+        self.chunk_key, self.node_key = derive("holdfast 1 chunk id", dedup), derive("holdfast 1 node id", dedup)
+
     def unseal(self, sealed: Record, purpose: bytes, owner: bytes) -> bytes:
         require(sealed["key"] < len(self.keyring["keys"]), "it needs a later keyring than the one that opened")
-        key = self.keyring["keys"][sealed["key"]]
-        return unseal(sealed, key["seed"], b"holdfast 1 " + purpose + self.keyring["id"] + owner, key["psk"])
+        key, scope = self.keyring["keys"][sealed["key"]], sealed.get("scope", {})
+        seed = descend(key["seed"], "holdfast 2 scope seed", scope)
+        psk = derive("holdfast 2 scope psk", seed) if scope else key["psk"]
+        return unseal(sealed, seed, b"holdfast 1 " + purpose + self.keyring["id"] + owner, psk)
 
     def snapshots(self, prefix: str = "") -> list[Record]:
         """Returns the roots of the snapshots whose ids start so, oldest first, each with its record's time."""
@@ -329,7 +356,8 @@ class Vault:
         require(plain == sealed, "its record was altered: it differs from its sealed root")
         time = datetime.fromtimestamp(record["time"] / 1000, UTC)
         order = record.get("order") or record["time"]
-        return root | {"time": time, "order": order, "missed": contents["stats"]["missed"]}
+        scope = contents["root"].get("scope", {})
+        return root | {"time": time, "order": order, "missed": contents["stats"]["missed"], "scope": scope}
 
     @cached_property
     def bundled(self) -> dict[bytes, list[Stored]]:
@@ -591,6 +619,7 @@ def choose(vault: Vault, log: Log, wanted: str, host: str | None) -> Record:
 
 def restore(vault: Vault, log: Log, root: Record, target: Path, allow_privileged: bool) -> None:
     print(describe(root, log), flush=True)
+    vault.use_ids_of(root["scope"])
     tree = root["tree"]
     entries = vault.entries(Ref(**tree["place"], length=tree["length"], id=tree["id"]))
     if root["host"] in log.revoked_hosts and not allow_privileged:

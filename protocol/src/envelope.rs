@@ -14,7 +14,7 @@ pub struct Format(pub u16);
 
 impl Format {
     pub const FIRST: Self = Self(1);
-    /// It adds sliced chunks.
+    /// It adds sliced chunks, and keys for people, groups and machines.
     pub const SECOND: Self = Self(2);
     /// The newest that this release reads.
     pub const NEWEST: Self = Self::SECOND;

@@ -10,11 +10,13 @@ mod frames;
 mod ids;
 pub mod list;
 pub mod log;
+pub mod notice;
 pub mod pack;
 pub mod paths;
 pub mod policy;
 pub mod pushed;
 pub mod records;
+mod scope;
 mod slots;
 pub mod tiers;
 mod time;
@@ -27,6 +29,7 @@ pub use ids::{
     ChunkId, Digest, GroupId, HostId, KeyringId, LeaseId, PackId, PackKind, ParseIdError, RunId, SnapshotId, TicketId,
     VaultId,
 };
+pub use scope::{Reach, Scope};
 pub use slots::SlotSet;
 pub use time::{Seconds, Timestamp};
 pub use token::Token;

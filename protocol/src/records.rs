@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::envelope::{Format, Record};
+use crate::envelope::{Format, Record, to_cbor};
 use crate::list::{MAX_SEGMENTS, SegmentRef};
+use crate::notice::KeyNotice;
 use crate::tiers::StorageClass;
-use crate::{Array, Bytes, Digest, HostId, KeyringId, PackKind, Seconds, SnapshotId, Timestamp, VaultId};
+use crate::{Array, Bytes, Digest, HostId, KeyringId, PackKind, Scope, Seconds, SnapshotId, Timestamp, VaultId};
 
 /// The most bytes in a host name, a token name or a tag.
 pub const MAX_NAME_BYTES: usize = 255;
@@ -14,8 +15,8 @@ pub const MAX_NAME_BYTES: usize = 255;
 pub const MAX_TAGS: usize = 64;
 /// The most bytes in a snapshot's sealed root.
 pub const MAX_ROOT_BYTES: usize = 64 << 10;
-/// The most bytes of ciphertext and fingerprints in a sealed keyring.
-pub const MAX_KEYRING_BYTES: usize = 128 << 10;
+/// The most bytes in a sealed keyring, which must fit one row of the catalog.
+pub const MAX_KEYRING_BYTES: usize = 300 << 10;
 
 /// Checks a name that people choose and the cloud sees.
 pub fn check_name(what: &str, name: &str) -> Result<(), String> {
@@ -37,6 +38,9 @@ pub fn check_tags(tags: &[String]) -> Result<(), String> {
 pub struct Sealed {
     /// Which of the keyring's numbered keys opens it.
     pub key: u32,
+    /// Whose key of that number it is. It is left out for the vault's own.
+    #[serde(default, skip_serializing_if = "Scope::is_vault")]
+    pub scope: Scope,
     /// HPKE's encapsulated key.
     pub enc: Array<32>,
     pub ciphertext: Bytes,
@@ -157,14 +161,18 @@ pub struct PassphraseSealed {
     pub ciphertext: Bytes,
 }
 
-/// The vault's keys, encrypted once under the passphrase and once under the recovery key. The version with the highest
+/// The vault's keys, encrypted once for the passphrases and once under the recovery key. The version with the highest
 /// serial is the current one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SealedKeyring {
     pub id: KeyringId,
     pub serial: u32,
+    /// Under the only passphrase or, if there are `people`, under a key that each full key's entry holds.
     pub by_passphrase: PassphraseSealed,
     pub by_recovery_key: Sealed,
+    /// An entry for each person. That of a limited key names its group or its host as its scope.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub people: Vec<Sealed>,
     pub notice: Option<KeyNotice>,
 }
 
@@ -175,37 +183,16 @@ impl SealedKeyring {
         let recovery = &self.by_recovery_key;
         let numbers = [self.serial, memory_kib, passes, lanes, recovery.key].map(u32::to_be_bytes);
         let ciphertexts = [&self.by_passphrase.ciphertext, &recovery.ciphertext].map(|bytes| Digest::of(&bytes.0).0);
-        Digest::of(&[numbers.as_flattened(), &salt.0, &recovery.enc.0, ciphertexts.as_flattened()].concat())
-    }
-}
-
-/// A key holder's signed statement of which keys a keyring has. The control plane can check it with no secret key, and
-/// a host without opening the keyring.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct KeyNotice {
-    /// The digest of the sealed keyring that it came with.
-    pub keyring: Digest,
-    /// The public half of the keyring's Ed25519 key.
-    pub signer: Array<32>,
-    /// A fingerprint of each of its numbered keys.
-    pub keys: Vec<Array<16>>,
-    /// The last key's public half and its pre-shared key, encrypted for hosts.
-    pub parcel: Bytes,
-    pub signature: Array<64>,
-}
-
-impl KeyNotice {
-    /// The number of the key that hosts encrypt to.
-    pub fn key(&self) -> u32 {
-        self.keys.len().saturating_sub(1) as u32
+        let people = Vec::from_iter(self.people.iter().flat_map(|entry| Digest::of(&to_cbor(entry)).0));
+        Digest::of(&[numbers.as_flattened(), &salt.0, &recovery.enc.0, ciphertexts.as_flattened(), &people].concat())
     }
 
-    /// The bytes that are signed.
-    pub fn message(&self, id: KeyringId) -> Vec<u8> {
-        let context = &b"holdfast 1 key notice"[..];
-        let parcel = Digest::of(&self.parcel.0);
-        let keys = Vec::from_iter(self.keys.iter().flat_map(|key| key.0));
-        [context, &id.0, &self.keyring.0, &self.signer.0, &parcel.0, &keys].concat()
+    /// Its notice, if that is whole and is about this keyring. The signatures are still to be checked.
+    pub fn own_notice(&self) -> Option<&KeyNotice> {
+        let is_own = |notice: &&KeyNotice| {
+            notice.keyring == self.digest() && notice.addendum.is_none() == self.people.is_empty()
+        };
+        self.notice.as_ref().filter(is_own)
     }
 }
 
@@ -213,9 +200,11 @@ impl Record for SealedKeyring {
     const KIND: [u8; 2] = *b"ky";
 
     fn check(&self) -> Result<(), String> {
-        let length = self.by_passphrase.ciphertext.0.len() + self.by_recovery_key.ciphertext.0.len();
-        let length = length + self.notice.as_ref().map_or(0, |notice| notice.parcel.0.len() + 16 * notice.keys.len());
-        if length > MAX_KEYRING_BYTES { Err("the keyring is too large".to_owned()) } else { Ok(()) }
+        if to_cbor(self).len() > MAX_KEYRING_BYTES { Err("the keyring is too large".to_owned()) } else { Ok(()) }
+    }
+
+    fn format(&self) -> Format {
+        if self.people.is_empty() { Format::FIRST } else { Format::SECOND }
     }
 }
 

@@ -27,6 +27,7 @@ mod manual;
 mod mount;
 mod network_faults;
 mod parity;
+mod people;
 mod proxies;
 mod purging;
 mod restoring;

@@ -79,6 +79,24 @@ class Case(unittest.TestCase):
         return sorted(self.vault.glob(f"packs/*/{'?' * 24}{kind:02x}*"), key=lambda path: path.name)
 
 
+class People(Case):
+    def test_each_full_key_reads_a_machine_that_has_keys_of_its_own(self):
+        recovery_key = self.holdfast.init()["recovery_key"]
+        self.holdfast("group", "create", "laptops")
+        self.holdfast("host", "move", "fixture", "--group", "laptops")
+        user = Holdfast(self.scratch / "user", self.vault, "the user's")
+        (self.scratch / "request").write_text(user("key", "request")["request"])
+        self.holdfast("key", "add", "user", "--host", "fixture", "--request-file", self.scratch / "request")
+        self.holdfast("key", "add", "second", HOLDFAST_NEW_PASSWORD="the second")
+        source = self.scratch / "source"
+        write_sample(source)
+        snapshot = self.holdfast.backup(source)["snapshot"]
+        self.assertIn(b"scope", next(self.vault.glob(f"snapshots/*/{snapshot}")).read_bytes())
+        for secret in ("the second", recovery_key):
+            self.assert_restores("latest", listing(source), secret=secret)
+        self.assertIn("wrong passphrase", self.read(secret="the user's", code=12).stderr)
+
+
 class Fixture(Case):
     def setUp(self):
         super().setUp()

@@ -100,7 +100,7 @@ impl<'a> Joiner<'a> {
                 None => sliced.fill(&mut bytes, &chunk, self.fetch(&chunk)?),
             }
         }
-        if self.reader.chunk_id(&bytes) != sliced.id {
+        if !self.reader.has_id(&bytes, sliced.id) {
             return Err(Error::damaged("the tree", "a chunk's slices do not match its id"));
         }
         Ok(bytes)

@@ -10,11 +10,11 @@ use holdfast_plumbing::lock;
 use holdfast_protocol::api::{Call, ErrorCode, Locate, LocateGranted, Location};
 use holdfast_protocol::pack::{Frame, MAX_FRAME_BYTES, MAX_PACK_BYTES};
 use holdfast_protocol::records::{Sealed, Snapshot};
-use holdfast_protocol::{ChunkId, FrameRef, PackId};
+use holdfast_protocol::{ChunkId, FrameRef, PackId, Scope};
 
 use crate::client::bad_reply;
 use crate::frame::Chunks;
-use crate::keys::{DedupKeys, FrameKey, Keyring, Ticket};
+use crate::keys::{DedupKeys, FrameKey, IdKeys, ReadKeys, Ticket};
 use crate::tree::{ChunkRef, Node, Root, SlicedChunk};
 use crate::{Client, Error, Result};
 
@@ -27,14 +27,14 @@ const REQUEST_BYTES: u64 = 4 << 20;
 const GAP_BYTES: u64 = 256 << 10;
 
 enum Access {
-    Keyring(Keyring),
+    Keyring(ReadKeys),
     Ticket(Ticket),
 }
 
 pub struct Reader {
     pub client: Client,
     access: Access,
-    pub(crate) keys: DedupKeys,
+    ids: IdKeys,
     /// `None` for a pack that the vault lacks.
     locations: Mutex<HashMap<PackId, Option<Arc<Location>>>>,
     /// The tree frames that were read last, with the most recent at the back.
@@ -49,6 +49,13 @@ pub struct Fetched {
     pub stored: std::result::Result<(Option<Sealed>, Vec<u8>), String>,
 }
 
+impl Fetched {
+    /// The scope that its key names.
+    pub(crate) fn scope(&self) -> Option<Scope> {
+        Some(self.stored.as_ref().ok()?.0.as_ref()?.scope)
+    }
+}
+
 fn describe(at: FrameRef) -> String {
     format!("frame {} of pack {}", at.frame, at.pack)
 }
@@ -59,22 +66,34 @@ fn find_frame(location: &Location, number: u16) -> Option<&Frame> {
 }
 
 impl Reader {
-    pub fn new(client: Client, keyring: Keyring) -> Arc<Self> {
-        Self::with(client, keyring.dedup(), Access::Keyring(keyring))
+    pub fn new(client: Client, keys: impl Into<ReadKeys>) -> Arc<Self> {
+        Self::with(client, IdKeys::default(), Access::Keyring(keys.into()))
     }
 
     pub(crate) fn for_ticket(client: Client, ticket: Ticket) -> Arc<Self> {
-        Self::with(client, ticket.dedup(), Access::Ticket(ticket))
+        Self::with(client, IdKeys::only(ticket.dedup()), Access::Ticket(ticket))
     }
 
-    fn with(client: Client, keys: DedupKeys, access: Access) -> Arc<Self> {
+    fn with(client: Client, ids: IdKeys, access: Access) -> Arc<Self> {
         let (locations, tree_frames) = Default::default();
-        Arc::new(Self { client, access, keys, locations, tree_frames, kept_tree_bytes: KEPT_TREE_BYTES.into() })
+        Arc::new(Self { client, access, ids, locations, tree_frames, kept_tree_bytes: KEPT_TREE_BYTES.into() })
+    }
+
+    /// Whether its key is for one group or one machine.
+    pub fn is_limited(&self) -> bool {
+        matches!(&self.access, Access::Keyring(keys) if keys.is_limited())
+    }
+
+    /// Whether its key is meant to open this snapshot.
+    pub fn covers(&self, snapshot: &Snapshot) -> bool {
+        matches!(&self.access, Access::Keyring(keys) if keys.covers(snapshot.contents.root.scope))
     }
 
     pub fn root(&self, snapshot: &Snapshot) -> Result<Root> {
         match &self.access {
-            Access::Keyring(keyring) => Root::open(keyring, snapshot),
+            Access::Keyring(keys) => {
+                Root::open(keys, snapshot).inspect(|_| self.ids.note(keys, snapshot.contents.root.scope))
+            }
             Access::Ticket(_) => Err(Error::Refused("a ticket opens no snapshot".to_owned())),
         }
     }
@@ -172,7 +191,11 @@ impl Reader {
     pub(crate) fn frame_key(&self, Fetched { at, stored }: &Fetched) -> Option<FrameKey> {
         let sealed = stored.as_ref().ok()?.0.as_ref()?;
         match &self.access {
-            Access::Keyring(keyring) => Some(keyring.open_pack_key(at.pack, sealed)?.frame(*at)),
+            Access::Keyring(keys) => {
+                let key = keys.open_pack_key(at.pack, sealed)?;
+                self.ids.note(keys, sealed.scope);
+                Some(key.frame(*at))
+            }
             Access::Ticket(ticket) => ticket.frame_key(*at, sealed),
         }
     }
@@ -192,7 +215,7 @@ impl Reader {
 
     /// A file's chunk, from the frame that its place names.
     pub fn chunk<'a>(&self, frame: &'a Chunks, chunk: &ChunkRef) -> Result<&'a [u8]> {
-        checked(frame, chunk, |bytes| self.keys.chunk_id(bytes))
+        checked(frame, chunk, |bytes| self.has_id(bytes, chunk.id))
     }
 
     /// A sliced chunk's bytes. `frame` is asked once for each frame that they need.
@@ -210,21 +233,29 @@ impl Reader {
                 sliced.fill(&mut bytes, chunk, self.chunk(&frame, chunk)?);
             }
         }
-        if self.chunk_id(&bytes) != sliced.id {
+        if !self.has_id(&bytes, sliced.id) {
             return Err(Error::damaged("the tree", "a chunk's slices do not match its id"));
         }
         Ok(bytes)
     }
 
-    /// The id that a file's chunk with these bytes has.
-    pub fn chunk_id(&self, bytes: &[u8]) -> ChunkId {
-        self.keys.chunk_id(bytes)
+    /// Whether these are the bytes of a file's chunk with this id, which comes from a tree that this reader has read.
+    pub fn has_id(&self, bytes: &[u8], id: ChunkId) -> bool {
+        self.ids.any(|keys| keys.chunk_id(bytes) == id)
+    }
+
+    /// Opens a frame, and returns the keys of its chunks' ids with it.
+    pub(crate) fn open_with_ids(&self, fetched: Fetched) -> Result<(Chunks, DedupKeys)> {
+        let (at, scope) = (fetched.at, fetched.scope());
+        let chunks = self.open(fetched)?;
+        let keys = scope.and_then(|scope| self.ids.of(scope));
+        Ok((chunks, keys.ok_or_else(|| Error::damaged(describe(at), "its key names no scope"))?))
     }
 
     pub fn node(&self, node: &ChunkRef) -> Result<Node> {
         let at = node.place.frame_ref();
         let frame = self.tree_frame(at)?;
-        let bytes = checked(&frame, node, |bytes| self.keys.node_id(bytes))?;
+        let bytes = checked(&frame, node, |bytes| self.ids.any(|keys| keys.node_id(bytes) == node.id))?;
         self.client.report.counters.nodes.add(1);
         Node::from_bytes(bytes).map_err(|cause| Error::format(describe(at), cause))
     }
@@ -253,9 +284,8 @@ fn unavailable(pack: PackId, frames: &[u16], cause: &str) -> Vec<Fetched> {
     frames.iter().map(|&frame| Fetched { at: FrameRef { pack, frame }, stored: Err(cause.to_owned()) }).collect()
 }
 
-fn checked<'a>(frame: &'a Chunks, chunk: &ChunkRef, id: impl FnOnce(&[u8]) -> ChunkId) -> Result<&'a [u8]> {
-    let bytes =
-        frame.get(chunk.place.slot).filter(|bytes| bytes.len() == chunk.length as usize && id(bytes) == chunk.id);
+fn checked<'a>(frame: &'a Chunks, chunk: &ChunkRef, has_its_id: impl FnOnce(&[u8]) -> bool) -> Result<&'a [u8]> {
+    let bytes = frame.get(chunk.place.slot).filter(|bytes| bytes.len() == chunk.length as usize && has_its_id(bytes));
     bytes.ok_or_else(|| {
         Error::damaged(describe(chunk.place.frame_ref()), format!("slot {} does not match its id", chunk.place.slot))
     })

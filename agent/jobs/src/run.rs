@@ -130,7 +130,8 @@ impl<'a> Run<'a> {
         let progress = observer.show_progress(plan.files());
         let (mut source, command) = source::open(job, plan, session.frontend.is_attended())?;
         let workers = Workers::new(session.settings.threads.or(job.threads.as_ref().map(|threads| threads.0)));
-        let saved = backup::backup(&client, &workers, &enrolment.keys, &mut *source, &options);
+        let saved =
+            backup::backup(&client, &workers, &enrolment.keys.for_backup(&enrolment.host), &mut *source, &options);
         drop(command);
         drop(progress);
         let saved = saved.context("no snapshot was saved")?;

@@ -13,7 +13,7 @@ pub enum Error {
     #[error("{0}")]
     NoCredentials(String),
     #[error(
-        "this passphrase or recovery key has been replaced; give the new one. If nobody you trust replaced it, see \
+        "this passphrase or recovery key has been replaced or removed; give the new one. If nobody you trust replaced it, see \
          docs/reference/keys.md at once"
     )]
     ReplacedPassphrase,

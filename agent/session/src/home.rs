@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use holdfast_engine::keys::HostKeys;
 use holdfast_plumbing::files;
 use holdfast_protocol::api::Host;
-use holdfast_protocol::records::Sealed;
+use holdfast_protocol::records::{PassphraseSealed, Sealed};
 use holdfast_protocol::{Token, VaultId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -129,6 +129,15 @@ impl Home {
 
     pub fn save_login(&self, vault: VaultId, login: &Login) -> Result<()> {
         self.save(&format!("{vault}.login.json"), login)
+    }
+
+    /// The user's limited key, under their passphrase.
+    pub fn personal_key(&self, vault: VaultId) -> Result<Option<PassphraseSealed>> {
+        read_whole(&self.config.join(format!("{vault}.key.json")), "run `holdfast key request --replace`")
+    }
+
+    pub fn save_personal_key(&self, vault: VaultId, key: &PassphraseSealed) -> Result<()> {
+        self.save(&format!("{vault}.key.json"), key)
     }
 
     fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {

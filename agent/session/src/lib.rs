@@ -14,6 +14,7 @@ mod in_process;
 pub mod keyring;
 pub mod login;
 mod passphrase;
+pub mod personal;
 pub mod placement;
 pub mod programs;
 pub mod pushed;

@@ -30,6 +30,12 @@ impl Passphrase {
         self.get_or(|| self.prompt("Passphrase: "))
     }
 
+    /// Whether it has been given, or can be asked for.
+    pub fn is_at_hand(&self) -> bool {
+        let is_set = text::variable("HOLDFAST_PASSWORD").is_ok_and(|value| value.is_some());
+        is_set || self.file.is_some() || self.command.is_some() || self.frontend.is_attended()
+    }
+
     pub fn get_or_recovery_key(&self) -> Result<&str> {
         self.get_or(|| self.prompt("Passphrase or recovery key: "))
     }

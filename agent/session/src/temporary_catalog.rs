@@ -25,6 +25,7 @@ const READING_CALLS: &[&str] = &[
     api::GetVault::NAME,
     api::GetKeyring::NAME,
     api::ListKeyrings::NAME,
+    api::GetGrants::NAME,
     api::ListSnapshots::NAME,
     api::ListHosts::NAME,
     api::ListTokens::NAME,

@@ -4,13 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, call};
+use crate::notice::KeyNotice;
 use crate::policy::Policy;
-use crate::records::{KeyNotice, SealedKeyring, Settings};
-use crate::{Bytes, Digest, GroupId, HostId, Seconds, Timestamp};
+use crate::records::{Sealed, SealedKeyring, Settings};
+use crate::{Bytes, Digest, GroupId, HostId, Reach, Seconds, Timestamp};
 
 /// The most machines that may enrol with one invitation.
 pub const MAX_INVITATION_USES: u32 = 100_000;
-/// The most keyrings that [`ListKeyrings`] returns. This many always fit one reply.
+/// The most keyrings that [`ListKeyrings`] returns. Of large ones it returns fewer.
 pub const MAX_LISTED_KEYRINGS: usize = 16;
 
 /// What the holder of a token may do.
@@ -29,6 +30,27 @@ pub enum Role {
     Unlock,
     /// Brings in another vault's snapshots, and lists snapshots.
     Copy,
+    /// Belongs to a limited key. Lists and fetches only what that key opens, and makes tickets for it.
+    Read(Reach),
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Backup => "backup",
+            Self::Restore => "restore",
+            Self::Monitor => "monitor",
+            Self::Unlock => "unlock",
+            Self::Copy => "copy",
+            Self::Read(_) => "read",
+        }
+    }
+
+    /// How far it reads, if it is limited to a group or a host.
+    pub fn reach(self) -> Option<Reach> {
+        if let Self::Read(reach) = self { Some(reach) } else { None }
+    }
 }
 
 /// Creates the vault. Only the owner of the stack, the server or the folder may call it.
@@ -218,3 +240,9 @@ call!(ListKeyrings, "keyrings", Vec<SealedKeyring>);
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GetKeyNotice {}
 call!(GetKeyNotice, "key-notice", Option<KeyNotice>);
+
+/// Returns the newest keyring's entries for limited keys. A limited key's token gets only those for its own group or
+/// host, and so nothing against which to guess a passphrase.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct GetGrants {}
+call!(GetGrants, "grants", Vec<Sealed>);

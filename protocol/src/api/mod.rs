@@ -22,8 +22,8 @@ mod thaw;
 mod tickets;
 
 pub use access::{
-    AddHost, AddToken, CreateVault, Enroll, Enrolled, GetKeyNotice, Group, Host, InvitationInfo, InvitationPage,
-    InvitationState, Invite, Invited, ListInvitations, ListKeyrings, ListTokens, MAX_INVITATION_USES,
+    AddHost, AddToken, CreateVault, Enroll, Enrolled, GetGrants, GetKeyNotice, Group, Host, InvitationInfo,
+    InvitationPage, InvitationState, Invite, Invited, ListInvitations, ListKeyrings, ListTokens, MAX_INVITATION_USES,
     MAX_LISTED_KEYRINGS, RevokeInvitation, RevokeTokens, Role, SetKeyring, TokenInfo, TokenPage,
 };
 pub use alerts::{

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Checkpoint, Done, Host, Progress, SignUploads, Signed, SnapshotRef, Upload, call};
 use crate::envelope::to_cbor;
 use crate::pack::Frame;
-use crate::{Array, Bytes, Digest, FrameSet, KeyringId, LeaseId, PackId, RunId, SlotSet, Timestamp, VaultId};
+use crate::{Array, Bytes, Digest, FrameSet, KeyringId, LeaseId, PackId, RunId, Scope, SlotSet, Timestamp, VaultId};
 
 /// The most packs in one [`Withhold`] or [`GetPacks`].
 pub const MAX_WITHHELD_PACKS: usize = 32;
@@ -140,6 +140,9 @@ pub struct PackState {
     pub copied: bool,
     /// The bundle that it lies in. Its bytes stay there until all the bundle's members have left.
     pub bundle: Option<PackId>,
+    /// The scope that its frames are sealed in.
+    #[serde(default, skip_serializing_if = "Scope::is_vault")]
+    pub scope: Scope,
 }
 
 /// The slots of a pack that no backup may use.

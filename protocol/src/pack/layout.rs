@@ -9,7 +9,7 @@ use super::limits::{
     MAX_BUNDLE_MEMBERS, MAX_FOOTER_BYTES, MAX_FRAME_BYTES, MAX_FRAME_CHUNKS, MAX_FRAMES, MAX_PACK_BYTES,
     MAX_PACK_CHUNKS,
 };
-use crate::envelope::{self, Record};
+use crate::envelope::{self, Format, Record};
 use crate::records::Sealed;
 use crate::{ChunkId, FormatError, PackId, PackKind, SlotSet};
 
@@ -130,6 +130,10 @@ impl Footer {
 
 impl Record for Footer {
     const KIND: [u8; 2] = *b"ft";
+
+    fn format(&self) -> Format {
+        self.keys.iter().map(|key| key.scope.format()).max().unwrap_or_default()
+    }
 
     fn check(&self) -> Result<(), String> {
         let kind = self.pack.kind().ok_or("its footer names an unknown kind of pack")?;

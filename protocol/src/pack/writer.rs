@@ -176,7 +176,7 @@ mod tests {
     }
 
     fn key(byte: u8) -> Sealed {
-        Sealed { key: 0, enc: Array([byte; 32]), ciphertext: Bytes(vec![byte; 48]) }
+        Sealed { key: 0, scope: Default::default(), enc: Array([byte; 32]), ciphertext: Bytes(vec![byte; 48]) }
     }
 
     fn data_pack(number: u32) -> Pack {

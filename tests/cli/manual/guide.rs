@@ -148,6 +148,13 @@ fn the_guide_to_a_fleet_works_as_written() {
     reader.follow("own-server", |reader| recovery_key = set_up_server(reader));
     reader.follow("hosts-and-keys", |reader| {
         enrol_laptop(reader);
+        reader.machine(DESK).set("HOLDFAST_NEW_PASSWORD", "the passphrase of bob");
+        reader.run_through("holdfast key add bob");
+        reader.machine(LAPTOP).set("HOLDFAST_PASSWORD", "the passphrase of alice");
+        reader.run_through("holdfast key request");
+        reader.hand_over("request.txt", LAPTOP, DESK);
+        assert_eq!(reader.run_through("holdfast cat"), FIGURES);
+        reader.machine(LAPTOP).set("HOLDFAST_PASSWORD", "");
         reader.machine(DESK).set("HOLDFAST_NEW_PASSWORD", "a second long passphrase");
         reader.run_through("holdfast key passwd");
         reader.machine(DESK).set("HOLDFAST_PASSWORD", "a second long passphrase");

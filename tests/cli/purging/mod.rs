@@ -44,7 +44,7 @@ fn everything(machine: &Machine) -> (Keyring, Vec<(String, Vec<u8>)>) {
             // A wrong checksum hides nothing.
             let body = &bytes[..bytes.len() - Digest::LEN];
             let record = Snapshot::from_bytes(&[body, &Digest::of(body).0].concat()).unwrap();
-            let root = Root::open(&keyring, &record).unwrap();
+            let root = Root::open(&keyring.read_keys(), &record).unwrap();
             all.extend(root.paths.into_iter().map(|source| (path.clone(), source.0)));
         }
         all.push((path, bytes));

@@ -112,14 +112,14 @@ fn node(bytes: &[u8]) -> bool {
 }
 
 fn roots() -> Vec<Vec<u8>> {
-    vec![to_cbor(&Root::open(&KEYRING, &FIXTURE.snapshot).expect("the fixture is sound"))]
+    vec![to_cbor(&Root::open(&KEYRING.read_keys(), &FIXTURE.snapshot).expect("the fixture is sound"))]
 }
 
 /// A root that opens may name any tree.
 fn root(plain: &[u8]) -> bool {
     let mut snapshot = FIXTURE.snapshot.clone();
     snapshot.contents.root = HOST_KEYS.seal_root(snapshot.id, plain).expect("any bytes can be sealed");
-    let Ok(root) = Root::open(&KEYRING, &snapshot) else { return false };
+    let Ok(root) = Root::open(&KEYRING.read_keys(), &snapshot) else { return false };
     assert_eq!((root.snapshot, root.host), (snapshot.id, snapshot.host));
     let restored = Files::check_restore(&FIXTURE.copy().reader(), &snapshot).is_ok();
     assert_eq!(restored, root.tree == from_cbor::<Root>(&roots()[0]).expect("a root").tree);
@@ -134,7 +134,8 @@ fn keyring(plain: &[u8]) -> bool {
     let info = [&b"holdfast 1 keyring"[..], &keyring.id.0].concat();
     let seal = hpke::single_shot_seal::<hpke::aead::AesGcm256, hpke::kdf::HkdfSha256, Kem>;
     let (enc, ciphertext) = seal(&OpModeS::Base, &public, &info, plain, &[]).expect("any bytes can be sealed");
-    let by_recovery_key = Sealed { key: 0, enc: Array(enc.to_bytes().into()), ciphertext: Bytes(ciphertext) };
+    let by_recovery_key =
+        Sealed { key: 0, scope: Default::default(), enc: Array(enc.to_bytes().into()), ciphertext: Bytes(ciphertext) };
     let sealed = SealedKeyring { id: keyring.id, by_recovery_key, ..setup::sealed_keyring(0) };
     let Ok(opened) = Keyring::open(&sealed, &recovery.reveal()) else { return false };
     let (_, key) = opened.host_keys().new_pack_key(PackId::default()).expect("a keyring's keys are usable");

@@ -37,13 +37,14 @@ pub fn sealed_keyring(serial: u32) -> SealedKeyring {
         serial,
         by_passphrase: PassphraseSealed { stretch, ciphertext: Bytes(vec![0; 32]) },
         by_recovery_key: sealed(),
+        people: Vec::new(),
         notice: None,
     }
 }
 
 /// It has the shape of a sealed key.
 pub fn sealed() -> Sealed {
-    Sealed { key: 0, enc: Array([9; 32]), ciphertext: Bytes(vec![0; 48]) }
+    Sealed { key: 0, scope: Default::default(), enc: Array([9; 32]), ciphertext: Bytes(vec![0; 48]) }
 }
 
 /// A host's name, which is also its token.

@@ -99,7 +99,14 @@ impl Fleet {
         let stretch = Argon2Params { memory_kib: 8, passes: 1, lanes: 1, salt: Array([0; 16]) };
         let by_passphrase = PassphraseSealed { stretch, ciphertext: Bytes(vec![0; 256]) };
         let id = KeyringId([1; KeyringId::LEN]);
-        let keyring = SealedKeyring { id, serial: 0, by_passphrase, by_recovery_key: sealed(256), notice: None };
+        let keyring = SealedKeyring {
+            id,
+            serial: 0,
+            by_passphrase,
+            by_recovery_key: sealed(256),
+            people: Vec::new(),
+            notice: None,
+        };
         let owner = connect(stack, OWNER_TOKEN, self.link_bytes_per_second);
         owner.call(&CreateVault { settings: self.settings, keyring, policy: None })?;
         let enrol = |number| {

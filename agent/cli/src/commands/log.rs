@@ -89,8 +89,8 @@ impl HostNames {
                 (format!("stored keyring {serial}{keys}"), json!({"serial": serial, "key": key}))
             }
             Event::TokenAdded { name, role, .. } => {
-                let sentence = format!("made the {} token {name}", format!("{role:?}").to_lowercase());
-                (sentence, json!({"name": name, "role": role}))
+                let sentence = format!("made the {} token {name}", role.name());
+                (sentence, json!({"name": name, "role": role.name()}))
             }
             Event::TokensRevoked { name, .. } => (format!("revoked the token {name}"), json!({"name": name})),
             Event::HostAdded { host, clone_of: Some(original), .. } => (

@@ -85,10 +85,10 @@ fn create(context: &Context, admin: &Client, role: Role, name: &str) -> Result<(
 
 fn row(token: &TokenInfo) -> Vec<String> {
     let state = token.revoked.map_or_else(|| "active".to_owned(), |at| format!("revoked {}", local_time(at)));
-    let role = format!("{:?}", token.role).to_lowercase();
+    let role = token.role.name().to_owned();
     vec![token.name.clone(), role, local_time(token.created), token.by.clone(), state]
 }
 
 fn describe(TokenInfo { name, role, created, by, revoked, .. }: &TokenInfo) -> Value {
-    json!({"name": name, "role": role, "created": json_time(*created), "by": by, "revoked": revoked.map(json_time)})
+    json!({"name": name, "role": role.name(), "created": json_time(*created), "by": by, "revoked": revoked.map(json_time)})
 }

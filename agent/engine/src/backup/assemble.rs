@@ -235,7 +235,7 @@ impl Assembler {
         if let Some(sorter) = self.sorter.take() {
             self.place_sorted(sorter)?;
         }
-        let format = self.format;
+        let format = self.format.max(self.run.host_keys.scope.format());
         check_format(format, self.run.lease.format)?;
         let Self {
             run, mut uploader, mut data, mut nodes, tree, mut frames, inherited_segments, open, held_parts, ..

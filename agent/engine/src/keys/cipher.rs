@@ -1,8 +1,9 @@
-//! Secrets, and the two ciphers: AES-256-GCM under keys used once, and HPKE.
+//! Secrets, and what is done with one: AES-256-GCM under keys used once, HPKE and Ed25519.
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use holdfast_protocol::records::Sealed;
-use holdfast_protocol::{Array, Bytes, FrameRef, KeyringId};
+use holdfast_protocol::{Array, Bytes, FrameRef, KeyringId, Scope};
 use hpke::aead::AesGcm256;
 use hpke::kdf::HkdfSha256;
 use hpke::kem::X25519HkdfSha256 as Kem;
@@ -31,6 +32,10 @@ impl Secret {
         Self(blake3::derive_key(context, &self.0))
     }
 
+    pub(super) fn keyed(&self, data: &[u8]) -> Self {
+        Self(blake3::keyed_hash(&self.0, data).into())
+    }
+
     fn aes(&self) -> (LessSafeKey, Nonce) {
         let key = UnboundKey::new(&AES_256_GCM, &self.0).expect("a secret is as long as an AES-256 key");
         (LessSafeKey::new(key), Nonce::assume_unique_for_key([0; 12]))
@@ -46,6 +51,36 @@ impl Secret {
     pub(super) fn decrypt<'a>(&self, associated_data: &[u8], data: &'a mut [u8]) -> Option<&'a [u8]> {
         let (key, nonce) = self.aes();
         key.open_in_place(nonce, Aad::from(associated_data), data).ok().map(|plain| &*plain)
+    }
+
+    /// Like [`Self::encrypt_once`], and it leaves no plain copy behind.
+    pub(super) fn seal_once(self, associated_data: &[u8], plain: &[u8]) -> Bytes {
+        let mut data = Vec::with_capacity(plain.len() + TAG_BYTES);
+        data.extend(plain);
+        self.encrypt_once(associated_data, &mut data);
+        Bytes(data)
+    }
+
+    pub(super) fn open_once(&self, associated_data: &[u8], ciphertext: &Bytes) -> Option<Zeroizing<Vec<u8>>> {
+        let mut data = Zeroizing::new(ciphertext.0.clone());
+        let length = self.decrypt(associated_data, &mut data)?.len();
+        data.truncate(length);
+        Some(data)
+    }
+
+    fn signing_pair(&self) -> Ed25519KeyPair {
+        Ed25519KeyPair::from_seed_unchecked(&self.0).expect("any 32 bytes are a seed")
+    }
+
+    /// The public half of the Ed25519 key that has this seed.
+    pub(super) fn signer(&self) -> Array<32> {
+        let pair = self.signing_pair();
+        Array(std::array::from_fn(|i| pair.public_key().as_ref()[i]))
+    }
+
+    pub(super) fn sign(&self, message: &[u8]) -> Array<64> {
+        let signature = self.signing_pair().sign(message);
+        Array(std::array::from_fn(|i| signature.as_ref()[i]))
     }
 
     /// The public half of the X25519 pair that RFC 9180's `DeriveKeyPair` makes of this secret.
@@ -86,12 +121,16 @@ impl From<Secret> for Array<32> {
     }
 }
 
+pub(super) fn verify(signer: Array<32>, message: &[u8], signature: Array<64>) -> bool {
+    UnparsedPublicKey::new(&ED25519, signer.0).verify(message, &signature.0).is_ok()
+}
+
 pub(super) fn seal(key: u32, public: &Array<32>, psk: Option<&Secret>, info: &[u8], plain: &[u8]) -> Result<Sealed> {
     let mode = psk.map_or(OpModeS::Base, |psk| OpModeS::Psk(psk.bundle()));
     let (enc, ciphertext) = Deserializable::from_bytes(&public.0)
         .and_then(|public| hpke::single_shot_seal::<AesGcm256, HkdfSha256, Kem>(&mode, &public, info, plain, &[]))
         .map_err(|cause| Error::damaged("the public key", cause))?;
-    Ok(Sealed { key, enc: Array(enc.to_bytes().into()), ciphertext: Bytes(ciphertext) })
+    Ok(Sealed { key, scope: Scope::VAULT, enc: Array(enc.to_bytes().into()), ciphertext: Bytes(ciphertext) })
 }
 
 /// The secret from which the keys of one pack's frames derive.

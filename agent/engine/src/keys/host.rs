@@ -3,38 +3,53 @@
 //! A stored keyring has a signed part, its [`KeyNotice`]. By that a host tells a true keyring from a planted one, and
 //! gets the current key after a rotation.
 
-use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
+use holdfast_protocol::api::Host;
+use holdfast_protocol::envelope::{from_cbor, to_cbor};
+use holdfast_protocol::notice::KeyNotice;
 use holdfast_protocol::pushed::Terms;
-use holdfast_protocol::records::{KeyNotice, Sealed, SealedKeyring};
-use holdfast_protocol::{Array, Bytes, ChunkId, Digest, KeyringId, PackId, SnapshotId};
+use holdfast_protocol::records::{Sealed, SealedKeyring};
+use holdfast_protocol::{Array, Bytes, ChunkId, Digest, KeyringId, PackId, Scope, SnapshotId};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::cipher::{self, PackKey, Secret, TAG_BYTES};
+use super::cipher::{self, PackKey, Secret};
+use super::person::NamedScope;
 use super::piece::PieceKey;
+use super::scopes::{dedup_in, pack_info, root_info};
 use crate::{Error, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HostKeys {
     pub keyring: KeyringId,
     pub(super) dedup: Secret,
-    /// Ed25519. A host takes other keys than these only under its signature.
-    pub(super) verifying_key: Array<32>,
+    /// The vault's first Ed25519 key, under the name by which agents of the first release know it.
+    #[serde(rename = "verifying_key")]
+    pub(super) first_signer: Array<32>,
+    /// The last of those that have replaced it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) later_signer: Option<Array<32>>,
     pub(super) number: u32,
     pub(super) public: Array<32>,
     pub(super) psk: Secret,
+    /// Whose `dedup`, `public` and `psk` these are. Only the vault's own are ever saved.
+    #[serde(skip)]
+    pub(crate) scope: Scope,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) scope_keys: Vec<ScopeKey>,
     #[serde(default)]
     pub terms: Terms,
 }
 
-/// HPKE's `info`, which ties a message to its place.
-pub(super) fn pack_info(keyring: KeyringId, pack: PackId) -> Vec<u8> {
-    [b"holdfast 1 pack key", &keyring.0[..], &pack.0].concat()
+/// What encrypts to the current key of a group or a machine.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ScopeKey {
+    pub of: NamedScope,
+    pub public: Array<32>,
+    pub psk: Secret,
 }
 
-pub(super) fn root_info(keyring: KeyringId, snapshot: SnapshotId) -> Vec<u8> {
-    [b"holdfast 1 snapshot root", &keyring.0[..], &snapshot.0].concat()
-}
+const VAULT_PARCEL: &str = "holdfast 1 key notice";
+const SCOPE_PARCEL: &str = "holdfast 2 scope keys";
 
 impl HostKeys {
     pub fn dedup(&self) -> DedupKeys {
@@ -57,54 +72,91 @@ impl HostKeys {
         self.number
     }
 
+    /// The keys that a backup of this host writes with: its own if it has any, or else its group's, or else these.
+    ///
+    /// The vault names a clone as it likes, so a clone takes no machine's keys.
+    pub fn for_backup(&self, host: &Host) -> Self {
+        let find = |host: Option<&Host>| {
+            let wanted = NamedScope { group: self.terms.group.clone(), host: host.cloned() };
+            self.scope_keys.iter().find(|key| key.of == wanted)
+        };
+        let own = find(Some(host)).filter(|_| self.terms.original.is_none());
+        let Some(ScopeKey { of, public, psk }) = own.or_else(|| find(None)).cloned() else { return self.clone() };
+        let scope = of.scope();
+        Self { dedup: dedup_in(&self.dedup, scope), public, psk, scope, scope_keys: Vec::new(), ..self.clone() }
+    }
+
     /// The current key, encrypted for the other hosts.
     pub(super) fn parcel(&self, keyring: Digest) -> Bytes {
-        let mut parcel = Vec::with_capacity(64 + TAG_BYTES);
-        parcel.extend(self.public.0.iter().chain(&self.psk.0));
-        self.parcel_key(keyring).encrypt_once(&[], &mut parcel);
-        Bytes(parcel)
+        self.parcel_key(VAULT_PARCEL, keyring).seal_once(&[], &Zeroizing::new([self.public.0, self.psk.0].concat()))
     }
 
-    /// Each sealing of a keyring has a fresh salt, so no two notices share a key.
-    fn parcel_key(&self, keyring: Digest) -> Secret {
-        Secret(blake3::keyed_hash(&self.dedup.derive("holdfast 1 key notice").0, &keyring.0).into())
+    pub(super) fn scope_parcel(&self, keyring: Digest, keys: &[ScopeKey]) -> Bytes {
+        self.parcel_key(SCOPE_PARCEL, keyring).seal_once(&[], &Zeroizing::new(to_cbor(&keys)))
     }
 
-    /// Checks the signature with the key that this host pinned, whichever key the notice names.
+    /// Each sealing of a keyring has a digest of its own, so no two notices share a key.
+    fn parcel_key(&self, context: &str, keyring: Digest) -> Secret {
+        self.dedup.derive(context).keyed(&keyring.0)
+    }
+
+    /// The signing key that this host has pinned.
+    pub fn signer(&self) -> Array<32> {
+        self.later_signer.unwrap_or(self.first_signer)
+    }
+
+    /// Whether a key holder has signed this, with the latest signing key that this host has seen.
+    pub(super) fn has_signed(&self, message: &[u8], signature: Array<64>) -> bool {
+        cipher::verify(self.signer(), message, signature)
+    }
+
+    /// Whether someone who has held this vault's keys made it, though perhaps one who has since been removed.
     fn is_signed(&self, notice: &KeyNotice) -> bool {
-        let pinned = UnparsedPublicKey::new(&ED25519, &self.verifying_key.0);
-        pinned.verify(&notice.message(self.keyring), &notice.signature.0).is_ok()
+        notice.signer == self.first_signer && notice.is_signed(self.keyring, cipher::verify)
     }
 
     /// Whether a holder of this vault's keys stored the keyring, as it is and under this serial.
     pub fn is_genuine(&self, sealed: &SealedKeyring) -> bool {
-        let notice = sealed.notice.as_ref().filter(|notice| notice.keyring == sealed.digest());
-        sealed.id == self.keyring && notice.is_some_and(|notice| self.is_signed(notice))
+        let is_trusted = |notice: &KeyNotice| self.is_signed(notice) && notice.signers().contains(&self.signer());
+        sealed.id == self.keyring && sealed.own_notice().is_some_and(is_trusted)
+    }
+
+    /// The keys that a signed notice brings.
+    fn keys_in(&self, notice: &KeyNotice) -> Option<Self> {
+        let parcel = self.parcel_key(VAULT_PARCEL, notice.keyring).open_once(&[], &notice.parcel)?;
+        let ([public, psk], []) = parcel.as_chunks::<32>() else { return None };
+        let scope_keys = match &notice.addendum {
+            None => Vec::new(),
+            Some(addendum) => {
+                from_cbor(&self.parcel_key(SCOPE_PARCEL, notice.keyring).open_once(&[], &addendum.scopes)?).ok()?
+            }
+        };
+        let later_signer = Some(notice.last_signer()).filter(|&signer| signer != self.first_signer);
+        let (public, psk) = (Array(*public), Secret(*psk));
+        Some(Self { later_signer, number: notice.key(), public, psk, scope_keys, ..self.clone() })
     }
 
     /// The later keys that a notice brings, if any. A forged notice is damage, which leaves these keys as good as they
     /// were. A true one that lacks them is a refusal, since what they encrypt might never be read.
     pub fn follow(&self, notice: &KeyNotice) -> Result<Option<Self>> {
-        let mut parcel = Zeroizing::new(notice.parcel.0.clone());
-        let plain = self.parcel_key(notice.keyring).decrypt(&[], &mut parcel).filter(|_| self.is_signed(notice));
-        let Some(([public, psk], [])) = plain.map(<[u8]>::as_chunks::<32>) else {
+        let Some(next) = self.keys_in(notice).filter(|_| self.is_signed(notice)) else {
             return Err(Error::damaged("the vault's newest keyring", "it is not signed with the vault's key"));
         };
-        if notice.key() > self.number {
-            return Ok(Some(Self { number: notice.key(), public: Array(*public), psk: Secret(*psk), ..self.clone() }));
+        let is_same_key = (next.number, next.public) == (self.number, self.public);
+        if !notice.signers().contains(&self.signer()) || !is_same_key && next.number <= self.number {
+            return Err(Error::Refused(format!(
+                "the vault's newest keyring lacks key {}, which this host encrypts to, so a later keyring was lost or \
+                 is hidden; an administrator must put it back in keys/ and run `holdfast recover`, or invite this host \
+                 again",
+                self.number
+            )));
         }
-        if (notice.key(), Array(*public)) == (self.number, self.public) {
-            return Ok(None);
-        }
-        Err(Error::Refused(format!(
-            "the vault's newest keyring lacks key {}, which this host encrypts to, so a later keyring was lost or is \
-             hidden; an administrator must put it back in keys/ and run `holdfast recover`, or invite this host again",
-            self.number
-        )))
+        let same_scopes = next.scope_keys.iter().map(|key| &key.of).eq(self.scope_keys.iter().map(|key| &key.of));
+        Ok(if is_same_key && same_scopes { None } else { Some(next) })
     }
 
     fn seal(&self, info: &[u8], plain: &[u8]) -> Result<Sealed> {
-        cipher::seal(self.number, &self.public, Some(&self.psk), info, plain)
+        Ok(Sealed { scope: self.scope, ..cipher::seal(self.number, &self.public, Some(&self.psk), info, plain)? })
     }
 }
 
@@ -190,7 +242,7 @@ mod tests {
 
         // Another host has the secret that a parcel is under, but not the signing key.
         let (unsigned, stranger) = (notice_of(&fork), Keyring::generate(Secret([2; 32])).0);
-        let unsigned = KeyNotice { signer: stranger.host_keys().verifying_key, ..unsigned };
+        let unsigned = KeyNotice { signer: stranger.host_keys().first_signer, ..unsigned };
         let forgeries = [
             KeyNotice { signature: stranger.sign(&unsigned.message(first.id)).1, ..unsigned.clone() },
             KeyNotice { signer: unsigned.signer, ..notice.clone() },

@@ -1,9 +1,11 @@
 //! Keeping a secret under a passphrase, with Argon2id.
 
+use std::cell::RefCell;
+
 use argon2::{Algorithm, Argon2, Params, Version};
 use holdfast_plumbing::Stopwatch;
+use holdfast_protocol::Array;
 use holdfast_protocol::records::{Argon2Params, PassphraseSealed};
-use holdfast_protocol::{Array, Bytes};
 use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
@@ -36,27 +38,43 @@ fn stretch(passphrase: &str, stretch: &Argon2Params) -> Result<Secret> {
     Ok(key)
 }
 
-/// `associated_data` is not stored, and must be the same to open it again.
-pub fn seal_with_passphrase(passphrase: &str, associated_data: &[u8], secret: &[u8]) -> Result<PassphraseSealed> {
+/// Today's costs, with a fresh salt.
+pub(super) fn new_stretch() -> Argon2Params {
     let random = Secret::random();
     let salt = Array(std::array::from_fn(|i| random.0[i]));
-    let parameters = Argon2Params { memory_kib: MEMORY_KIB, passes: PASSES, lanes: LANES, salt };
-    let key = stretch(passphrase, &parameters)?;
-    let mut ciphertext = [secret, &[0; super::TAG_BYTES]].concat();
-    // With room for the tag, no plain copy is left behind by growing.
-    ciphertext.truncate(secret.len());
-    key.encrypt_once(associated_data, &mut ciphertext);
-    Ok(PassphraseSealed { stretch: parameters, ciphertext: Bytes(ciphertext) })
+    Argon2Params { memory_kib: MEMORY_KIB, passes: PASSES, lanes: LANES, salt }
 }
 
-pub fn open_with_passphrase(
-    passphrase: &str,
-    associated_data: &[u8],
-    guarded: &PassphraseSealed,
-) -> Result<Zeroizing<Vec<u8>>> {
-    let mut data = Zeroizing::new(guarded.ciphertext.0.clone());
-    let length =
-        stretch(passphrase, &guarded.stretch)?.decrypt(associated_data, &mut data).ok_or(Error::WrongPassphrase)?.len();
-    data.truncate(length);
-    Ok(data)
+/// `associated_data` is not stored, and must be the same to open it again.
+pub(super) fn seal_with_passphrase(passphrase: &str, associated_data: &[u8], plain: &[u8]) -> Result<PassphraseSealed> {
+    let parameters = new_stretch();
+    let ciphertext = stretch(passphrase, &parameters)?.seal_once(associated_data, plain);
+    Ok(PassphraseSealed { stretch: parameters, ciphertext })
+}
+
+/// A passphrase or a recovery key. It is stretched once for each salt, however many keyrings it is tried on.
+pub struct Unlocker<'a> {
+    pub(super) text: &'a str,
+    stretched: RefCell<Vec<(Argon2Params, Secret)>>,
+}
+
+impl<'a> Unlocker<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, stretched: RefCell::default() }
+    }
+
+    pub(super) fn key(&self, parameters: &Argon2Params) -> Result<Secret> {
+        let mut stretched = self.stretched.borrow_mut();
+        if let Some((_, key)) = stretched.iter().find(|(known, _)| known == parameters) {
+            return Ok(key.clone());
+        }
+        let key = stretch(self.text, parameters)?;
+        stretched.push((*parameters, key.clone()));
+        Ok(key)
+    }
+
+    /// The seed of the key pair that a full key with this passphrase has.
+    pub(super) fn person_key(&self, parameters: &Argon2Params) -> Result<Secret> {
+        Ok(self.key(parameters)?.derive("holdfast 2 person"))
+    }
 }

@@ -1,6 +1,5 @@
 //! Signing and encrypting what a key holder pushes to hosts, and checking it there.
 
-use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use holdfast_protocol::api::{Group, Host};
 use holdfast_protocol::pushed::{Audience, JobSet, JobsVersion, Placement};
 use holdfast_protocol::{Array, Bytes, Timestamp, VaultId};
@@ -42,7 +41,7 @@ impl Keyring {
 impl HostKeys {
     /// The jobs file, if a key holder signed it for this vault. The caller must check whom it is for.
     pub fn open_jobs(&self, vault: VaultId, jobs: &JobSet) -> Option<String> {
-        if !self.is_from_key_holder(&jobs.message(vault), &jobs.signature) {
+        if !self.has_signed(&jobs.message(vault), jobs.signature) {
             return None;
         }
         let mut ciphertext = jobs.ciphertext.0.clone();
@@ -51,11 +50,7 @@ impl HostKeys {
 
     /// Whether a key holder signed it for this vault. The caller must check whom it is for.
     pub fn trusts_placement(&self, vault: VaultId, placement: &Placement) -> bool {
-        self.is_from_key_holder(&placement.message(vault), &placement.signature)
-    }
-
-    fn is_from_key_holder(&self, message: &[u8], signature: &Array<64>) -> bool {
-        UnparsedPublicKey::new(&ED25519, &self.verifying_key.0).verify(message, &signature.0).is_ok()
+        self.has_signed(&placement.message(vault), placement.signature)
     }
 
     /// Each set has a fresh salt, so no two share a key.

@@ -24,7 +24,7 @@ pub(super) fn spans(entry: &Entry) -> impl Iterator<Item = (Range<u64>, &Extent)
 pub(super) fn read_chunk(reader: &Reader, file: &File, chunk: Content) -> Option<Vec<u8>> {
     let mut bytes = vec![0; Some(chunk.length as usize).filter(|&length| length <= MAX_FRAME_BYTES)?];
     platform::read_at(file, chunk.offset, &mut bytes).ok()?;
-    (reader.chunk_id(&bytes) == chunk.id).then_some(bytes)
+    reader.has_id(&bytes, chunk.id).then_some(bytes)
 }
 
 /// The first block in `within` that is not all zeros. The file's holes, and what lies past its end, are not read.

@@ -121,7 +121,7 @@ impl Mender<'_> {
     }
 
     fn mend_pack(&mut self, pack: &PackState, search: Option<&ChunkSearch>) -> Result<bool> {
-        let sealer = Sealer::new(self.signer.vault, pack.id)?;
+        let sealer = Sealer::new(self.signer.vault, pack.id, pack.scope)?;
         let ids = self.signer.vault.chunk_ids(pack.id)?;
         let mut change = PackChange { pack: pack.id, empty: SlotSet::default(), mended: BTreeMap::new() };
         let mut unsettled = SlotSet::default();
@@ -176,11 +176,11 @@ impl Mender<'_> {
         if frame.key.is_none() {
             return self.recover_list_frame(at, frame.checksum);
         }
-        let Some(mut slots) = self.read_slots(at, ids)? else {
+        let Some(mut slots) = self.read_slots(at, ids, sealer)? else {
             return Ok(Recovery::Lacking("no replica has it, and nothing else tells what it held".to_owned()));
         };
         if let Some((ids, search)) = ids.zip(search) {
-            self.fill_from_other_frames(&mut slots, ids, search)?;
+            self.fill_from_other_frames(&mut slots, ids, search, sealer)?;
         }
         let mut unused = SlotSet::default();
         let mut lacking = 0;
@@ -219,13 +219,17 @@ impl Mender<'_> {
     }
 
     /// What the frame itself and its copies hold. `None` if not even the number of its slots is known.
-    fn read_slots(&self, at: FrameRef, ids: Option<&[ChunkId]>) -> Result<Option<Slots>> {
+    fn read_slots(&self, at: FrameRef, ids: Option<&[ChunkId]>, sealer: &Sealer) -> Result<Option<Slots>> {
         let mut slots = ids.map(|ids| vec![None; ids.len()]);
         for reader in [self.signer.vault.reader()].iter().chain(&self.replicas) {
-            let Ok(chunks) = unless_damaged(reader.frame(at))? else { continue };
+            let opened = reader.fetch(at.pack, &[at.frame]).and_then(|mut run| sealer.open(reader, run.swap_remove(0)));
+            let Ok(chunks) = unless_damaged(opened)? else { continue };
             let slots = slots.get_or_insert_with(|| vec![None; chunks.count()]);
             for (number, (slot, bytes)) in slots.iter_mut().zip(chunks.iter()).enumerate() {
-                if slot.is_none() && !bytes.is_empty() && ids.is_none_or(|ids| ids[number] == reader.chunk_id(bytes)) {
+                if slot.is_none()
+                    && !bytes.is_empty()
+                    && ids.is_none_or(|ids| ids[number] == sealer.ids.chunk_id(bytes))
+                {
                     *slot = Some(bytes.to_vec());
                 }
             }
@@ -234,7 +238,13 @@ impl Mender<'_> {
     }
 
     /// Fills slots with the same chunks from other frames, and then from slices.
-    fn fill_from_other_frames(&self, slots: &mut Slots, ids: &[ChunkId], search: &ChunkSearch) -> Result<()> {
+    fn fill_from_other_frames(
+        &self,
+        slots: &mut Slots,
+        ids: &[ChunkId],
+        search: &ChunkSearch,
+        sealer: &Sealer,
+    ) -> Result<()> {
         let mut wanted = BTreeMap::<FrameRef, Vec<(usize, ChunkRef)>>::new();
         for (slot, id) in ids.iter().enumerate().filter(|&(slot, id)| slots[slot].is_none() && *id != EMPTIED) {
             if let Some(&Some(chunk)) = search.elsewhere.get(id) {
@@ -245,12 +255,15 @@ impl Mender<'_> {
         for (at, chunks) in wanted {
             let frame: Chunks = unless_damaged(reader.frame(at))?.unwrap_or_default();
             for (slot, chunk) in chunks {
-                slots[slot] = reader.chunk(&frame, &chunk).ok().map(<[u8]>::to_vec);
+                // The id must be one of the damaged frame's own scope, so that nothing moves between scopes.
+                let bytes = frame.get(chunk.place.slot).filter(|bytes| sealer.ids.chunk_id(bytes) == chunk.id);
+                slots[slot] = bytes.map(<[u8]>::to_vec);
             }
         }
         let mut joiner = Joiner::new(&reader);
         for (slot, &id) in slots.iter_mut().zip(ids).filter(|(slot, id)| slot.is_none() && **id != EMPTIED) {
-            *slot = search.in_slices.rebuild(&reader, &mut joiner, id)?;
+            *slot =
+                search.in_slices.rebuild(&reader, &mut joiner, id)?.filter(|bytes| sealer.ids.chunk_id(bytes) == id);
         }
         Ok(())
     }

@@ -48,7 +48,7 @@ impl PackBuilder<'_> {
         let (checksum, part) = if let Some(part) = self.change.mended.get(&at.frame) {
             fresh(part.clone())
         } else if self.change.empty.has_frame(at.frame) {
-            let chunks = self.reader.open(fetched)?;
+            let chunks = self.sealer.open(self.reader, fetched)?;
             let keep = |(slot, bytes)| if self.change.empty.contains(at.frame, slot) { &[][..] } else { bytes };
             fresh(self.sealer.seal(at, &Vec::from_iter((0..).zip(chunks.iter()).map(keep)))?)
         } else {
@@ -71,8 +71,8 @@ impl PackBuilder<'_> {
         let (key, bytes) = stored.unwrap_or_else(|_| lost());
         let ids = match ids {
             None if is_sound && at.pack.kind() == Some(PackKind::Data) => {
-                let chunks = self.reader.open(Fetched { at, stored: Ok((key.clone(), bytes.clone())) })?;
-                self.sealer.vault.ids_of(at, chunks.iter())
+                let chunks = self.sealer.open(self.reader, Fetched { at, stored: Ok((key.clone(), bytes.clone())) })?;
+                self.sealer.ids_of(at, chunks.iter())
             }
             ids => ids.unwrap_or_default(),
         };
@@ -176,7 +176,7 @@ fn upload_revision(
     change: &PackChange,
     damaged: &FrameSet,
 ) -> Result<Option<Revision>> {
-    let sealer = Sealer::new(signer.vault, pack.id)?;
+    let sealer = Sealer::new(signer.vault, pack.id, pack.scope)?;
     let reader = signer.vault.reader();
     let ids = signer.vault.chunk_ids(pack.id)?;
     let revised = PackBuilder { sealer, reader: &reader, change, damaged, ids }.build(pack)?;

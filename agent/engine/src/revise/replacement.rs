@@ -5,7 +5,7 @@ use holdfast_protocol::api::{Checkpoint, MAX_CHECKPOINT_PACKS, SignUploads, Uplo
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::pack::{MAX_FRAME_CHUNKS, Pack, PackWriter};
 use holdfast_protocol::records::Contents;
-use holdfast_protocol::{ChunkId, FrameRef, FrameSet, LeaseId, PackId, PackKind, Place};
+use holdfast_protocol::{ChunkId, FrameRef, FrameSet, LeaseId, PackId, PackKind, Place, Scope};
 
 use super::seal::{SealedFrame, Sealer};
 use super::signer::Signer;
@@ -30,6 +30,7 @@ struct OpenPack {
 pub(super) struct ReplacementUpload<'a> {
     signer: &'a Signer<'a>,
     lease: LeaseId,
+    scope: Scope,
     data: OpenPack,
     tree: OpenPack,
     /// The packs that have been uploaded since the last checkpoint.
@@ -38,10 +39,10 @@ pub(super) struct ReplacementUpload<'a> {
 }
 
 impl<'a> ReplacementUpload<'a> {
-    pub fn new(signer: &'a Signer<'a>, lease: LeaseId) -> Self {
+    pub fn new(signer: &'a Signer<'a>, lease: LeaseId, scope: Scope) -> Self {
         let [data, tree] =
             [PackKind::Data, PackKind::Tree].map(|kind| OpenPack { kind, number: 0, frames: Vec::new() });
-        Self { signer, lease, data, tree, uploaded: Vec::new(), checkpoints: 0 }
+        Self { signer, lease, scope, data, tree, uploaded: Vec::new(), checkpoints: 0 }
     }
 
     fn pack_id(&self, kind: PackKind, number: u32) -> Result<PackId> {
@@ -83,7 +84,7 @@ impl<'a> ReplacementUpload<'a> {
         }
         open.number += 1;
         let pack = self.pack_id(kind, number)?;
-        let sealer = Sealer::new(self.signer.vault, pack)?;
+        let sealer = Sealer::new(self.signer.vault, pack, self.scope)?;
         let mut writer = PackWriter::new(pack, 0);
         for (frame, slots) in (0..).zip(frames) {
             let SealedFrame { key, bytes, ids } =

@@ -16,6 +16,7 @@ use super::signer::Signer;
 use super::target::Target;
 use super::trim::{Trimmed, Trims};
 use super::usage::ScannedSnapshot;
+use crate::keys::DedupKeys;
 use crate::tree::{Child, ChunkRef, Entry, Kind, Node, Root};
 use crate::{Error, Reader, Result};
 
@@ -63,6 +64,7 @@ struct Walk<'a> {
     target: &'a Target,
     trims: &'a Trims,
     root: &'a Root,
+    ids: DedupKeys,
     upload: ReplacementUpload<'a>,
     before: NodeMemory,
     after: NodeMemory,
@@ -89,11 +91,16 @@ impl<'a> Rewriter<'a> {
         if !opened.confirmed {
             before = NodeMemory::default();
         }
-        let mut upload = ReplacementUpload::new(self.signer, opened.lease);
+        // The replacement is for the same readers as the original.
+        let scope = original.root.scope;
+        let keys = self.signer.vault.keyring.host_keys_in(scope);
+        let ids = keys.dedup();
+        let mut upload = ReplacementUpload::new(self.signer, opened.lease, scope);
         let mut trimmed = std::mem::take(&mut before.trimmed);
         let is_done = |node: &ChunkRef| before.nodes.contains_key(&(node.id, node.place));
-        self.trims.store(&self.reader, root.tree, is_done, &mut upload, &mut trimmed)?;
+        self.trims.store(&self.reader, &ids, root.tree, is_done, &mut upload, &mut trimmed)?;
         let mut walk = Walk {
+            ids,
             reader: &self.reader,
             target: self.target,
             trims: self.trims,
@@ -115,12 +122,7 @@ impl<'a> Rewriter<'a> {
         let id = opened.lease.snapshot();
         let paths = self.target.sources_left(&self.reader, &root)?;
         let sealed = Root { snapshot: id, list: list::hash(&segments), tree, paths, ..root.clone() };
-        upload.commit(Contents {
-            stats,
-            segments,
-            root: sealed.seal(&self.signer.vault.keyring.host_keys())?,
-            ..original
-        })?;
+        upload.commit(Contents { stats, segments, root: sealed.seal(&keys)?, ..original })?;
         self.memory = after;
         Ok(id)
     }
@@ -211,7 +213,7 @@ impl Walk<'_> {
         if Node::from_bytes(&bytes).as_ref() != Ok(node) {
             return Err(Error::damaged("the tree", "a node cannot be written again as it was"));
         }
-        let id = self.reader.keys.node_id(&bytes);
+        let id = self.ids.node_id(&bytes);
         let stored = self.before.stored.get(&id).copied().map_or_else(|| self.upload.add_node(id, &bytes), Ok)?;
         self.after.stored.insert(id, stored);
         Ok(stored)

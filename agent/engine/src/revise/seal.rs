@@ -1,12 +1,13 @@
 //! Sealing the frames of a revision or a replacement under a fresh key.
 
+use holdfast_protocol::pack::EMPTIED;
 use holdfast_protocol::records::Sealed;
-use holdfast_protocol::{ChunkId, FrameRef, PackId};
+use holdfast_protocol::{ChunkId, FrameRef, PackId, PackKind, Scope};
 
 use super::vault::UnlockedVault;
 use crate::frame::Chunks;
-use crate::keys::PackKey;
-use crate::{Error, Result};
+use crate::keys::{DedupKeys, PackKey};
+use crate::{Error, Fetched, Reader, Result};
 
 const ZSTD_LEVEL: i32 = 3;
 
@@ -20,15 +21,32 @@ pub(super) struct SealedFrame {
 
 /// A fresh key for frames of one pack. No frame may be sealed under it twice.
 pub(super) struct Sealer<'a> {
-    pub vault: &'a UnlockedVault,
+    vault: &'a UnlockedVault,
     key: PackKey,
+    pub ids: DedupKeys,
     pub sealed: Sealed,
 }
 
 impl<'a> Sealer<'a> {
-    pub fn new(vault: &'a UnlockedVault, pack: PackId) -> Result<Self> {
-        let (key, sealed) = vault.keyring.host_keys().new_pack_key(pack)?;
-        Ok(Self { vault, key, sealed })
+    pub fn new(vault: &'a UnlockedVault, pack: PackId, scope: Scope) -> Result<Self> {
+        let keys = vault.keyring.host_keys_in(scope);
+        let (key, sealed) = keys.new_pack_key(pack)?;
+        Ok(Self { vault, key, ids: keys.dedup(), sealed })
+    }
+
+    /// Opens a frame whose chunks are to be sealed again. The vault says which scope a pack is in, and must not be able
+    /// to move data to one that others read.
+    pub fn open(&self, reader: &Reader, fetched: Fetched) -> Result<Chunks> {
+        if fetched.scope().is_some_and(|scope| scope != self.sealed.scope) {
+            return Err(Error::damaged(format!("frame {}", fetched.at.frame), "it is in another scope than its pack"));
+        }
+        reader.open(fetched)
+    }
+
+    /// The ids that a footer lists for a frame with these slots.
+    pub fn ids_of<'s>(&self, at: FrameRef, slots: impl Iterator<Item = &'s [u8]>) -> Vec<ChunkId> {
+        let id = |bytes: &[u8]| if bytes.is_empty() { EMPTIED } else { self.ids.chunk_id(bytes) };
+        slots.filter(|_| at.pack.kind() == Some(PackKind::Data)).map(id).collect()
     }
 
     /// What this seals may become the only copy, so it is opened again with the keyring, and compared, before it is
@@ -44,6 +62,6 @@ impl<'a> Sealer<'a> {
         if opened.is_none_or(|opened| opened.iter().ne(slots.iter().copied())) {
             return Err(Error::Refused("a frame came out wrong, so this machine's memory may be faulty".to_owned()));
         }
-        Ok(SealedFrame { key: Some(self.sealed.clone()), bytes, ids: self.vault.ids_of(at, slots.iter().copied()) })
+        Ok(SealedFrame { key: Some(self.sealed.clone()), bytes, ids: self.ids_of(at, slots.iter().copied()) })
     }
 }

@@ -79,7 +79,7 @@ impl SliceSearch {
                 }
             }
         }
-        Ok(Some(bytes).filter(|bytes| reader.chunk_id(bytes) == lost))
+        Ok(Some(bytes).filter(|bytes| reader.has_id(bytes, lost)))
     }
 
     fn read(&self, joiner: &mut Joiner, id: ChunkId) -> Result<Option<Vec<u8>>> {

@@ -14,6 +14,7 @@ use super::signer::Signer;
 use super::unused::set_withheld;
 use super::usage::SlotUsage;
 use super::vault::each_pack_page;
+use crate::keys::DedupKeys;
 use crate::tree::{ChunkRef, Entry, Extent, Node, Slice, SlicedChunk};
 use crate::{Error, Reader, Result};
 
@@ -56,10 +57,11 @@ impl Trims {
     }
 
     /// Stores what is needed of the chunks below `top` that are not `trimmed` yet, and reads each frame once for that.
-    /// It passes over the nodes that `is_done` picks.
+    /// It passes over the nodes that `is_done` picks. `ids` are those of the snapshot's scope.
     pub fn store(
         &self,
         reader: &Reader,
+        ids: &DedupKeys,
         top: ChunkRef,
         is_done: impl Fn(&ChunkRef) -> bool,
         upload: &mut ReplacementUpload,
@@ -87,8 +89,13 @@ impl Trims {
             reader.client.report.check_interrupt()?;
             let frame = reader.frame(at)?;
             for chunk in chunks.values() {
-                let bytes = self.0[&chunk.place].of(reader.chunk(&frame, chunk)?);
-                trimmed.insert(chunk.place, upload.add_chunk(reader.chunk_id(&bytes), &bytes)?);
+                // The id must be one of the snapshot's own scope, so that nothing moves between scopes.
+                let stored = reader.chunk(&frame, chunk)?;
+                if ids.chunk_id(stored) != chunk.id {
+                    return Err(Error::damaged("the tree", "it names a chunk of another scope"));
+                }
+                let bytes = self.0[&chunk.place].of(stored);
+                trimmed.insert(chunk.place, upload.add_chunk(ids.chunk_id(&bytes), &bytes)?);
             }
         }
         Ok(())

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdfast_protocol::api::{ErrorCode, ListDamage, ListPacks, PackState, ReadFooter};
-use holdfast_protocol::pack::{EMPTIED, Footer};
-use holdfast_protocol::{ChunkId, FrameRef, FrameSet, PackId, PackKind, VaultId};
+use holdfast_protocol::pack::Footer;
+use holdfast_protocol::{ChunkId, FrameSet, PackId, PackKind, VaultId};
 
 use crate::keys::Keyring;
 use crate::{Client, Error, Reader, Result, Workers};
@@ -79,13 +79,6 @@ impl UnlockedVault {
         let Footer { frames, chunks, .. } = found.footer;
         let known = frames.iter().zip(chunks).filter(|(_, slots)| !slots.0.is_empty());
         Ok(known.map(|(frame, slots)| (frame.number, slots.0)).collect())
-    }
-
-    /// The ids that a footer lists for a frame with these slots.
-    pub fn ids_of<'s>(&self, at: FrameRef, slots: impl Iterator<Item = &'s [u8]>) -> Vec<ChunkId> {
-        let keys = self.keyring.dedup();
-        let id = |bytes: &[u8]| if bytes.is_empty() { EMPTIED } else { keys.chunk_id(bytes) };
-        slots.filter(|_| at.pack.kind() == Some(PackKind::Data)).map(id).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use holdfast_protocol::{Bytes, Digest, HostId, SnapshotId, Timestamp, list};
 use serde::{Deserialize, Serialize};
 
 use super::{ChunkRef, TreePath};
-use crate::keys::{HostKeys, Keyring};
+use crate::keys::{HostKeys, ReadKeys};
 use crate::{Error, Result};
 
 const PADDING_BYTES: usize = 512;
@@ -70,10 +70,10 @@ impl Root {
         keys.seal_root(self.snapshot, &plain)
     }
 
-    pub fn open(keyring: &Keyring, snapshot: &Snapshot) -> Result<Self> {
+    pub fn open(keys: &ReadKeys, snapshot: &Snapshot) -> Result<Self> {
         let Snapshot { id, host, host_name, contents, .. } = snapshot;
         let object = format!("snapshot {id}");
-        let plain = keyring.open_root(*id, &contents.root);
+        let plain = keys.open_root(*id, &contents.root);
         let plain = plain.ok_or_else(|| Error::damaged(&object, "its root does not decrypt"))?;
         let root: Self = from_cbor(&plain).map_err(|cause| Error::format(&object, cause))?;
         let labels = (id, host, host_name, &contents.tags, list::hash(&contents.segments));

@@ -13,6 +13,7 @@ use holdfast_protocol::{ChunkId, FrameRef, FrameSet, PackId};
 
 use super::outcome::{Fault, Outcome, unless_damaged};
 use super::slot_table::{Fingerprint, SlotTable, fingerprint};
+use crate::keys::DedupKeys;
 use crate::reader::LOCATE_PACKS;
 use crate::tree::ChunkRef;
 use crate::{Fetched, Reader, Result, Task, Workers};
@@ -173,10 +174,11 @@ impl<'a> FrameChecker<'a> {
 fn open(reader: &Reader, fetched: Fetched) -> OpenedFrame {
     let at = fetched.at;
     let checksum = fetched.stored.as_ref().ok().map(|(_, bytes)| Checksum::of(bytes));
-    let describe = |bytes: &[u8]| {
-        let id = if bytes.is_empty() { EMPTIED } else { reader.keys.chunk_id(bytes) };
+    let describe = |keys: &DedupKeys, bytes: &[u8]| {
+        let id = if bytes.is_empty() { EMPTIED } else { keys.chunk_id(bytes) };
         (id, fingerprint(id, bytes.len() as u32))
     };
-    let slots = reader.open(fetched).map(|chunks| chunks.iter().map(describe).unzip());
+    let slots =
+        reader.open_with_ids(fetched).map(|(chunks, keys)| chunks.iter().map(|bytes| describe(&keys, bytes)).unzip());
     OpenedFrame { at, checksum, slots }
 }

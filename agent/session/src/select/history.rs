@@ -27,7 +27,8 @@ pub struct History {
 impl History {
     pub fn open(vault: &Vault) -> Result<Self> {
         let reader = vault.reader()?;
-        let all = reader.client.snapshots()?;
+        let mut all = reader.client.snapshots()?;
+        all.retain(|listed| reader.covers(&listed.snapshot));
         let this_host = vault.this_host()?;
         Ok(Self { reader, all, this_host, clone_check: CloneCheck::new(vault)? })
     }
@@ -81,7 +82,7 @@ impl History {
         {
             check.refuse_if_displaced()?;
         }
-        let newest = &spec.pick(&self.all, filter, self.this_host)?.snapshot;
+        let newest = &spec.pick(&self.all, filter, self.this_host).map_err(|error| self.explain(error))?.snapshot;
         if spec.is_latest()
             && !spec.path.is_root()
             && let Some(covering) = self.newest_covering(&newest.host_name, &spec.path, filter)?
@@ -89,6 +90,14 @@ impl History {
             return Ok(covering);
         }
         Ok((newest, self.reader.root(newest)?))
+    }
+
+    /// Says why a snapshot may not be among those that were picked from.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        if self.reader.is_limited() && !error.is::<Error>() {
+            return error.context("this key reads only what its hosts have stored since it was given");
+        }
+        error
     }
 
     /// Like [`Self::pick`], for a command that hands over contents. A source that lay in another was saved as a link,

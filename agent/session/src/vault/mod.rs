@@ -4,6 +4,7 @@ mod check_in;
 pub mod default;
 pub mod disk;
 mod host_name;
+mod limited;
 mod location;
 mod open;
 mod rollback;

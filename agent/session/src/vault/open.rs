@@ -11,7 +11,7 @@ use holdfast_engine::{Client, Http, Reader};
 use holdfast_local::{Folder, OpenError};
 use holdfast_plumbing::location::{as_url, is_bucket};
 use holdfast_protocol::api::{DrillKind, RecordDrill};
-use holdfast_protocol::{HostId, Token, VaultId};
+use holdfast_protocol::{Digest, HostId, Token, VaultId};
 
 use super::default::chosen_location;
 use super::location::{check_location, parse_url};
@@ -20,6 +20,7 @@ use crate::error::Error;
 use crate::home::Enrolment;
 use crate::in_process::InProcessTransport;
 use crate::keyring::{self, OpenedKeyring};
+use crate::personal::LimitedKey;
 use crate::session::Session;
 use crate::temporary_catalog::TemporaryCatalog;
 
@@ -32,6 +33,7 @@ pub struct Vault<'a> {
     /// What is read in place of the vault's own catalog, once it is known whether that can be trusted.
     temporary: OnceCell<Option<TemporaryCatalog>>,
     opened: OnceCell<OpenedKeyring>,
+    pub(super) limited: OnceCell<Option<LimitedKey>>,
     token_source: TokenSource,
 }
 
@@ -58,6 +60,7 @@ impl<'a> Vault<'a> {
             folder: None,
             temporary: temporary.into(),
             opened: OnceCell::new(),
+            limited: OnceCell::new(),
             token_source: TokenSource::Session,
         })
     }
@@ -96,6 +99,7 @@ impl<'a> Vault<'a> {
             folder: Some(folder),
             temporary: OnceCell::new(),
             opened: OnceCell::new(),
+            limited: OnceCell::new(),
             token_source: TokenSource::Session,
         })
     }
@@ -148,20 +152,37 @@ impl<'a> Vault<'a> {
     }
 
     /// As the folder's owner, or with the token that the user gave.
-    fn given_client(&self) -> Result<Option<Client>> {
+    pub(super) fn given_client(&self) -> Result<Option<Client>> {
         if let Some(temporary) = self.temporary_catalog(Folder::check_rows)? {
             return temporary.rebuild(self.session).map(|_| Some(temporary.client(self.session)));
         }
         match &self.folder {
             Some(folder) => Ok(Some(self.session.client(InProcessTransport::new(folder, None)))),
-            None => {
-                let token = match &self.token_source {
-                    TokenSource::Session => self.session.given_token()?,
-                    TokenSource::Own(token) => token.clone(),
-                };
-                Ok(token.map(|token| self.client_with(token)))
-            }
+            None => Ok(self.given_token()?.map(|token| self.client_with(token))),
         }
+    }
+
+    fn given_token(&self) -> Result<Option<Token>> {
+        match &self.token_source {
+            TokenSource::Session => self.session.given_token(),
+            TokenSource::Own(token) => Ok(token.clone()),
+        }
+    }
+
+    /// The admin token of this machine's login, which takes the passphrase.
+    fn login_token(&self) -> Result<Option<Token>> {
+        let Some(login) = self.session.home.login(self.id)? else { return Ok(None) };
+        let token = self.opened(&self.client_with(login.unlock))?.keyring.open_token(&login.admin);
+        token.map(Some).context("this machine's login does not open; run `holdfast login` again")
+    }
+
+    /// The digest of the token that an administrator's calls are made with. A folder takes none.
+    pub fn token_in_use(&self) -> Result<Option<Digest>> {
+        if self.folder.is_some() {
+            return Ok(None);
+        }
+        let token = self.given_token()?.map_or_else(|| self.login_token(), |given| Ok(Some(given)))?;
+        Ok(token.map(|token| token.digest()))
     }
 
     pub fn enrolment(&self) -> Result<Option<Enrolment>> {
@@ -187,8 +208,11 @@ impl<'a> Vault<'a> {
 
     /// A client that can read or manage the vault, as far as its token's role allows.
     pub fn admin(&self) -> Result<Client> {
-        match self.privileged()? {
-            Some(client) => Ok(client),
+        if let Some(client) = self.privileged()? {
+            return Ok(client);
+        }
+        match self.limited_key()? {
+            Some(key) => Ok(key.client.clone()),
             None if self.enrolment()?.is_some() => Err(denied("this machine may only add backups")),
             None => Err(denied("this machine is not enrolled in the vault")),
         }
@@ -199,9 +223,7 @@ impl<'a> Vault<'a> {
         if let Some(client) = self.given_client()? {
             return Ok(Some(client));
         }
-        let Some(login) = self.session.home.login(self.id)? else { return Ok(None) };
-        let token = self.opened(&self.client_with(login.unlock))?.keyring.open_token(&login.admin);
-        Ok(Some(self.client_with(token.context("this machine's login does not open; run `holdfast login` again")?)))
+        Ok(self.login_token()?.map(|token| self.client_with(token)))
     }
 
     /// Like [`Self::admin`], but it fails at once if the vault can only be read.
@@ -225,6 +247,7 @@ impl<'a> Vault<'a> {
     /// Tells the vault of a restore drill that has succeeded, unless the vault can only be read.
     pub fn record_drill(&self, reader: &Reader, kind: DrillKind, snapshots: u64) {
         if !self.is_read_only()
+            && !reader.is_limited()
             && snapshots > 0
             && let Err(error) = reader.client.call(&RecordDrill { kind, snapshots })
         {
@@ -234,10 +257,12 @@ impl<'a> Vault<'a> {
 
     /// Opens the keyring. The passphrase is asked for and stretched only the first time.
     pub fn opened(&self, client: &Client) -> Result<&OpenedKeyring> {
-        match self.opened.get() {
-            Some(opened) => Ok(opened),
-            None => keyring::open(self.session, client).map(|opened| self.opened.get_or_init(|| opened)),
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
         }
+        // A damaged enrolment must not stand in the way of a restore.
+        let pinned = self.enrolment().ok().flatten().map(|enrolment| enrolment.keys);
+        keyring::open(self.session, client, pinned.as_ref()).map(|opened| self.opened.get_or_init(|| opened))
     }
 
     pub fn keyring(&self, admin: &Client) -> Result<Keyring> {
@@ -245,6 +270,9 @@ impl<'a> Vault<'a> {
     }
 
     pub fn reader(&self) -> Result<Arc<Reader>> {
+        if let Some(key) = self.limited_key()? {
+            return Ok(Reader::new(key.client.clone(), key.keys.clone()));
+        }
         let client = self.admin()?;
         let keyring = self.keyring(&client)?;
         Ok(Reader::new(client, keyring))

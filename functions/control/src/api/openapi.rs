@@ -93,13 +93,14 @@ fn callers<C: Call>(gate: &Gate<C>) -> String {
     match gate {
         Gate::Owner(_) => "the owner".to_owned(),
         Gate::Roles(roles, _) | Gate::RolesEvenWithoutVault(roles, _) => owner_and(roles),
+        Gate::RolesOrLimited(roles, _) => format!("{}, and read as far as its key reaches", owner_and(roles)),
         Gate::Host(_) => "a host's backup token".to_owned(),
         Gate::InvitationOrTicket(_) => "the token that an invitation or a ticket yields".to_owned(),
     }
 }
 
 fn owner_and(roles: &[Role]) -> String {
-    let names = Vec::from_iter(roles.iter().map(|role| format!("{role:?}").to_lowercase()));
+    let names = Vec::from_iter(roles.iter().map(|role| role.name()));
     format!("the owner, and these roles: {}", names.join(", "))
 }
 

@@ -97,6 +97,10 @@ impl Request<'_> {
                 let (vault, who) = self.check_role(roles)?;
                 handle(&vault, &who, self.parse()?)
             }
+            Gate::RolesOrLimited(roles, handle) => {
+                let (vault, who) = self.check_role_or_limited(roles)?;
+                handle(&vault, &who, self.parse()?)
+            }
             Gate::RolesEvenWithoutVault(roles, handle) => {
                 self.check_owner_or_role(roles)?;
                 handle(&self.store, self.parse()?)
@@ -125,7 +129,16 @@ impl Request<'_> {
 
     fn check_role(&self, roles: &[Role]) -> Result<(Vault<'_>, TokenRow)> {
         let (vault, who) = self.identify()?;
+        if who.role.reach().is_some() {
+            let refusal = format!("a limited key only reads snapshots, and does not allow `{}`", self.name);
+            return Err(ApiError::new(ErrorCode::Forbidden, refusal));
+        }
         if roles.contains(&who.role) { Ok((vault, who)) } else { Err(self.forbidden()) }
+    }
+
+    fn check_role_or_limited(&self, roles: &[Role]) -> Result<(Vault<'_>, TokenRow)> {
+        let (vault, who) = self.identify()?;
+        if roles.contains(&who.role) || who.role.reach().is_some() { Ok((vault, who)) } else { Err(self.forbidden()) }
     }
 
     fn check_owner_or_role(&self, roles: &[Role]) -> Result<()> {

@@ -26,6 +26,8 @@ pub enum Gate<C: Call> {
     Owner(fn(&Store, C) -> Result<C::Reply>),
     /// The owner, and tokens with one of these roles.
     Roles(&'static [Role], fn(&Vault, &TokenRow, C) -> Result<C::Reply>),
+    /// As `Roles`, and also the tokens of limited keys, which the handler must keep to their reach.
+    RolesOrLimited(&'static [Role], fn(&Vault, &TokenRow, C) -> Result<C::Reply>),
     /// As `Roles`, but the owner gets through even where the catalog has no such vault.
     RolesEvenWithoutVault(&'static [Role], fn(&Store, C) -> Result<C::Reply>),
     /// Backup tokens.
@@ -75,12 +77,12 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Roles(MONITORS, jobs::list));
     table.call(Gate::Host(jobs::fetch));
     table.call(Gate::Host(jobs::fetch_placement));
-    table.call(Gate::Roles(READERS, share::begin));
-    table.call(Gate::Roles(READERS, share::sign_upload));
-    table.call(Gate::Roles(READERS, share::grant));
-    table.call(Gate::Roles(READERS, share::issue));
-    table.call(Gate::Roles(READERS, share::revoke));
-    table.call(Gate::Roles(READERS, share::list));
+    table.call(Gate::RolesOrLimited(READERS, share::begin));
+    table.call(Gate::RolesOrLimited(READERS, share::sign_upload));
+    table.call(Gate::RolesOrLimited(READERS, share::grant));
+    table.call(Gate::RolesOrLimited(READERS, share::issue));
+    table.call(Gate::RolesOrLimited(READERS, share::revoke));
+    table.call(Gate::RolesOrLimited(READERS, share::list));
     table.call(Gate::InvitationOrTicket(download::open));
     table.call(Gate::InvitationOrTicket(download::locate));
     table.call(Gate::Host(backup::open_lease));
@@ -99,16 +101,17 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Roles(COPIERS, copy::poll));
     table.call(Gate::Roles(COPIERS, copy::abandon));
     table.call(Gate::Roles(COPIERS, copy::hold));
-    table.call(Gate::Roles(ANY_ROLE, read::vault));
-    table.call(Gate::Roles(ANY_ROLE, read::snapshots));
-    table.call(Gate::Roles(MONITORS, read::hosts));
+    table.call(Gate::RolesOrLimited(ANY_ROLE, read::vault));
+    table.call(Gate::RolesOrLimited(ANY_ROLE, read::snapshots));
+    table.call(Gate::RolesOrLimited(MONITORS, read::hosts));
     table.call(Gate::Roles(UNLOCKERS, keyrings::get));
     table.call(Gate::Roles(UNLOCKERS, keyrings::list));
     table.call(Gate::Roles(KEY_USERS, keyrings::key_notice));
-    table.call(Gate::Roles(READERS, read::locate));
-    table.call(Gate::Roles(READERS, read::segment));
+    table.call(Gate::RolesOrLimited(UNLOCKERS, keyrings::grants));
+    table.call(Gate::RolesOrLimited(READERS, read::locate));
+    table.call(Gate::RolesOrLimited(READERS, read::segment));
     table.call(Gate::Roles(READERS, read::footer));
-    table.call(Gate::Roles(READERS, read::thaw));
+    table.call(Gate::RolesOrLimited(READERS, read::thaw));
     table.call(Gate::Roles(ADMIN, read::log));
     table.call(Gate::Roles(MONITORS, policies::get));
     table.call(Gate::Roles(MONITORS, policies::preview));

@@ -3,9 +3,9 @@
 //! A catalog that was rolled back may meet old entries after new ones, so a host's state follows from the entries'
 //! times, and not from the order in which they are applied.
 
-use holdfast_protocol::Digest;
 use holdfast_protocol::api::{ApiError, ErrorCode, Host, Role};
 use holdfast_protocol::log::{Entry, Event};
+use holdfast_protocol::{Digest, Reach};
 
 use super::{hosts, log};
 use crate::base::error::{Result, conflict, unauthorized};
@@ -81,6 +81,12 @@ pub fn authenticate(vault: &Vault, token: Digest) -> Result<TokenRow> {
         && let Some(row) = vault.get::<HostRow>(&host.id)?
     {
         hosts::check_accepts_token(&row, who.created)?;
+    }
+    // A machine's key is kept on that machine, so a thief has it to guess at.
+    if let Some(Reach::Host(host)) = who.role.reach()
+        && vault.get::<HostRow>(&host)?.is_some_and(|row| row.info(host).last_revoked >= Some(who.created))
+    {
+        return Err(unauthorized("the key's host has been revoked; ask an administrator for a new key"));
     }
     Ok(who)
 }

@@ -5,8 +5,9 @@
 
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use holdfast_protocol::envelope::Record;
-use holdfast_protocol::paths;
-use holdfast_protocol::records::{KeyNotice, SealedKeyring};
+use holdfast_protocol::notice::KeyNotice;
+use holdfast_protocol::records::SealedKeyring;
+use holdfast_protocol::{Array, KeyringId, paths};
 
 use crate::base::error::{About, Result, conflict, damaged};
 use crate::storage::Vault;
@@ -20,20 +21,17 @@ pub struct Keyrings {
     pub superseded: Vec<(String, RecordRow)>,
 }
 
-/// The keyring's notice, if the signer that it names made it for this keyring.
+pub fn verify(key: Array<32>, message: &[u8], signature: Array<64>) -> bool {
+    UnparsedPublicKey::new(&ED25519, key.0).verify(message, &signature.0).is_ok()
+}
+
+/// The keyring's notice, if the signers that it names made it for this keyring.
 pub fn signed_notice(keyring: &SealedKeyring) -> Option<&KeyNotice> {
-    keyring.notice.as_ref().filter(|notice| {
-        let signer = UnparsedPublicKey::new(&ED25519, notice.signer.0);
-        notice.keyring == keyring.digest() && signer.verify(&notice.message(keyring.id), &notice.signature.0).is_ok()
-    })
+    keyring.own_notice().filter(|notice| notice.is_signed(keyring.id, verify))
 }
 
 fn notice_in(copy: &RecordRow) -> Option<KeyNotice> {
     signed_notice(&SealedKeyring::from_bytes(&copy.bytes.0).ok()?).cloned()
-}
-
-fn can_replace(later: &KeyNotice, earlier: &KeyNotice) -> bool {
-    later.signer == earlier.signer && later.keys.starts_with(&earlier.keys)
 }
 
 impl Keyrings {
@@ -41,7 +39,7 @@ impl Keyrings {
     /// planted would stop the owner.
     pub fn accepts(&self, keyring: &SealedKeyring) -> bool {
         let known: Vec<_> = self.needed.iter().filter_map(|(_, copy)| notice_in(copy)).collect();
-        known.is_empty() || signed_notice(keyring).is_some_and(|new| known.iter().any(|old| can_replace(new, old)))
+        known.is_empty() || signed_notice(keyring).is_some_and(|new| known.iter().any(|old| new.can_replace(old)))
     }
 }
 
@@ -50,7 +48,7 @@ pub fn stored(vault: &Vault) -> Result<Keyrings> {
     let mut later = Vec::<KeyNotice>::new();
     let copies = vault.all::<RecordRow>(paths::KEYS.as_bytes())?;
     for (path, copy) in copies.into_iter().rev().filter(|(_, copy)| copy.object.is_some()) {
-        let unmatched = notice_in(&copy).filter(|old| !later.iter().any(|new| can_replace(new, old)));
+        let unmatched = notice_in(&copy).filter(|old| !later.iter().any(|new| new.can_replace(old)));
         if keyrings.needed.is_empty() || unmatched.is_some() {
             later.extend(unmatched);
             keyrings.needed.push((path, copy));
@@ -59,6 +57,19 @@ pub fn stored(vault: &Vault) -> Result<Keyrings> {
         }
     }
     Ok(keyrings)
+}
+
+/// The signing keys that count: the last of each keyring that is needed and is this vault's.
+pub fn signers(vault: &Vault) -> Result<Vec<Array<32>>> {
+    let notices = stored(vault)?.needed.into_iter().filter_map(|(_, copy)| notice_in(&copy));
+    let own = notices.filter(|notice| KeyringId::of(notice.signer) == vault.row.config.keyring);
+    Ok(own.map(|notice| notice.last_signer()).collect())
+}
+
+/// Whether this is the vault's signing key. If no keyring says which that is, it is the first.
+pub fn is_signer(vault: &Vault, key: Array<32>) -> Result<bool> {
+    let signers = signers(vault)?;
+    Ok(if signers.is_empty() { KeyringId::of(key) == vault.row.config.keyring } else { signers.contains(&key) })
 }
 
 /// The newest keyring, from the catalog's copy, which serves even if the object is damaged.

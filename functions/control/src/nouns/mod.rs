@@ -26,6 +26,7 @@ pub mod packs;
 pub mod policies;
 pub mod quarantine;
 pub mod quotas;
+pub mod reach;
 pub mod records;
 pub mod retired;
 pub mod runs;

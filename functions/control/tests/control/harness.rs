@@ -8,6 +8,7 @@ use holdfast_control::{Caller, Control, Options};
 use holdfast_memory::Memory;
 use holdfast_protocol::api::*;
 use holdfast_protocol::list::{self, SegmentRef};
+use holdfast_protocol::notice::KeyNotice;
 use holdfast_protocol::pack::{Checksum, Pack, PackWriter};
 use holdfast_protocol::records::*;
 use holdfast_protocol::*;
@@ -44,19 +45,27 @@ pub fn key(path: &str) -> ObjectKey {
 }
 
 pub fn sealed() -> Sealed {
-    Sealed { key: 0, enc: Array([0; 32]), ciphertext: Bytes(vec![0; 48]) }
+    Sealed { key: 0, scope: Default::default(), enc: Array([0; 32]), ciphertext: Bytes(vec![0; 48]) }
 }
 
 pub fn keyring(serial: u32) -> SealedKeyring {
     let stretch = Argon2Params { memory_kib: 8, passes: 1, lanes: 1, salt: Array([0; 16]) };
     let by_passphrase = PassphraseSealed { stretch, ciphertext: Bytes(vec![1; 64]) };
-    SealedKeyring { id: KeyringId([1; 16]), serial, by_passphrase, by_recovery_key: sealed(), notice: None }
+    SealedKeyring {
+        id: KeyringId([1; 16]),
+        serial,
+        by_passphrase,
+        by_recovery_key: sealed(),
+        people: Vec::new(),
+        notice: None,
+    }
 }
 
 /// With these keys, and signed by the key that `seed` makes.
 pub fn signed_keyring(serial: u32, keys: &[u8], seed: u8) -> SealedKeyring {
     let (signing, sealed) = (Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap(), keyring(serial));
     let notice = KeyNotice {
+        addendum: None,
         keyring: sealed.digest(),
         signer: Array(signing.public_key().as_ref().try_into().unwrap()),
         keys: keys.iter().map(|&key| Array([key; 16])).collect(),

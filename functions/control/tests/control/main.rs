@@ -14,6 +14,7 @@ mod harness;
 mod lateness;
 mod layout;
 mod leftovers;
+mod limited_tokens;
 mod locks;
 mod log_checkpoints;
 mod recovery;

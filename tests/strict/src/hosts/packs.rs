@@ -13,7 +13,7 @@ const SEALED_KEY_BYTES: usize = 48;
 
 /// It has the shape of something encrypted.
 pub fn sealed(bytes: usize) -> Sealed {
-    Sealed { key: 0, enc: Array([9; 32]), ciphertext: Bytes(vec![7; bytes]) }
+    Sealed { key: 0, scope: Default::default(), enc: Array([9; 32]), ciphertext: Bytes(vec![7; bytes]) }
 }
 
 pub struct NewFrame {

@@ -224,6 +224,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
         route(ReadFooter { pack: snapshot.contents.segments[0].at.pack }, READERS),
         route(ListSnapshots::default(), &ROLES),
         route(GetKeyring {}, UNLOCKERS),
+        route(api::GetGrants {}, UNLOCKERS),
         route(GetKeyNotice {}, &[Admin, Backup, Restore]),
         route(api::Thaw { packs: vec![pack.id()], speed: None }, READERS),
         route(Locate { packs: vec![pack.id()] }, READERS),

@@ -22,14 +22,20 @@ pub fn digest(token: &str) -> Digest {
 }
 
 fn sealed() -> Sealed {
-    Sealed { key: 0, enc: Array(unique()), ciphertext: Bytes(unique::<48>().to_vec()) }
+    Sealed { key: 0, scope: Default::default(), enc: Array(unique()), ciphertext: Bytes(unique::<48>().to_vec()) }
 }
 
 pub fn new_vault() -> CreateVault {
     let stretch = Argon2Params { memory_kib: 64, passes: 1, lanes: 1, salt: Array(unique()) };
     let by_passphrase = PassphraseSealed { stretch, ciphertext: sealed().ciphertext };
-    let keyring =
-        SealedKeyring { id: KeyringId(unique()), serial: 1, by_passphrase, by_recovery_key: sealed(), notice: None };
+    let keyring = SealedKeyring {
+        id: KeyringId(unique()),
+        serial: 1,
+        by_passphrase,
+        by_recovery_key: sealed(),
+        people: Vec::new(),
+        notice: None,
+    };
     CreateVault { settings: Settings::default(), keyring, policy: None }
 }
 

@@ -11,7 +11,7 @@ use holdfast_protocol::api::{
 };
 use holdfast_session::pushed::Signer;
 use holdfast_session::vault::Vault;
-use holdfast_session::{groups, hosts};
+use holdfast_session::{groups, hosts, keyring};
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -48,8 +48,10 @@ impl Invite {
         if let (Some(host), None) = (&host, &group) {
             group = group_to_stay_in(context, &admin, host)?;
         }
+        let host = host.map(|host| host.host());
+        keyring::prepare_move(&admin, vault.opened(&admin)?, host.as_slice(), group.as_ref())?;
         let mut keys = signer.keyring.host_keys();
-        keys.terms = signer.terms(name.as_deref(), host.map(|host| host.host()).as_ref(), group.as_ref())?;
+        keys.terms = signer.terms(name.as_deref(), host.as_ref(), group.as_ref())?;
         let (invitation, parcel) = Invitation::new(location.to_owned(), &keys);
         let proof = invitation.proof().digest();
         let code = invitation.code();

@@ -5,7 +5,7 @@ use holdfast_protocol::api::{Group, GroupInfo, HostInfo};
 use holdfast_protocol::pushed::Audience;
 use holdfast_session::pushed::Signer;
 use holdfast_session::vault::Vault;
-use holdfast_session::{groups, hosts};
+use holdfast_session::{groups, hosts, keyring};
 use serde_json::json;
 
 use crate::context::Context;
@@ -40,6 +40,12 @@ impl Move {
         let signer = Signer::new(vault, &admin)?;
         let groups = groups::all(&admin)?;
         let gets_jobs = group.as_ref().map_or(Ok(false), |group| has_jobs(&signer, group))?;
+        keyring::prepare_move(
+            &admin,
+            vault.opened(&admin)?,
+            &Vec::from_iter(hosts.iter().map(HostInfo::host)),
+            group.as_ref(),
+        )?;
         for host in &hosts {
             let moved = signer.move_host(&host.host(), group.as_ref(), self.thin);
             let kept_policy = moved.with_context(|| format!("cannot move {}", host.name))?.kept_policy;

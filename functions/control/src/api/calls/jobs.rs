@@ -3,7 +3,6 @@
 //! Hosts check all of it again, and trust nothing that is decided here. The checks here keep an admin token alone from
 //! displacing what a key holder has stored, which would leave new hosts without jobs.
 
-use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use holdfast_protocol::api::{
     ApiError, Done, ErrorCode, FetchJobs, FetchPlacement, GetJobs, GetPlacement, Group, Host, HostJobs, HostJobsPage,
     JobsOffer, ListHostJobs, MoveHost, Moved, PushJobs,
@@ -41,8 +40,7 @@ impl Statement {
     }
 
     fn check_signed(&self, vault: &Vault) -> Result<()> {
-        let signer = keyrings::newest(vault)?.notice.map(|notice| UnparsedPublicKey::new(&ED25519, notice.signer.0));
-        if signer.is_some_and(|signer| signer.verify(&self.message, &self.signature.0).is_ok()) {
+        if keyrings::signers(vault)?.into_iter().any(|key| keyrings::verify(key, &self.message, self.signature)) {
             return Ok(());
         }
         Err(ApiError::new(ErrorCode::Forbidden, "jobs and moves take the signature of this vault's keyring"))

@@ -1,25 +1,41 @@
 //! Reading and replacing the keyring. A replica's keyring follows its source's.
 
 use holdfast_protocol::api::{
-    Done, GetKeyNotice, GetKeyring, KeyringOffered, ListKeyrings, MAX_LISTED_KEYRINGS, OfferKeyring, SetKeyring,
+    Done, GetGrants, GetKeyNotice, GetKeyring, KeyringOffered, ListKeyrings, MAX_LISTED_KEYRINGS, OfferKeyring,
+    SetKeyring,
 };
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Event;
-use holdfast_protocol::records::{KeyNotice, SealedKeyring};
+use holdfast_protocol::notice::KeyNotice;
+use holdfast_protocol::records::{Sealed, SealedKeyring};
 use holdfast_protocol::{Digest, paths};
 
 use crate::base::error::{About, Result, bad_request, conflict};
-use crate::nouns::{keyrings, log};
+use crate::nouns::{keyrings, log, reach};
 use crate::storage::Vault;
 use crate::storage::rows::{LogHeadRow, RecordRow, TokenRow};
+
+/// So many bytes of keyrings fit one reply, once they are text.
+const MAX_LISTED_BYTES: usize = 2 << 20;
 
 pub fn get(vault: &Vault, _: &TokenRow, _: GetKeyring) -> Result<SealedKeyring> {
     keyrings::newest(vault)
 }
 
 pub fn list(vault: &Vault, _: &TokenRow, _: ListKeyrings) -> Result<Vec<SealedKeyring>> {
+    let mut bytes = 0;
+    let fits = |(_, copy): &(String, RecordRow)| {
+        bytes += copy.bytes.0.len();
+        bytes <= MAX_LISTED_BYTES
+    };
     let copies = vault.all::<RecordRow>(paths::KEYS.as_bytes())?.into_iter().take(MAX_LISTED_KEYRINGS);
-    copies.map(|(path, copy)| SealedKeyring::from_bytes(&copy.bytes.0).about(path)).collect()
+    copies.take_while(fits).map(|(path, copy)| SealedKeyring::from_bytes(&copy.bytes.0).about(path)).collect()
+}
+
+pub fn grants(vault: &Vault, who: &TokenRow, _: GetGrants) -> Result<Vec<Sealed>> {
+    let mut entries = keyrings::newest(vault)?.people;
+    entries.retain(|entry| !entry.scope.is_vault() && reach::may_open(who, entry));
+    Ok(entries)
 }
 
 /// The notice of the newest keyring that is in the bucket. No host may encrypt to a key that only the catalog has.
@@ -83,7 +99,7 @@ fn supersedes(offered: &SealedKeyring, own: &SealedKeyring) -> Result<bool> {
     let Some((theirs, ours)) = signed else {
         return Err(conflict("the source's keyring is not signed by a holder of the replica's keys"));
     };
-    match (theirs.keys.starts_with(&ours.keys), ours.keys.starts_with(&theirs.keys)) {
+    match (theirs.can_replace(ours), ours.can_replace(theirs)) {
         (true, _) if offered.serial > own.serial => Ok(true),
         (_, true) => Ok(false),
         (true, _) => Err(conflict(format!(

@@ -9,11 +9,11 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Entry;
-use holdfast_protocol::{Bytes, FrameSet, PackId, PackKind, paths};
+use holdfast_protocol::{Bytes, FrameSet, PackId, PackKind, Reach, paths};
 
 use crate::api::paging::page;
 use crate::base::error::{About, Result, bad_request, check_limit, damaged};
-use crate::nouns::{clock, locks, packs, tiers};
+use crate::nouns::{clock, locks, packs, reach, tiers};
 use crate::rules::retention;
 use crate::storage::rows::{HostRow, HostStatusRow, PackRow, RecordRow, ShortenedLock, SnapshotRow, TokenRow};
 use crate::storage::{URL_LIFETIME, Vault};
@@ -33,13 +33,17 @@ pub fn vault(vault: &Vault, _: &TokenRow, _: GetVault) -> Result<VaultInfo> {
 
 pub fn snapshots(vault: &Vault, who: &TokenRow, call: ListSnapshots) -> Result<SnapshotPage> {
     let ListSnapshots { format, host, after } = call;
-    let own = who.host.as_ref().map(|own| own.id);
+    let own = match who.role.reach() {
+        Some(Reach::Host(own)) => Some(own),
+        _ => who.host.as_ref().map(|own| own.id),
+    };
     if own.zip(host).is_some_and(|(own, host)| own != host) {
-        return Err(ApiError::new(ErrorCode::Forbidden, "a backup token lists only its own host's snapshots"));
+        return Err(ApiError::new(ErrorCode::Forbidden, "this token lists only its own host's snapshots"));
     }
     rollback::check_snapshots_known(vault)?;
     let prefix = own.or(host).map_or(Vec::new(), |host| host.0.to_vec());
-    let page = page::<SnapshotRow>(vault, &prefix, after)?;
+    let mut page = page::<SnapshotRow>(vault, &prefix, after)?;
+    page.items.retain(|(_, row)| reach::may_open(who, &row.snapshot.contents.root));
     // A caller that was shown such a snapshot would take it for damage, and one that was not would free what it needs.
     if let Some((key, row)) = page.items.iter().find(|(_, row)| row.snapshot.contents.format > format) {
         let (id, found, known) = (key.id, row.snapshot.contents.format.0, format.0);
@@ -59,8 +63,9 @@ pub fn snapshots(vault: &Vault, who: &TokenRow, call: ListSnapshots) -> Result<S
     Ok(SnapshotPage { snapshots, next: page.next.map(Bytes) })
 }
 
-pub fn hosts(vault: &Vault, _: &TokenRow, ListHosts { after }: ListHosts) -> Result<HostPage> {
-    let page = page::<HostRow>(vault, &[], after)?;
+pub fn hosts(vault: &Vault, who: &TokenRow, ListHosts { after }: ListHosts) -> Result<HostPage> {
+    let mut page = page::<HostRow>(vault, &[], after)?;
+    page.items.retain(|(id, row)| reach::may_see_host(who, *id, row));
     let hosts = page.items.into_iter().map(|(id, row)| row.info(id)).collect();
     Ok(HostPage { hosts, next: page.next.map(Bytes) })
 }
@@ -71,9 +76,10 @@ pub fn log(vault: &Vault, _: &TokenRow, ReadLog { after }: ReadLog) -> Result<Lo
     Ok(LogPage { entries: entries.collect::<Result<_>>()?, next: page.next.map(Bytes) })
 }
 
-pub fn locate(vault: &Vault, _: &TokenRow, Locate { packs }: Locate) -> Result<Vec<Option<Location>>> {
+pub fn locate(vault: &Vault, who: &TokenRow, Locate { packs }: Locate) -> Result<Vec<Option<Location>>> {
     check_limit(MAX_SIGNED_PACKS, packs.len(), "packs to locate")?;
     let rows = vault.get_many::<PackRow>(packs.iter().copied())?;
+    rows.iter().try_for_each(|(id, row)| reach::check_pack(who, *id, Some(row)))?;
     let locate = |id: PackId, row: &PackRow| {
         let key = vault.key(&row.path(id));
         let get =
@@ -96,9 +102,10 @@ pub fn footer(vault: &Vault, _: &TokenRow, ReadFooter { pack }: ReadFooter) -> R
     Ok(PackFooter { footer: packs::footer_of(vault, pack, &row)?, host: row.host.map_or(Ok(None), named)? })
 }
 
-pub fn thaw(vault: &Vault, _: &TokenRow, Thaw { packs, speed }: Thaw) -> Result<Vec<Option<PackThawState>>> {
+pub fn thaw(vault: &Vault, who: &TokenRow, Thaw { packs, speed }: Thaw) -> Result<Vec<Option<PackThawState>>> {
     check_limit(MAX_SIGNED_PACKS, packs.len(), "packs to thaw")?;
     let rows = vault.get_many::<PackRow>(packs.iter().copied())?;
+    rows.iter().try_for_each(|(id, row)| reach::check_pack(who, *id, Some(row)))?;
     // One pack stands for all those in its bundle.
     let objects = Vec::from_iter(BTreeMap::from_iter(rows.iter().map(|(id, row)| (row.path(*id), (*id, row)))));
     let found =

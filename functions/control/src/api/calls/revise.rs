@@ -31,6 +31,7 @@ fn pack_state(id: PackId, row: PackRow) -> PackState {
         swept_bytes: row.frames.iter().filter(|frame| frame.is_swept()).map(length).sum(),
         copied: row.is_copied(),
         bundle: row.bundle.map(|location| location.id),
+        scope: row.keys.first().map(|key| key.scope).unwrap_or_default(),
         hollow: row.unusable,
     }
 }

@@ -11,8 +11,8 @@ use holdfast_protocol::{Bytes, Seconds, TicketId};
 
 use crate::api::paging::page;
 use crate::base::error::{Result, bad_request, check_limit, conflict, not_found};
-use crate::nouns::{log, tickets};
-use crate::storage::rows::{GrantRow, SnapshotRow, TicketRow, TokenRow};
+use crate::nouns::{log, reach, tickets};
+use crate::storage::rows::{GrantRow, PackRow, SnapshotRow, TicketRow, TokenRow};
 use crate::storage::{GrantKey, Vault, transact};
 
 const MAX_SEALED_BYTES: usize = 64 << 10;
@@ -43,7 +43,8 @@ pub fn begin(vault: &Vault, who: &TokenRow, call: BeginTicket) -> Result<Done> {
     if vault.row.recovering {
         return Err(conflict("nothing can be shared until the recovery has finished"));
     }
-    vault.get::<SnapshotRow>(&snapshot)?.ok_or_else(|| not_found(format_args!("snapshot {}", snapshot.id)))?;
+    let shared = vault.get::<SnapshotRow>(&snapshot)?.filter(|row| reach::may_open(who, &row.snapshot.contents.root));
+    shared.ok_or_else(|| not_found(format_args!("snapshot {}", snapshot.id)))?;
     tickets::clear_ended(vault)?;
     let id = TicketId::of(token);
     let created = vault.now();
@@ -90,6 +91,11 @@ pub fn grant(vault: &Vault, who: &TokenRow, GrantPacks { ticket, grants }: Grant
         };
         check_limit(MAX_FRAMES, frames, "frames in a pack")?;
         check_limit(MAX_SEALED_BYTES, grant.keys.ciphertext.0.len(), "bytes of keys for a pack")?;
+    }
+    if who.role.reach().is_some() {
+        let packs = Vec::from_iter(grants.iter().map(|grant| grant.pack).filter(|&pack| !ticket.owns(pack)));
+        let rows = vault.get_many::<PackRow>(packs.iter().copied())?;
+        packs.iter().try_for_each(|id| reach::check_pack(who, *id, rows.get(id)))?;
     }
     transact(vault, |tx| {
         check_unfinished(vault, &managed(who, ticket, tx.guard(&ticket)?)?)?;

@@ -1,11 +1,11 @@
 //! Checking that an order comes from a key holder, and that no later key holder has taken over.
 
-use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
+use holdfast_protocol::RunId;
 use holdfast_protocol::api::{ApiError, Call, ErrorCode, SignedOrder};
-use holdfast_protocol::{KeyringId, RunId};
 use serde::Serialize;
 
 use crate::base::error::{Result, conflict};
+use crate::nouns::keyrings;
 use crate::storage::rows::{RevisionsRow, TokenRow, VaultRow};
 use crate::storage::{Tx, Vault, transact};
 
@@ -25,8 +25,7 @@ impl<'a> KeyHolder<'a> {
         SignedOrder<T>: Call,
     {
         let message = SignedOrder::<T>::message(vault.id, call.turn, &call.order);
-        let signed = UnparsedPublicKey::new(&ED25519, call.key.0).verify(&message, &call.signature.0).is_ok();
-        if !signed || KeyringId::of(call.key) != vault.row.config.keyring {
+        if !keyrings::verify(call.key, &message, call.signature) || !keyrings::is_signer(vault, call.key)? {
             let refusal = format!("`{}` takes the signature of this vault's keyring", SignedOrder::<T>::NAME);
             return Err(ApiError::new(ErrorCode::Forbidden, refusal));
         }
