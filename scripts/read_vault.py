@@ -357,7 +357,7 @@ class Vault:
         time = datetime.fromtimestamp(record["time"] / 1000, UTC)
         order = record.get("order") or record["time"]
         scope = contents["root"].get("scope", {})
-        return root | {"time": time, "order": order, "missed": contents["stats"]["missed"], "scope": scope}
+        return root | {"time": time, "order": order, "missed_count": contents["stats"]["missed"], "scope": scope}
 
     @cached_property
     def bundled(self) -> dict[bytes, list[Stored]]:
@@ -588,8 +588,8 @@ def without_privileges(entries: Iterable[Entry], problems: Problems) -> Iterator
 def describe(root: Record, log: Log) -> str:
     words = [root["snapshot"].hex(), f"{root['time']:%Y-%m-%dT%H:%M:%SZ}", root["host_name"]]
     words += [f"[{tag}]" for tag in root["tags"]] + [shown(path) for path in root["paths"]]
-    if root["missed"]:
-        words.append(f"(items that the backup missed: {root['missed']})")
+    if root["missed_count"]:
+        words.append(f"(items that the backup missed: {root['missed_count']})")
     if fate := log.fates.get(root["snapshot"]):
         words.append(f"({fate})")
     return printable("  ".join(words))
@@ -619,6 +619,9 @@ def choose(vault: Vault, log: Log, wanted: str, host: str | None) -> Record:
 
 def restore(vault: Vault, log: Log, root: Record, target: Path, allow_privileged: bool) -> None:
     print(describe(root, log), flush=True)
+    for group in root.get("missed", []):
+        for path in group["paths"]:
+            print(printable(f"  the backup missed {shown(path)}: {group['cause']}"), flush=True)
     vault.use_ids_of(root["scope"])
     tree = root["tree"]
     entries = vault.entries(Ref(**tree["place"], length=tree["length"], id=tree["id"]))

@@ -237,6 +237,11 @@ pub enum Event {
         host: Option<HostId>,
         rules: Option<AlertRules>,
     },
+    /// An administrator stopped the watch on one of a host's jobs.
+    JobUnwatched {
+        host: HostId,
+        job: String,
+    },
     /// A restore drill passed. It is logged at most once an hour.
     Drilled {
         kind: DrillKind,

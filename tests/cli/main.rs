@@ -18,6 +18,7 @@ mod find_and_diff;
 mod full_disk;
 mod hosts;
 mod ignore_files;
+mod job_health;
 mod jobs;
 mod keys;
 mod killed;

@@ -48,10 +48,32 @@ type Sizes = { logical_bytes: number; stored_bytes: number };
 type VaultCounts = Sizes & { time: number };
 type Backup = { id: string; time: number; files: number; bytes: number; missed: number };
 
+type Health =
+  | "rewrite"
+  | "collapse"
+  | "inactive"
+  | "failing"
+  | "overdue"
+  | "clock"
+  | "no_backup"
+  | "incomplete"
+  | "empty"
+  | "never_run"
+  | "ok";
+
+type JobState = "failing" | "overdue" | "incomplete" | "never_run" | "running" | "ok" | "dormant";
+
+interface JobStatus {
+  job: { name: string; last_good: number | null; schedule: { due: number } | null };
+  state: JobState;
+  cause_text: string | null;
+}
+
 interface HostStatus {
   host: Host;
   active: boolean;
-  overdue: boolean;
+  health: Health;
+  jobs: JobStatus[];
   backups: {
     snapshots: number;
     last: Backup | null;
@@ -66,7 +88,7 @@ interface HostStatus {
 interface Alert {
   host: Host;
   cause:
-    | { kind: "overdue" | "incomplete" | "clock" }
+    | { kind: "failing" | "overdue" | "incomplete" | "clock" }
     | { kind: "rewrite" | "collapse"; snapshot: string; baseline: string };
   raised: number;
   ended: number | null;

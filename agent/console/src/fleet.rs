@@ -2,7 +2,7 @@
 
 use holdfast_engine::tree::{Escaped, Root, TreePath};
 use holdfast_protocol::HostId;
-use holdfast_protocol::api::{GetGrowth, ListAlerts, ListedSnapshot};
+use holdfast_protocol::api::{GetGrowth, HostStatus, ListAlerts, ListedSnapshot};
 use holdfast_protocol::fleet::Fleet;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,15 +20,25 @@ pub struct HostRequest {
 
 pub fn overview(vault: &OpenVault) -> Result<Value> {
     let fleet = Fleet::gather(|call| vault.client().call(&call))?;
+    let hosts = Value::from_iter(fleet.hosts.iter().map(with_health));
     Ok(json!({
-        "location": vault.location, "vault": fleet.vault, "hosts": fleet.hosts, "totals": fleet.totals(),
+        "location": vault.location, "vault": fleet.vault, "hosts": hosts, "totals": fleet.totals(),
         "problems": fleet.problems(),
     }))
 }
 
+fn with_health(status: &HostStatus) -> Value {
+    let mut json = json!(status);
+    json["health"] = json!(status.health());
+    for (position, job) in status.jobs.iter().enumerate() {
+        json["jobs"][position]["cause_text"] = json!(job.cause.map(|cause| cause.to_string()));
+    }
+    json
+}
+
 pub fn alerts(vault: &OpenVault) -> Result<Value> {
     let alerts = vault.client().pages(|after| ListAlerts { ended: true, after }, |page| (page.alerts, page.next))?;
-    Ok(alerts.iter().map(|alert| json!({"alert": alert, "text": alert.cause.to_string()})).collect())
+    Ok(alerts.iter().map(|alert| json!({"alert": alert, "text": alert.text()})).collect())
 }
 
 pub fn growth(vault: &OpenVault) -> Result<Value> {

@@ -14,6 +14,7 @@ pub mod export;
 pub mod frame;
 mod joiner;
 pub mod keys;
+mod missed;
 pub mod pattern;
 pub mod platform;
 mod pool;
@@ -30,6 +31,7 @@ pub mod verify;
 
 pub use client::{Client, Http, LinkLimits, PutTries, RateLimit, RunningCheckpoint, Transport};
 pub use error::{Error, Result};
+pub use missed::MissedPaths;
 pub use pool::{Pool, Task, Workers};
 pub use reader::{Fetched, Reader};
 pub use report::{Counter, Counters, Listener, Report};

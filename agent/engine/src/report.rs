@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use holdfast_plumbing::lock;
 use holdfast_protocol::records::Stats;
 
+use crate::missed::MissedPaths;
 use crate::tree::{Kind, TreePath};
 use crate::{Error, Result};
 
@@ -62,6 +63,7 @@ pub struct Counters {
     pub new_bytes: Counter,
     pub stored_bytes: Counter,
     pub missed: Counter,
+    missed_paths: Mutex<MissedPaths>,
     /// Paths that were deleted between being listed and being read.
     pub vanished: Counter,
     /// Paths that were left out on purpose. A folder counts once.
@@ -108,6 +110,10 @@ impl Counters {
         }
     }
 
+    pub(crate) fn missed_paths(&self) -> MissedPaths {
+        lock(&self.missed_paths).clone()
+    }
+
     pub(crate) fn count(&self, kind: &Kind) {
         match kind {
             Kind::File => self.files.add(1),
@@ -123,6 +129,7 @@ impl Counters {
     /// Forgets what was found, before the sources are walked again. Work done stays counted.
     pub(crate) fn forget_walk(&self) {
         self.forget_entries();
+        *lock(&self.missed_paths) = MissedPaths::default();
         let excluded = [&self.excluded, &self.excluded_folders, &self.excluded_bytes, &self.excluded_by_markers];
         [&self.missed, &self.vanished, &self.placeholders].into_iter().chain(excluded).for_each(Counter::reset);
     }
@@ -152,10 +159,18 @@ impl Report {
         })
     }
 
-    /// Counts and reports a path that the job should have handled and could not.
+    /// Counts and reports a path that the job should have handled and could not. A backup stores the cause, which must
+    /// name no other path, since a purge of that would not find it there.
     pub fn miss(&self, path: &TreePath, cause: impl Display) {
+        let cause = cause.to_string();
+        self.miss_in_detail(path, &cause, &cause);
+    }
+
+    /// Like [`Self::miss`], but the listener is told `in_detail`, which is not stored and may name other paths.
+    pub(crate) fn miss_in_detail(&self, path: &TreePath, cause: &str, in_detail: &str) {
         self.counters.missed.add(1);
-        self.listener.missed(path, &cause.to_string());
+        lock(&self.counters.missed_paths).add(path, cause);
+        self.listener.missed(path, in_detail);
     }
 
     pub(crate) fn rename(&self, path: &TreePath, name: &str, cause: &str) {

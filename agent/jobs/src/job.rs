@@ -20,7 +20,7 @@ pub struct Job {
     #[serde(rename = "as")]
     pub saved_as: Option<SavedPath>,
     pub ignore_inode: bool,
-    /// Names the series, which the cache and retention go by.
+    /// Names the series, which the cache and retention go by. Outside a jobs file it names the job to the vault too.
     pub name: Option<String>,
 
     pub exclude: Vec<Pattern>,

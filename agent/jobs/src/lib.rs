@@ -6,6 +6,7 @@ mod error;
 mod excludes;
 pub mod file;
 mod foreign_patterns;
+pub mod health;
 mod hooks;
 mod job;
 mod known_sources;
@@ -19,6 +20,7 @@ pub mod schedule;
 mod series;
 mod source;
 pub mod values;
+mod vaults;
 
 pub use error::Error;
 pub use job::Job;

@@ -11,15 +11,18 @@ use holdfast_engine::tree::TreePath;
 use holdfast_plumbing::files;
 use holdfast_plumbing::location::as_url;
 use holdfast_protocol::SnapshotId;
+use holdfast_protocol::api::FailureCause;
 use holdfast_session::vault::{self, Vault};
 use holdfast_session::{Limits, Session, enrolment, is_interrupted, placement};
 
+use crate::health::{RunReports, cause_of, input_failure};
 use crate::hooks::{has_hooks, run_between_hooks};
 use crate::job::Job;
 use crate::known_sources::KnownSourcesFile;
 use crate::observer::{Observer, Outcome, SavedSnapshot};
 use crate::series::{series_name, stands_alone, why_it_stands_alone};
 use crate::source::{self, Plan};
+use crate::vaults::vaults_of;
 
 pub struct Run<'a> {
     session: &'a Session,
@@ -46,22 +49,37 @@ impl<'a> Run<'a> {
         if has_hooks(job) {
             self.stop_gently()?;
         }
-        run_between_hooks(job, &session.report, observer, |saved| {
-            let mut plan = make_plan(session, job)?;
-            match vaults_of(session, job) {
-                [] => self.save(&usual_vault()?, &mut plan, saved),
-                [only] => self.save(&Vault::open_at(session, only)?, &mut plan, saved),
-                several => self.save_in_each(several, &mut plan, saved),
-            }
-        })
+        let reports = &RunReports::begin(session, job);
+        let mut has_saved_all = false;
+        let outcome = run_between_hooks(job, &session.report, observer, |saved| {
+            // These failures are reported before the after-hook, which may unmount the vault.
+            let mut plan = make_plan(session, job).inspect_err(|_| reports.fail_the_rest(FailureCause::Source))?;
+            let mut save = |vault: Result<Vault>| self.save(&vault?, &mut plan, saved, reports);
+            let outcome = match vaults_of(session, job) {
+                [] => save(usual_vault()),
+                [only] => save(Vault::open_at(session, only)),
+                several => self.save_in_each(several, save),
+            };
+            has_saved_all = outcome.is_ok();
+            outcome.inspect_err(|_| reports.fail_the_rest(FailureCause::Unreachable))
+        });
+        if outcome.is_err() && !has_saved_all {
+            reports.fail_the_rest(FailureCause::BeforeHook);
+        }
+        reports.finish(outcome.is_err() && has_saved_all);
+        outcome
     }
 
-    fn save_in_each(&self, locations: &[PathBuf], plan: &mut Plan, saved: &mut Vec<SnapshotId>) -> Result<Outcome> {
+    fn save_in_each(
+        &self,
+        locations: &[PathBuf],
+        mut save: impl FnMut(Result<Vault<'a>>) -> Result<Outcome>,
+    ) -> Result<Outcome> {
         let mut worst = Outcome::Complete;
         let mut failed = Vec::new();
         for location in locations {
             self.session.report.check_interrupt()?;
-            match Vault::open_at(self.session, location).and_then(|vault| self.save(&vault, plan, saved)) {
+            match save(Vault::open_at(self.session, location)) {
                 Ok(Outcome::Complete) => {}
                 Ok(Outcome::Incomplete) => worst = Outcome::Incomplete,
                 Err(error) if is_interrupted(&error) => return Err(error),
@@ -71,15 +89,23 @@ impl<'a> Run<'a> {
                 }
             }
         }
-        let saved = saved.len();
         let all = locations.len();
+        let saved = all - failed.len();
         ensure!(failed.is_empty(), "{saved} of {all} vaults got a snapshot; failed: {}", failed.join(", "));
         Ok(worst)
     }
 
-    fn save(&self, vault: &Vault, plan: &mut Plan, snapshots: &mut Vec<SnapshotId>) -> Result<Outcome> {
+    fn save(
+        &self,
+        vault: &Vault,
+        plan: &mut Plan,
+        snapshots: &mut Vec<SnapshotId>,
+        reports: &RunReports,
+    ) -> Result<Outcome> {
         let started = Instant::now();
-        let saved = self.snapshot(vault, plan)?;
+        let saved = self.snapshot(vault, plan, reports);
+        let saved = saved.inspect_err(|error| reports.fail_in(vault, cause_of(error, self.job)))?;
+        reports.succeed_in(vault, &saved);
         snapshots.push(saved.snapshot);
         self.observer.saved(SavedSnapshot {
             saved: &saved,
@@ -91,7 +117,7 @@ impl<'a> Run<'a> {
         Ok(if saved.stats.missed == 0 { Outcome::Complete } else { Outcome::Incomplete })
     }
 
-    fn snapshot(&self, vault: &Vault, plan: &mut Plan) -> Result<Saved> {
+    fn snapshot(&self, vault: &Vault, plan: &mut Plan, reports: &RunReports) -> Result<Saved> {
         let Self { session, job, observer, .. } = *self;
         let enrolment = enrolment::load_or_enrol(vault, self.host)?;
         let mut enrolment = vault::check_in(vault, enrolment).context("no snapshot was saved")?;
@@ -121,6 +147,7 @@ impl<'a> Run<'a> {
         self.stop_gently()?;
         enrolment::follow_rotation(vault, &client, &mut enrolment).context("no snapshot was saved")?;
         placement::follow(vault, &client, &mut enrolment).context("no snapshot was saved")?;
+        reports.start_in(vault);
         session.report.counters.forget_backup();
         let mut known_sources = None;
         if let Plan::Files(files) = plan {
@@ -128,7 +155,8 @@ impl<'a> Run<'a> {
             known_sources = Some(KnownSourcesFile::load(session, job, &series, files));
         }
         let progress = observer.show_progress(plan.files());
-        let (mut source, command) = source::open(job, plan, session.frontend.is_attended())?;
+        let opened = source::open(job, plan, session.frontend.is_attended());
+        let (mut source, command) = opened.inspect_err(|_| reports.fail_in(vault, input_failure(job)))?;
         let workers = Workers::new(session.settings.threads.or(job.threads.as_ref().map(|threads| threads.0)));
         let saved =
             backup::backup(&client, &workers, &enrolment.keys.for_backup(&enrolment.host), &mut *source, &options);
@@ -171,17 +199,6 @@ pub fn dry_run(session: &Session, job: &Job) -> Result<DryRun> {
     })
 }
 
-/// `--vault` overrules a job's vaults, but a `HOLDFAST_VAULT` that happens to be set does not.
-pub fn overrules_vaults(session: &Session) -> bool {
-    let given = session.settings.vault.as_ref();
-    given.is_some_and(|given| std::env::var_os("HOLDFAST_VAULT").is_none_or(|set| *given != set))
-}
-
-/// The job's vaults, unless they are overruled.
-pub fn vaults_of<'a>(session: &Session, job: &'a Job) -> &'a [PathBuf] {
-    if overrules_vaults(session) { &[] } else { &job.vaults }
-}
-
 fn make_plan(session: &Session, job: &Job) -> Result<Plan> {
     let plan = source::plan(job, &session.report)?;
     if stands_alone(job, &plan) {
@@ -190,7 +207,7 @@ fn make_plan(session: &Session, job: &Job) -> Result<Plan> {
     Ok(plan)
 }
 
-/// Keeps folder vaults and the cache out of the backup.
+/// Keeps folder vaults, the cache and the reports of this very run out of the backup.
 fn leave_out_our_own(session: &Session, job: &Job, files: &mut Files, vault: Option<&Path>) {
     for location in job.vaults.iter().map(PathBuf::as_path).chain(vault) {
         if as_url(location).is_none() {
@@ -198,4 +215,5 @@ fn leave_out_our_own(session: &Session, job: &Job, files: &mut Files, vault: Opt
         }
     }
     files.leave_out(&session.home.cache);
+    files.leave_out(&session.home.job_reports());
 }

@@ -94,6 +94,11 @@ impl Home {
         self.config.join("sources")
     }
 
+    /// Where the jobs' reports wait for their vaults.
+    pub fn job_reports(&self) -> PathBuf {
+        self.config.join("reports")
+    }
+
     pub fn check_in_file(&self, vault: VaultId) -> PathBuf {
         self.config.join(format!("{vault}.machine.json"))
     }

@@ -5,13 +5,17 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Host, call};
+use super::{Done, FailureCause, Host, call};
 use crate::{Bytes, HostId, Seconds, SnapshotId, Timestamp};
 
-/// A warning about one host. A host has at most one of each kind, which is not raised again until it has ended.
+/// A warning about one host, or one of its jobs. Each has at most one of each kind, which is not raised again until it
+/// has ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Alert {
     pub host: Host,
+    /// Null if it is about the host as a whole.
+    #[serde(default)]
+    pub job: Option<String>,
     pub cause: Cause,
     pub raised: Timestamp,
     /// When the cause went away or, for a rewrite or a collapse, an administrator released it.
@@ -20,15 +24,42 @@ pub struct Alert {
     pub delivered: Option<Timestamp>,
 }
 
+impl Alert {
+    /// What to say after the host's name.
+    pub fn text(&self) -> String {
+        let Some(job) = &self.job else { return self.cause.to_string() };
+        match self.cause {
+            Cause::Overdue { last: None } => format!("has a job \"{job}\" that has never run"),
+            cause => format!("has a job \"{job}\" that {cause}"),
+        }
+    }
+
+    pub fn message(&self) -> String {
+        format!("{} {}", self.host.name, self.text())
+    }
+
+    /// Whether the two are the same alert, perhaps as it was at different times.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.host.id, &self.job, self.cause.kind(), self.raised)
+            == (other.host.id, &other.job, other.cause.kind(), other.raised)
+    }
+}
+
 /// Why an alert was raised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Cause {
-    /// The host has not backed up for too long. `last` is the time of its last backup, if it has made any.
+    /// This many runs of a job in a row have failed, the last of them for this cause.
+    Failing {
+        cause: FailureCause,
+        runs: u32,
+    },
+    /// The host has not backed up for too long, or the job is late by its schedule. `last` is the time of the host's
+    /// last backup or of the job's last run, if there has been any.
     Overdue {
         last: Option<Timestamp>,
     },
-    /// This many backups of one source in a row missed some paths.
+    /// This many backups of one source or job in a row missed some paths.
     Incomplete {
         backups: u32,
     },
@@ -68,6 +99,7 @@ pub struct Collapse {
 }
 
 impl Cause {
+    pub const FAILING: &str = "failing";
     pub const REWRITE: &str = "rewrite";
 
     /// If this alert holds the host's earlier snapshots until it is released, the time before which it does so.
@@ -76,13 +108,14 @@ impl Cause {
             Self::Rewrite(Rewrite { holds_before, .. }) | Self::Collapse(Collapse { holds_before, .. }) => {
                 Some(*holds_before)
             }
-            Self::Overdue { .. } | Self::Incomplete { .. } | Self::Clock { .. } => None,
+            Self::Failing { .. } | Self::Overdue { .. } | Self::Incomplete { .. } | Self::Clock { .. } => None,
         }
     }
 
     /// The name of the kind, as in JSON.
     pub fn kind(&self) -> &'static str {
         match self {
+            Self::Failing { .. } => Self::FAILING,
             Self::Overdue { .. } => "overdue",
             Self::Incomplete { .. } => "incomplete",
             Self::Rewrite(_) => Self::REWRITE,
@@ -92,10 +125,12 @@ impl Cause {
     }
 }
 
-/// What to say after the host's name.
+/// What to say after the name of the host or the job.
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Failing { cause, runs: 1 } => write!(f, "failed: {cause}"),
+            Self::Failing { cause, runs } => write!(f, "failed {runs} times in a row: {cause}"),
             Self::Overdue { last: None } => f.write_str("is overdue: it has no backup"),
             Self::Overdue { last: Some(_) } => f.write_str("is overdue"),
             Self::Incomplete { backups: 1 } => f.write_str("finished its last backup incomplete"),
@@ -146,12 +181,18 @@ pub struct ReleaseAlert {
 }
 call!(ReleaseAlert, "release-alert", Done);
 
-/// The thresholds at which alerts are raised. Zero turns off `overdue`, `incomplete`, `rewrite_percent` or
-/// `collapse_percent`.
+/// The thresholds at which alerts are raised. Zero turns off `overdue`, `failing`, `incomplete`, `rewrite_percent`
+/// or `collapse_percent`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AlertRules {
     /// How long a host may go without a backup.
     pub overdue: Seconds,
+    /// How late a scheduled job may be. If null, that follows from its schedule.
+    #[serde(default)]
+    pub late: Option<Seconds>,
+    /// How many failed runs of a job in a row raise an alert.
+    #[serde(default = "default_failing")]
+    pub failing: u32,
     /// How many incomplete backups in a row raise an alert.
     pub incomplete: u32,
     /// How much of a source must be replaced, as a share and in bytes.
@@ -164,6 +205,10 @@ pub struct AlertRules {
     pub collapse_percent: u8,
 }
 
+fn default_failing() -> u32 {
+    1
+}
+
 fn default_collapse_percent() -> u8 {
     75
 }
@@ -172,6 +217,8 @@ impl Default for AlertRules {
     fn default() -> Self {
         Self {
             overdue: Seconds::days(3),
+            late: None,
+            failing: default_failing(),
             incomplete: 3,
             rewrite_percent: 25,
             rewrite_bytes: 1 << 20,
@@ -198,18 +245,21 @@ pub struct GetAlertRules {
 call!(GetAlertRules, "alert-rules", AlertRulesInForce);
 
 /// The alert rules that apply to a host or to the vault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AlertRulesInForce {
     pub rules: AlertRules,
     /// Whether it is inherited: by a host from the vault, or by the vault from the default.
     pub inherited: bool,
+    /// The name of the host's group, if the rules are that group's.
+    #[serde(default)]
+    pub group: Option<String>,
 }
 
 /// Sets the alert rules of a host or, if `host` is null, of the vault.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetAlertRules {
     pub host: Option<HostId>,
-    /// If null, a host goes back to the vault's setting, and the vault to the default.
+    /// If null, a host goes back to its group's or the vault's setting, and the vault to the default.
     pub rules: Option<AlertRules>,
 }
 call!(SetAlertRules, "set-alert-rules", Done);

@@ -11,6 +11,7 @@ mod disk;
 mod error;
 mod groups;
 mod hosts;
+mod job_health;
 mod keep;
 mod pushed;
 mod read;
@@ -45,6 +46,11 @@ pub use groups::{CreateGroup, GroupInfo, GroupPage, GroupSetting, ListGroups, Re
 pub use hosts::{
     CheckIn, CheckedIn, GetQuota, HostInfo, HostPage, HostState, IsDisplaced, ListHosts, MAX_CLONES, Machine,
     QuarantineUploads, Quarantined, Quota, QuotaInForce, RetireHost, RevokeHost, SetQuota, UnfreezeHost,
+};
+pub use job_health::{
+    FailureCause, JOB_HISTORY_DAYS, JobEvent, JobOutcome, JobReport, JobRun, JobRunPage, JobSchedule, JobState,
+    JobStatus, JobsReported, ListJobRuns, MAX_JOB_REPORTS, MAX_WATCHED_JOBS, MAX_WATCHED_NAME_BYTES, PastRun,
+    ReportJobs, ScheduledJob, UnwatchJob, WatchedJob, check_watched_name,
 };
 pub use keep::{
     Forget, ForgetNow, GetPolicy, Hold, MAX_NAMED_SNAPSHOTS, PolicyInForce, Preview, PreviewPolicy, SetPolicy,

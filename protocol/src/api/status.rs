@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, DiskSpace, Done, Host, call};
+use super::{Alert, DiskSpace, Done, Host, JobStatus, call};
 use crate::records::Config;
 use crate::{Bytes, RunId, Seconds, SnapshotId, Timestamp};
 
@@ -157,7 +157,7 @@ pub struct HostStatus {
     pub host: Host,
     /// Neither revoked nor retired, so backups are expected.
     pub active: bool,
-    /// Whether it is overdue now, even if its alert has not been raised yet.
+    /// Whether it or one of its jobs is overdue now, even if its alert has not been raised yet.
     pub overdue: bool,
     pub backups: Backups,
     /// All that it has uploaded, after dedup and compression, since the catalog was made.
@@ -165,6 +165,9 @@ pub struct HostStatus {
     pub uploaded_packs: u64,
     /// Its alerts that have not ended.
     pub alerts: Vec<Alert>,
+    /// Sorted by name.
+    #[serde(default)]
+    pub jobs: Vec<JobStatus>,
 }
 
 /// A summary of one host's snapshots outside the trash. The sizes are as the host reported them.
@@ -176,7 +179,7 @@ pub struct Backups {
     pub last: Option<Backup>,
     /// The newest that is complete and has files.
     pub last_good: Option<Backup>,
-    /// The longest run of incomplete backups with which one of its sources ends.
+    /// The longest run of incomplete backups with which one of its sources ends, other than those of its jobs.
     pub incomplete: u32,
     /// All that they need is locked at least until then. Null without locks or snapshots.
     pub locked_until: Option<Timestamp>,

@@ -1,10 +1,12 @@
 //! A vault's whole status, and what follows from it. The command line, the console and the metrics all draw on this.
 
+mod health;
 mod problems;
 mod prometheus;
 
 use serde::Serialize;
 
+pub use self::health::Health;
 pub use self::problems::{Problem, UpkeepIntervals};
 use crate::api::{GetStatus, HostStatus, LastRun, RecentBackups, StatusPage, VaultCounts, VaultStatus};
 use crate::{Seconds, Timestamp};

@@ -30,21 +30,23 @@ pub struct UpkeepIntervals {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
     pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     pub kind: &'static str,
     pub message: String,
 }
 
 impl Problem {
     pub fn of_vault(kind: &'static str, message: impl Into<String>) -> Self {
-        Self { host: None, kind, message: message.into() }
+        Self { host: None, job: None, kind, message: message.into() }
     }
 
     fn of_alert(alert: &Alert) -> Self {
         let message = match alert.cause.holds_before() {
-            Some(_) => format!("{} {}; {HELD}", alert.host.name, alert.cause),
-            None => format!("{} {}", alert.host.name, alert.cause),
+            Some(_) => format!("{}; {HELD}", alert.message()),
+            None => alert.message(),
         };
-        Self { host: Some(alert.host.name.clone()), kind: alert.cause.kind(), message }
+        Self { host: Some(alert.host.name.clone()), job: alert.job.clone(), kind: alert.cause.kind(), message }
     }
 }
 

@@ -1,8 +1,11 @@
 //! A vault's status in the Prometheus text format, version 0.0.4.
 
 use super::Fleet;
-use crate::api::{HostStatus, LastRun};
+use crate::api::{Alert, HostStatus, JobState, JobStatus, LastRun};
 use crate::{Timestamp, VaultId};
+
+/// Prometheus keeps the label `job` for the scrape.
+const JOB: &str = "backup_job";
 
 /// The text of one vault's metrics, as it is written.
 struct Metrics {
@@ -37,9 +40,20 @@ impl Metrics {
 impl Fleet {
     /// The vault's metrics, as the body of a reply to a scrape.
     pub fn prometheus(&self) -> String {
+        self.metrics(|_| true)
+    }
+
+    /// The same, with series for only those jobs that fall short. A large fleet's are otherwise too long for a reply.
+    pub fn brief_prometheus(&self) -> String {
+        self.metrics(JobState::falls_short)
+    }
+
+    fn metrics(&self, has_series: fn(JobState) -> bool) -> String {
         let mut out = Metrics { vault: self.vault.config.vault, text: String::new() };
+        let labels = host_labels(self);
         vault_metrics(self, &mut out);
-        host_metrics(self, &mut out);
+        host_metrics(self, &labels, &mut out);
+        job_metrics(self, &labels, has_series, &mut out);
         out.text
     }
 }
@@ -78,8 +92,7 @@ fn host_labels(fleet: &Fleet) -> Vec<String> {
     labels
 }
 
-fn host_metrics(fleet: &Fleet, out: &mut Metrics) {
-    let labels = host_labels(fleet);
+fn host_metrics(fleet: &Fleet, labels: &[String], out: &mut Metrics) {
     let hosts = || labels.iter().zip(&fleet.hosts);
     let each = |of: fn(&HostStatus) -> u64| {
         hosts().filter(|(_, host)| host.active).map(move |(labels, host)| (labels.clone(), of(host)))
@@ -89,8 +102,29 @@ fn host_metrics(fleet: &Fleet, out: &mut Metrics) {
     let bytes = each(|host| host.backups.last_good.map_or(0, |backup| backup.bytes));
     out.family("host_last_good_bytes", "The files in that backup.", bytes);
     out.family("host_uploaded_bytes_total", "What the host has uploaded.", each(|host| host.uploaded_bytes));
-    let alerts = hosts().flat_map(|(labels, host)| {
-        host.alerts.iter().map(move |alert| (labels.clone() + &label("kind", alert.cause.kind()), 1))
-    });
+    let alerts =
+        hosts().flat_map(|(labels, host)| host.alerts.iter().map(move |alert| (alert_labels(labels, alert), 1)));
     out.family("host_alert", "1 for each open alert.", alerts);
+}
+
+fn alert_labels(host: &str, alert: &Alert) -> String {
+    let job = alert.job.as_ref().map(|job| label(JOB, job)).unwrap_or_default();
+    format!("{host}{job}{}", label("kind", alert.cause.kind()))
+}
+
+fn job_metrics(fleet: &Fleet, labels: &[String], has_series: fn(JobState) -> bool, out: &mut Metrics) {
+    let mut jobs: Vec<(String, &JobStatus)> = Vec::new();
+    for (labels, host) in labels.iter().zip(&fleet.hosts) {
+        jobs.extend(host.active_jobs().iter().map(|status| (labels.clone() + &label(JOB, &status.job.name), status)));
+    }
+    let count = |state| jobs.iter().filter(|(_, status)| status.state == state).count() as u64;
+    out.family("jobs", "Jobs in each state.", JobState::ALL.map(|state| (label("state", state.name()), count(state))));
+    jobs.retain(|(_, status)| has_series(status.state));
+    let states = jobs.iter().map(|(labels, status)| (labels.clone() + &label("state", status.state.name()), 1));
+    out.family("job_state", "1 for the state that the job is in.", states);
+    let good = jobs.iter().map(|(labels, status)| (labels.clone(), seconds(status.job.last_good)));
+    out.family("job_last_good_timestamp_seconds", "The job's last complete backup.", good);
+    let due =
+        jobs.iter().filter_map(|(labels, status)| Some((labels.clone(), seconds(Some(status.job.schedule?.due)))));
+    out.family("job_due_timestamp_seconds", "When its next run should start.", due);
 }

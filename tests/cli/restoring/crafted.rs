@@ -75,6 +75,7 @@ impl Host {
         let (segments, Lease { id, host, .. }) = (vec![SegmentRef { hash: Digest::of(&list[0]), at }], self.lease);
         let (snapshot, started, list) = (id.snapshot(), id.opened(), list::hash(&segments));
         let root = Root {
+            missed: Default::default(),
             snapshot,
             host: host.id,
             host_name: host.name,

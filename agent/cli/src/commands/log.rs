@@ -197,6 +197,10 @@ impl HostNames {
             Event::AlertRulesSet { host, rules } => {
                 self.setting("thresholds", *host, rules.map(|_| String::new()), json!(rules))
             }
+            Event::JobUnwatched { host, job } => (
+                format!("stopped watching the job {job} of {}", self.host(*host)),
+                json!({"host": self.host(*host), "job": job}),
+            ),
             Event::Drilled { kind, snapshots } => (
                 format!("read back {} in a restore drill", count(*snapshots, "snapshot")),
                 json!({"kind": kind, "snapshots_read": snapshots}),

@@ -10,10 +10,11 @@ import { toFolder, toHost } from "../routes.js";
 
 /** @param {Alert} alert @returns {Child[]} */
 function advice({ host, cause }) {
+  if (cause.kind === "failing") return ["The job's output on that machine has the error."];
   if (cause.kind === "overdue")
     return ["See that the machine is on, and that ", command("holdfast schedule"), " runs there."];
   if (cause.kind === "clock") return ["Correct the clock, and back the machine up again."];
-  if (!("baseline" in cause)) return ["Run its backup by hand, which names each path that it cannot read."];
+  if (!("baseline" in cause)) return [command("holdfast ls --missed"), " names the paths that a snapshot lacks."];
   const link = (/** @type {string} */ snapshot, /** @type {string} */ text) =>
     h("a", { href: toFolder({ host: host.id, snapshot, path: "" }) }, text);
   const look = ["Look at its files ", link(cause.baseline, "before"), " and ", link(cause.snapshot, "after"), ". "];
@@ -42,7 +43,7 @@ export async function alerts() {
   const all = (await recent("alerts", {})).toSorted((a, b) => b.alert.raised - a.alert.raised);
   const open = all.filter(({ alert }) => alert.ended === null).map(openAlert);
   const ended = all.filter(({ alert }) => alert.ended !== null);
-  const rules = "One is raised when a host is overdue, keeps missing paths, loses most of its files, or rewrites them.";
+  const rules = "One is raised when a job fails, is overdue or keeps missing paths, or a host loses or rewrites files.";
   const content = [
     heading("Alerts"),
     open.length

@@ -1,21 +1,41 @@
-// One word for how a host is doing.
+// The words for how a host or a job is doing. The judgement is that of `holdfast status`.
 
 import { badge } from "../parts/blocks.js";
 
 /** @type {Tone[]} */
 const WORST_FIRST = ["bad", "warn", "good", "quiet"];
 
-/** @param {HostStatus} status @returns {[Tone, string]} */
-export function health({ active, overdue, backups, alerts }) {
-  if (alerts.some(({ cause }) => cause.kind === "rewrite")) return ["bad", "Possible ransomware"];
-  if (alerts.some(({ cause }) => cause.kind === "collapse")) return ["bad", "Most files gone"];
-  if (!active) return ["quiet", "Retired or revoked"];
-  if (overdue) return ["bad", "Overdue"];
-  if (alerts.some(({ cause }) => cause.kind === "clock")) return ["bad", "Wrong clock"];
-  if (!backups.last) return ["quiet", "No backup yet"];
-  if (backups.last.missed > 0 || backups.incomplete > 0) return ["warn", "Incomplete"];
-  return ["good", "Backed up"];
-}
+/** @type {Record<Health, [Tone, string]>} */
+const WORDS = {
+  rewrite: ["bad", "Possible ransomware"],
+  collapse: ["bad", "Most files gone"],
+  inactive: ["quiet", "Retired or revoked"],
+  failing: ["bad", "A job is failing"],
+  overdue: ["bad", "Overdue"],
+  clock: ["bad", "Wrong clock"],
+  no_backup: ["quiet", "No backup yet"],
+  incomplete: ["warn", "Incomplete"],
+  empty: ["warn", "Last backup empty"],
+  never_run: ["warn", "A job has not run"],
+  ok: ["good", "Backed up"],
+};
+
+/** @type {Record<JobState, [Tone, string]>} */
+const JOB_WORDS = {
+  failing: ["bad", "Failing"],
+  overdue: ["bad", "Overdue"],
+  incomplete: ["warn", "Incomplete"],
+  never_run: ["warn", "Never run"],
+  running: ["quiet", "First run under way"],
+  ok: ["good", "Backed up"],
+  dormant: ["quiet", "Not run lately"],
+};
+
+/** @param {HostStatus} status */
+export const health = (status) => WORDS[status.health];
+
+/** @param {JobStatus} status */
+export const jobBadge = (status) => badge(...JOB_WORDS[status.state]);
 
 /** @param {HostStatus} status */
 export const healthBadge = (status) => badge(...health(status));

@@ -1,4 +1,4 @@
-// One host: its alerts, its timeline and its snapshots.
+// One host: its alerts, its jobs, its timeline and its snapshots.
 
 import { CallError, recent } from "../api.js";
 import { h, name } from "../dom.js";
@@ -10,7 +10,16 @@ import { command, empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
 import { address, toFolder } from "../routes.js";
 import { openAlert } from "./alerts.js";
-import { healthBadge } from "./health.js";
+import { healthBadge, jobBadge } from "./health.js";
+
+/** @type {import("../parts/table.js").Column<JobStatus>[]} */
+const JOBS = [
+  { title: "Job", cell: ({ job }) => name(job.name) },
+  { title: "State", cell: jobBadge },
+  { title: "Cause", kind: "wide minor", cell: ({ cause_text }) => cause_text },
+  { title: "Last complete backup", cell: ({ job }) => ago(job.last_good) },
+  { title: "Next due", kind: "minor", cell: ({ job }) => (job.schedule ? time(job.schedule.due) : "No schedule") },
+];
 
 /** @param {Route} route @returns {Promise<Page>} */
 export async function host({ parts: [, id = ""] }) {
@@ -35,7 +44,8 @@ export async function host({ parts: [, id = ""] }) {
       ]
     : [h("div", { class: "card" }, none)];
   const top = heading(name(status.host.name), healthBadge(status), snapshots.length > 0 && actions);
-  return { title: status.host.name, content: [top, ...open, ...body], live: true };
+  const jobs = status.active && status.jobs.length > 0 && card("Jobs", null, table(JOBS, status.jobs));
+  return { title: status.host.name, content: [top, ...open, jobs, ...body], live: true };
 }
 
 /** @param {HostStatus} status */

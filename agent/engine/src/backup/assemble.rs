@@ -23,7 +23,7 @@ use crate::cache::{CachedParent, CachedPart, CachedStamp};
 use crate::client::check_format;
 use crate::segments::{ListLayout, lay_out_list};
 use crate::tree::{ChunkRef, Entry, Extent, Root, TreePath, TreeWriter};
-use crate::{Error, Result};
+use crate::{Error, MissedPaths, Result};
 
 /// A long file is listed in parts of this many extents. Within that range a part ends where a chunk's id says so, and
 /// so the parts stay the same around an edit.
@@ -236,6 +236,12 @@ impl Assembler {
             self.place_sorted(sorter)?;
         }
         let format = self.format.max(self.run.host_keys.scope.format());
+        // The first release's purge would overlook the names in this list, so they need the second format.
+        let mut missed = self.run.report().counters.missed_paths();
+        if self.run.lease.format < Format::SECOND {
+            missed = MissedPaths::default();
+        }
+        let format = if missed.is_empty() { format } else { format.max(Format::SECOND) };
         check_format(format, self.run.lease.format)?;
         let Self {
             run, mut uploader, mut data, mut nodes, tree, mut frames, inherited_segments, open, held_parts, ..
@@ -260,6 +266,7 @@ impl Assembler {
             list: list::hash(&segments),
             tree,
             paths: Root::first_paths(paths),
+            missed,
         };
         let root = root.seal(&run.host_keys)?;
         let stats = || run.report().counters.stats();

@@ -64,7 +64,9 @@ impl Sorter {
         match file.map_err(failed)? {
             Some(file) => self.name(path, file, false)?,
             None => {
-                report.miss(path, format!("it is a hard link to {target}, which was left out or is no earlier file"))
+                let cause = "it is a hard link to a path that was left out or is no earlier file";
+                let in_detail = format!("it is a hard link to {target}, which was left out or is no earlier file");
+                report.miss_in_detail(path, cause, &in_detail)
             }
         }
         Ok(())

@@ -121,7 +121,8 @@ impl<'a> Rewriter<'a> {
         let segments = upload.store_list(&frames, &original.segments)?;
         let id = opened.lease.snapshot();
         let paths = self.target.sources_left(&self.reader, &root)?;
-        let sealed = Root { snapshot: id, list: list::hash(&segments), tree, paths, ..root.clone() };
+        let missed = self.target.missed_left(&root);
+        let sealed = Root { snapshot: id, list: list::hash(&segments), tree, paths, missed, ..root.clone() };
         upload.commit(Contents { stats, segments, root: sealed.seal(&keys)?, ..original })?;
         self.memory = after;
         Ok(id)

@@ -10,7 +10,7 @@ use super::usage::{ScannedSnapshot, SlotUsage};
 use super::vault::UnlockedVault;
 use crate::pattern::Patterns;
 use crate::tree::{Cursor, Entry, Kind, Root, TreePath};
-use crate::{Client, Reader, Result};
+use crate::{Client, MissedPaths, Reader, Result};
 
 /// The paths that match, and all below the folders that do.
 pub struct Target {
@@ -62,6 +62,11 @@ impl Target {
         Ok(left)
     }
 
+    /// The missed paths that the root may go on naming. Nothing says whether such a path was a folder.
+    pub(super) fn missed_left(&self, root: &Root) -> MissedPaths {
+        root.missed.without(|path| self.patterns.covers(path, false) || self.patterns.covers(path, true))
+    }
+
     /// Scans the snapshots that `usage` has not seen, and returns those that name a matching path. `taken` is shown the
     /// matching entries.
     pub(super) fn find(
@@ -79,7 +84,8 @@ impl Target {
         };
         let mut found = Vec::new();
         for seen in usage.scan_new_snapshots(reader, &mut pick)? {
-            if seen.picked || self.sources_left(reader, &seen.root)? != seen.root.paths {
+            let names_a_missed_path = self.missed_left(&seen.root) != seen.root.missed;
+            if seen.picked || names_a_missed_path || self.sources_left(reader, &seen.root)? != seen.root.paths {
                 found.push(seen);
             }
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ChunkRef, TreePath};
 use crate::keys::{HostKeys, ReadKeys};
+use crate::missed::MissedPaths;
 use crate::{Error, Result};
 
 const PADDING_BYTES: usize = 512;
@@ -25,6 +26,8 @@ pub struct Root {
     pub tree: ChunkRef,
     /// The sources as absolute paths, for display: as many as fit in 16 KiB.
     pub paths: Vec<Bytes>,
+    #[serde(default, skip_serializing_if = "MissedPaths::is_empty")]
+    pub missed: MissedPaths,
 }
 
 /// How much of a path a backup set out to save.

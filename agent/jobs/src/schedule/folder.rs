@@ -102,8 +102,17 @@ impl ScheduleFolder {
     }
 
     pub fn due(&self, schedule: &Schedule, now: Timestamp) -> Timestamp {
+        self.due_after(self.last(), schedule, now)
+    }
+
+    /// Like [`Self::due`], if the last run needs no retry.
+    pub fn next_turn(&self, schedule: &Schedule, now: Timestamp) -> Timestamp {
+        self.due_after(self.last().map(|last| LastRun { failures: 0, ..last }), schedule, now)
+    }
+
+    fn due_after(&self, last: Option<LastRun>, schedule: &Schedule, now: Timestamp) -> Timestamp {
         let seed = format!("{} {}", gethostname::gethostname().to_string_lossy(), self.0.display());
-        schedule.calendar.due(self.last(), now, &jiff::tz::TimeZone::system(), &seed)
+        schedule.calendar.due(last, now, &jiff::tz::TimeZone::system(), &seed)
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

@@ -1,4 +1,4 @@
-//! Installing a schedule.
+//! Installing a schedule, and removing one.
 
 use std::path::PathBuf;
 
@@ -17,7 +17,7 @@ use super::scheduler::Scheduler;
 use super::task;
 use super::units::Unit;
 use crate::error::Error;
-use crate::platform;
+use crate::{health, platform};
 
 /// When and how a schedule is to run. The default is daily, from now.
 #[derive(Default)]
@@ -86,6 +86,7 @@ impl Installation {
             let stays = |error| session.report.warn(format!("the task under its earlier name stays: {error:#}"));
             disable(&earlier, &folder).unwrap_or_else(stays);
         }
+        health::announce(session, &schedule);
         Ok((folder, schedule))
     }
 
@@ -94,6 +95,13 @@ impl Installation {
         let calendar = Calendar::new(every, self.jitter, SystemClock.now())?;
         self.at.map_or(Ok(calendar), |time| calendar.at(time, self.on, &TimeZone::system()))
     }
+}
+
+/// Removes a schedule on purpose, so that the vault stops expecting its job.
+pub fn remove_and_report(session: &Session, schedule: &Schedule, folder: &ScheduleFolder) -> Result<()> {
+    remove(schedule, folder)?;
+    health::announce_removal(session, schedule);
+    Ok(())
 }
 
 /// This program, by its name on the path if it has one there: package managers keep that across upgrades.

@@ -14,7 +14,7 @@ mod units;
 
 pub use calendar::LastRun;
 pub use folder::{Schedule, ScheduleFolder};
-pub use install::Installation;
-pub use registration::{is_enabled, remove};
+pub use install::{Installation, remove_and_report};
+pub use registration::is_enabled;
 pub use run::{Attempt, RunOptions, is_running, run_if_due};
 pub use scheduler::Scheduler;

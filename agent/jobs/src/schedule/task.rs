@@ -11,7 +11,7 @@ use holdfast_session::vault::{self, Vault};
 
 use crate::error::Error;
 use crate::file;
-use crate::run::{overrules_vaults, vaults_of};
+use crate::vaults::{overrules_vaults, vaults_of};
 
 /// A scheduler starts its commands with next to no environment. These say where things are, and how to reach them.
 const KEPT_VARIABLES: [&str; 10] = [

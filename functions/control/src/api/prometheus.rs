@@ -14,7 +14,10 @@ pub fn metrics(call: impl Fn(&str, &[u8]) -> Result<Vec<u8>>) -> Result<Vec<u8>>
         let page = call(GetStatus::NAME, serde_json::json!(status).to_string().as_bytes())?;
         serde_json::from_slice(&page).map_err(|error| failed(error.to_string()))
     })?;
-    let text = fleet.prometheus();
+    let mut text = fleet.prometheus();
+    if text.len() > MAX_BODY_BYTES {
+        text = fleet.brief_prometheus();
+    }
     if text.len() > MAX_BODY_BYTES {
         let advice = "the metrics are too long for one reply; use `holdfast status --prometheus`";
         return Err(ApiError::new(ErrorCode::TooLarge, advice));

@@ -4,9 +4,9 @@ use holdfast_protocol::Digest;
 use holdfast_protocol::api::{Call, Host, Role};
 
 use crate::api::calls::{
-    backup, check_in, copy, create, damage, download, fence, groups, hosts, invitations, jobs, keyrings, leftovers,
-    lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share, status, suspect_uploads,
-    tokens, trash,
+    backup, check_in, copy, create, damage, download, fence, groups, hosts, invitations, job_health, jobs, keyrings,
+    leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share, status,
+    suspect_uploads, tokens, trash,
 };
 use crate::base::error::Result;
 use crate::storage::rows::TokenRow;
@@ -130,6 +130,9 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Roles(ADMIN, status::release_alert));
     table.call(Gate::Roles(MONITORS, status::alert_rules));
     table.call(Gate::Roles(ADMIN, status::set_alert_rules));
+    table.call(Gate::Host(job_health::report));
+    table.call(Gate::Roles(MONITORS, job_health::list_runs));
+    table.call(Gate::Roles(ADMIN, job_health::unwatch));
     table.call(Gate::Host(fence::intact));
     table.call(Gate::Roles(ADMIN, fence::begin_revising));
     table.call(Gate::Roles(ADMIN, fence::withhold));

@@ -14,6 +14,7 @@ pub mod freeze;
 pub mod groups;
 pub mod hosts;
 pub mod index_writes;
+pub mod job_history;
 pub mod keyrings;
 pub mod leases;
 pub mod locks;

@@ -139,3 +139,25 @@ impl Key for GrantKey {
         Some(Self { ticket: TicketId(*ticket), pack: PackId::from_slice(pack)? })
     }
 }
+
+/// Names one of the places in which a host keeps a day's runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct JobDayKey {
+    pub host: HostId,
+    pub slot: u16,
+}
+
+impl Key for JobDayKey {
+    fn part(&self) -> Vec<u8> {
+        self.host.0.to_vec()
+    }
+
+    fn sort(&self) -> Vec<u8> {
+        [&self.host.0[..], &self.slot.to_be_bytes()].concat()
+    }
+
+    fn parse(sort: &[u8]) -> Option<Self> {
+        let (host, slot) = sort.split_last_chunk()?;
+        Some(Self { host: HostId::from_slice(host)?, slot: u16::from_be_bytes(*slot) })
+    }
+}

@@ -15,7 +15,7 @@ mod transaction;
 mod vault;
 
 pub use self::in_flight::{wait_for_announced, wait_for_outbox};
-pub use self::keys::{GrantKey, JobKey, Key, PACK_PARTITIONS, partition_of};
+pub use self::keys::{GrantKey, JobDayKey, JobKey, Key, PACK_PARTITIONS, partition_of};
 pub use self::scratch_rows::{WithScratchRows, erase_scratch_rows};
 pub use self::store::{MAX_RECORD_BYTES, NO_VAULT, Store, UPLOAD_ARRIVES_WITHIN, URL_LIFETIME};
 pub use self::table::{Rows, Table};

@@ -11,6 +11,7 @@ mod collection;
 mod forget_now;
 mod formats;
 mod harness;
+mod job_health;
 mod lateness;
 mod layout;
 mod leftovers;

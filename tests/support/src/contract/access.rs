@@ -104,6 +104,9 @@ fn care_routes(snapshot: SnapshotRef) -> Vec<Route> {
         route(api::RecordEstimate { bytes: 0 }, READERS),
         route(api::ListAlerts::default(), WATCHERS),
         route(api::ReleaseAlert { host: snapshot.host }, &[Admin]),
+        route(api::ReportJobs { now: Timestamp(0), reports: Vec::new(), schedules: Vec::new() }, &[Backup]),
+        route(api::ListJobRuns { host: snapshot.host, from: Timestamp(0), until: Timestamp(1) }, WATCHERS),
+        route(api::UnwatchJob { host: snapshot.host, job: "home".to_owned() }, &[Admin]),
         route(api::GetAlertRules::default(), WATCHERS),
         route(api::SetAlertRules { host: None, rules: None }, &[Admin]),
     ]

@@ -4,10 +4,11 @@ use anyhow::{Result, bail};
 use holdfast_control::alert_json;
 use holdfast_engine::Client;
 use holdfast_plumbing::format::local_time;
-use holdfast_protocol::api::{Alert, ListAlerts, ReleaseAlert};
+use holdfast_protocol::api::{Alert, ListAlerts, ReleaseAlert, UnwatchJob};
+use holdfast_protocol::fleet::Fleet;
 use holdfast_session::hosts;
 use holdfast_session::vault::Vault;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::rules::{Scope, Thresholds};
 use crate::context::Context;
@@ -35,6 +36,9 @@ enum Action {
     /// End a host's rewrite or collapse alert. Retention applies again, but keeps the last good snapshots
     #[command(after_help = "Example:\n  holdfast alerts release laptop-7")]
     Release { host: String },
+    /// Stop expecting a job that its host no longer runs, and end its alerts. It comes back if the host reports it
+    #[command(after_help = "Example:\n  holdfast alerts unwatch db-1 old-dump")]
+    Unwatch { host: String, job: String },
     /// Print the thresholds in force
     #[command(after_help = "Example:\n  holdfast alerts rules --host mail")]
     Rules(Scope),
@@ -47,7 +51,7 @@ enum Action {
         #[command(flatten)]
         thresholds: Thresholds,
     },
-    /// Make a host follow the vault's thresholds again, or the vault follow the default
+    /// Make a host or a group inherit its thresholds again, or the vault follow the default
     #[command(after_help = "Example:\n  holdfast alerts reset --host db")]
     Reset(Scope),
 }
@@ -58,6 +62,7 @@ impl Alerts {
         match self.action.unwrap_or(Action::List { all: false }) {
             Action::List { all } => print(context, &list(&vault.lister()?, all)?),
             Action::Release { host } => release(context, &vault.writer()?, &host),
+            Action::Unwatch { host, job } => unwatch(context, &vault.writer()?, &host, job),
             Action::Rules(scope) => scope.show(context, &vault.lister()?),
             Action::Set { scope, thresholds } => scope.change(context, &vault, Some(thresholds)),
             Action::Reset(scope) => scope.change(context, &vault, None),
@@ -74,14 +79,14 @@ fn list(client: &Client, ended: bool) -> Result<Vec<Alert>> {
 }
 
 fn print(context: &Context, alerts: &[Alert]) -> Result<()> {
-    let row = |Alert { host, cause, raised, ended, delivered }: &Alert| {
+    let row = |alert @ Alert { cause, raised, ended, delivered, .. }: &Alert| {
         let state = match (ended, cause.holds_before()) {
             (Some(ended), _) => format!("ended {}", local_time(*ended)),
             (None, Some(_)) => "holding".to_owned(),
             (None, None) => "open".to_owned(),
         };
         let sent = if delivered.is_some() { "yes" } else { "no" };
-        vec![local_time(*raised), state, sent.to_owned(), format!("{} {cause}", host.name)]
+        vec![local_time(*raised), state, sent.to_owned(), alert.message()]
     };
     let heading = ["Raised", "State", "Sent", "Alert"].map(str::to_owned).to_vec();
     let lines = match alerts {
@@ -106,4 +111,17 @@ fn release(context: &Context, admin: &Client, name: &str) -> Result<()> {
     let line =
         format!("Released {name}; the policy applies again, but keeps the last good snapshots from before the alert");
     context.terminal.summary(holding(true)?.as_ref().map(alert_json).into(), vec![line])
+}
+
+fn unwatch(context: &Context, admin: &Client, name: &str, job: String) -> Result<()> {
+    let host = hosts::find(admin, name)?.id;
+    let statuses = Fleet::gather(|call| admin.call(&call))?.hosts.into_iter().filter(|status| status.host.id == host);
+    let jobs = Vec::from_iter(statuses.flat_map(|status| status.jobs).map(|status| status.job.name));
+    if !jobs.contains(&job) {
+        let choices = if jobs.is_empty() { "none".to_owned() } else { jobs.join(", ") };
+        bail!("the vault watches no job {job} of {name}; it watches {choices}");
+    }
+    admin.call(&UnwatchJob { host, job: job.clone() })?;
+    let line = format!("The job {job} of {name} does not count until the host runs or schedules it again");
+    context.terminal.summary(json!({"type": "unwatched", "host": name, "job": job}), vec![line])
 }

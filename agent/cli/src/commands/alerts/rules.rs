@@ -4,10 +4,10 @@ use anyhow::Result;
 use holdfast_engine::Client;
 use holdfast_plumbing::format::{count, size};
 use holdfast_plumbing::parse;
-use holdfast_protocol::api::{AlertRules, AlertRulesInForce, GetAlertRules, SetAlertRules};
+use holdfast_protocol::api::{AlertRules, AlertRulesInForce, GetAlertRules, GroupSetting, SetAlertRules, SetGroup};
 use holdfast_protocol::{HostId, Seconds};
-use holdfast_session::hosts;
 use holdfast_session::vault::Vault;
+use holdfast_session::{groups, hosts};
 use serde_json::json;
 
 use crate::context::Context;
@@ -19,13 +19,22 @@ pub struct Scope {
     /// This host's thresholds, instead of the vault's
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
+    /// The thresholds of each host in this group that has none of its own
+    #[arg(long, value_name = "NAME", conflicts_with = "host")]
+    group: Option<String>,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Thresholds {
-    /// How long a host may go without a backup, or `off`
+    /// How long a host may go without a backup, or `off`, with which its jobs may be late too
     #[arg(long, value_name = "PERIOD", value_parser = |text: &str| or_off(text, parse::period))]
     overdue: Option<Seconds>,
+    /// How late a scheduled job may be, or `auto` to go by its schedule
+    #[arg(long, value_name = "PERIOD", value_parser = lateness)]
+    late: Option<Lateness>,
+    /// How many failed runs of a job in a row raise an alert, or `off`
+    #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, number))]
+    failing: Option<u32>,
     /// How many incomplete backups in a row raise an alert, or `off`
     #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, number))]
     incomplete: Option<u32>,
@@ -41,6 +50,14 @@ pub struct Thresholds {
     /// How much of a source's files or bytes must go at once to count as a collapse, or `off`
     #[arg(long, value_name = "PERCENT", value_parser = |text: &str| or_off(text, share))]
     collapse: Option<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Lateness(Option<Seconds>);
+
+fn lateness(text: &str) -> Result<Lateness, String> {
+    let given = Some(text.trim()).filter(|text| !text.eq_ignore_ascii_case("auto"));
+    given.map(parse::period).transpose().map(Lateness)
 }
 
 fn or_off<T: Default>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<T, String> {
@@ -61,6 +78,8 @@ impl Thresholds {
     fn applied_to(&self, old: AlertRules) -> AlertRules {
         AlertRules {
             overdue: self.overdue.unwrap_or(old.overdue),
+            late: self.late.map_or(old.late, |late| late.0),
+            failing: self.failing.unwrap_or(old.failing),
             incomplete: self.incomplete.unwrap_or(old.incomplete),
             rewrite_percent: self.rewrite.unwrap_or(old.rewrite_percent),
             rewrite_bytes: self.rewrite_min.unwrap_or(old.rewrite_bytes),
@@ -81,21 +100,39 @@ impl Scope {
             return Err(Exit::Usage.with("give a threshold to change, such as --overdue 7d"));
         }
         let admin = vault.writer()?;
-        let host = self.host(&admin)?;
-        let old = admin.call(&GetAlertRules { host })?.rules;
-        admin.call(&SetAlertRules { host, rules: thresholds.map(|thresholds| thresholds.applied_to(old)) })?;
+        let old = self.in_force(&admin)?.rules;
+        let rules = thresholds.map(|thresholds| thresholds.applied_to(old));
+        match &self.group {
+            Some(name) => {
+                let group = groups::find(&admin, name)?.group.id;
+                admin.call(&SetGroup { group, setting: GroupSetting::AlertRules(rules) })?;
+            }
+            None => {
+                admin.call(&SetAlertRules { host: self.host(&admin)?, rules })?;
+            }
+        }
         self.show(context, &admin)
     }
 
+    fn in_force(&self, client: &Client) -> Result<AlertRulesInForce> {
+        let found = client.call(&GetAlertRules { host: self.host(client)? })?;
+        let Some(name) = &self.group else { return Ok(found) };
+        let own = groups::find(client, name)?.alert_rules;
+        Ok(AlertRulesInForce { rules: own.unwrap_or(found.rules), inherited: own.is_none(), group: Some(name.clone()) })
+    }
+
     pub fn show(&self, context: &Context, client: &Client) -> Result<()> {
-        let AlertRulesInForce { rules, inherited } = client.call(&GetAlertRules { host: self.host(client)? })?;
-        let heading = match (&self.host, inherited) {
-            (None, true) => "The vault has the default thresholds:".to_owned(),
-            (None, false) => "The vault's thresholds:".to_owned(),
-            (Some(host), true) => format!("{host} follows the vault:"),
-            (Some(host), false) => format!("{host} has thresholds of its own:"),
+        let AlertRulesInForce { rules, inherited, group } = self.in_force(client)?;
+        let heading = match (&self.host, &group, inherited) {
+            (None, None, true) => "The vault has the default thresholds:".to_owned(),
+            (None, None, false) => "The vault's thresholds:".to_owned(),
+            (None, Some(group), true) => format!("The group {group} follows the vault:"),
+            (None, Some(group), false) => format!("The group {group} has thresholds of its own:"),
+            (Some(host), Some(group), _) => format!("{host} follows the group {group}:"),
+            (Some(host), None, true) => format!("{host} follows the vault:"),
+            (Some(host), None, false) => format!("{host} has thresholds of its own:"),
         };
-        let json = json!({"host": self.host, "inherited": inherited, "rules": rules});
+        let json = json!({"host": self.host, "group": group, "inherited": inherited, "rules": rules});
         context.terminal.result(json, [heading].into_iter().chain(describe(rules)))
     }
 }
@@ -107,8 +144,11 @@ fn describe(rules: AlertRules) -> Vec<String> {
     };
     let percent = rules.rewrite_percent;
     let least = size(rules.rewrite_bytes);
+    let late = rules.late.map_or("more than its schedule allows".to_owned(), |late| late.to_string());
     let rows = [
         ("overdue", rules.overdue.0 > 0, format!("no backup for {}", rules.overdue)),
+        ("late", rules.overdue.0 > 0, format!("a job is late by {late}")),
+        ("failing", rules.failing > 0, format!("{} of a job in a row", count(rules.failing.into(), "failed run"))),
         ("incomplete", rules.incomplete > 0, format!("{} in a row", count(rules.incomplete.into(), "backup"))),
         ("rewrite", percent > 0, format!("{percent}% of a source, and at least {least}, replaced by {bytes}")),
         ("collapse", rules.collapse_percent > 0, format!("{}% of a source gone at once", rules.collapse_percent)),

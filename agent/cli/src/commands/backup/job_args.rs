@@ -29,7 +29,8 @@ pub struct JobArgs {
     /// Take a file for unchanged if its size and modification time are, as on FAT or sshfs
     #[arg(long)]
     ignore_inode: bool,
-    /// What the cache and retention know this backup by [default: its paths, lists or job]. Give it to what is piped in
+    /// What the cache and retention know this backup by, in place of its paths. The vault sees the name, and watches it
+    /// as a job. Give it to what is piped in, or run by cron
     #[arg(long, value_name = "NAME")]
     name: Option<String>,
 

@@ -56,7 +56,11 @@ impl Backup {
         let allow_empty = self.allow_empty.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
         let job = match &self.job {
             Some(name) => {
-                let mut job = holdfast_jobs::file::load(&context.session.home, self.jobs_file.as_deref(), name)?;
+                let loaded = holdfast_jobs::file::load(&context.session.home, self.jobs_file.as_deref(), name);
+                if loaded.is_err() && !self.dry_run {
+                    holdfast_jobs::health::report_invalid_job(&context.session, self.jobs_file.as_deref(), name);
+                }
+                let mut job = loaded?;
                 job.allow_empty.extend(allow_empty);
                 job
             }

@@ -98,7 +98,7 @@ impl Show {
 impl Remove {
     fn run(self, context: &Context) -> Result<Exit> {
         let folder = ScheduleFolder::of(&context.session.home, &self.name)?;
-        schedule::remove(&folder.load()?, &folder)?;
+        schedule::remove_and_report(&context.session, &folder.load()?, &folder)?;
         let line = format!("Removed the schedule {}", self.name);
         context.terminal.summary(json!({"type": "removed", "name": self.name}), vec![line]).map(|()| Exit::Done)
     }

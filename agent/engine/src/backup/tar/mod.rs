@@ -101,7 +101,14 @@ impl Tar {
             }
             Body::HardLink(target) => match self.path_in_snapshot(&target) {
                 Some(target) => batcher.link(path, target)?,
-                None => batcher.report().miss(&path, format!("it is a hard link to {}", Escaped(&target))),
+                None => {
+                    let in_detail = format!("it is a hard link to {}", Escaped(&target));
+                    batcher.report().miss_in_detail(
+                        &path,
+                        "it is a hard link that leads out of the archive",
+                        &in_detail,
+                    );
+                }
             },
             Body::Continued => batcher.report().miss(&path, "its start is in an earlier volume of the archive"),
         }

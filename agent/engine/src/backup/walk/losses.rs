@@ -99,8 +99,8 @@ impl<'a> LossCheck<'a> {
             self.now.mounts.insert(mount.clone());
             let is_gone = [&self.mounts, &mounts_now].into_iter().flatten().any(|mounts| !mounts.contains_key(mount));
             if is_gone && !unmounted.last().is_some_and(|outer| mount.starts_with(outer)) {
-                let cause = "it was mounted at an earlier backup, and is not now; mount it";
-                report.miss(mount, format!("{cause}, or {}", how_to_allow(mount)));
+                let cause = "it was mounted at an earlier backup, and is not now";
+                report.miss_in_detail(mount, cause, &format!("{cause}; mount it, or {}", how_to_allow(mount)));
                 unmounted.push(mount);
             }
         }
@@ -108,7 +108,7 @@ impl<'a> LossCheck<'a> {
             if !unmounted.iter().any(|mount| real.starts_with(mount)) {
                 let cause = "it is empty, or all in it is left out, and that was not so at an earlier backup";
                 let local = platform::tree_path(&origin.local_path());
-                report.miss(&origin.path, format!("{cause}; {}", how_to_allow(&local)));
+                report.miss_in_detail(&origin.path, cause, &format!("{cause}; {}", how_to_allow(&local)));
             }
         }
         let is_expected =

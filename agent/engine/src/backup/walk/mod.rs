@@ -125,7 +125,7 @@ impl<'a> Walk<'a> {
         // Among several files, an empty one is nothing unusual.
         let is_only_file = stat.kind == Kind::File && self.selection.origins.len() == 1;
         if let Some(cause) = &origin.broken_link {
-            self.report.miss(position.path, cause);
+            self.report.miss_in_detail(position.path, "it is a link that cannot be followed", cause);
         }
         self.losses.begin_source(position.path, real);
         self.visit_path(position, stat)?;

@@ -13,6 +13,7 @@ pub mod fence;
 pub mod groups;
 pub mod hosts;
 pub mod invitations;
+pub mod job_health;
 pub mod jobs;
 pub mod keyrings;
 pub mod leftovers;

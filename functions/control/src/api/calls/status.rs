@@ -15,20 +15,38 @@ use crate::nouns::{clock, disk, hosts, log, quarantine};
 use crate::rules::alerts::WatchedHost;
 use crate::rules::{alerts, retention};
 use crate::storage::rows::{GrowthRow, HostRow, HostStatusRow, LastRunsRow, ShortenedLock, TokenRow, UsageRow};
-use crate::storage::{Vault, transact};
+use crate::storage::{Key, Vault, transact};
 
 /// Log entries stay for good, so drills get no more than one in this period.
 const DRILL_LOGGED_EVERY: Seconds = Seconds::hours(1);
+/// A page of hosts ends early if their jobs and alerts take more than this, which leaves room in the largest reply.
+const PAGE_BYTES: usize = 3 << 20;
 
 /// A page of hosts with their alerts as of now, whether or not a check has run.
 fn reviewed(vault: &Vault, now: Timestamp, after: Option<Bytes>) -> Result<Page<(WatchedHost, HostStatusRow), Bytes>> {
     let page = page::<HostRow>(vault, &[], after)?;
-    let rules = alerts::vault_rules(vault)?;
     let mut rows = alerts::status_rows(vault, page.items)?;
     for (watched, row) in &mut rows {
-        alerts::review(row, watched, rules, now);
+        alerts::review(row, watched, now);
     }
-    Ok(Page { items: rows, next: page.next.map(Bytes) })
+    let mut next = page.next;
+    let mut bytes = 0;
+    let fitting = rows.iter().take_while(|(watched, row)| {
+        bytes += reply_bytes(watched, row);
+        bytes <= PAGE_BYTES
+    });
+    let fitting = fitting.count().max(1);
+    if fitting < rows.len() {
+        rows.truncate(fitting);
+        next = rows.last().map(|(watched, _)| watched.host.id.sort());
+    }
+    Ok(Page { items: rows, next: next.map(Bytes) })
+}
+
+/// About how much a host takes in a reply, and never much less.
+fn reply_bytes(watched: &WatchedHost, row: &HostStatusRow) -> usize {
+    let json = serde_json::to_vec(&(&watched.host, &row.backups, &row.alerts, &row.jobs));
+    json.map_or(0, |json| json.len()) + 150 + 50 * row.jobs.len()
 }
 
 pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Result<StatusPage> {
@@ -37,7 +55,9 @@ pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Re
     let mut usage = vault.get_many::<UsageRow>(rows.iter().map(|(watched, _)| watched.host.id))?;
     let LastRunsRow { renewed, maintained, verified, drill, size, deep_estimate, rolled_back, shortened, .. } =
         vault.get(&())?.unwrap_or_default();
-    let host = |(WatchedHost { host, active, .. }, mut row): (WatchedHost, HostStatusRow)| {
+    let host = |(watched, mut row): (WatchedHost, HostStatusRow)| {
+        let jobs = watched.job_statuses(&row, clock.date());
+        let WatchedHost { host, active, .. } = watched;
         row.backups.locked_until = row.backups.locked_until.map(|until| ShortenedLock::limit(shortened, until));
         let usage = usage.remove(&host.id).unwrap_or_default();
         HostStatus {
@@ -48,6 +68,7 @@ pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Re
             uploaded_bytes: usage.bytes,
             uploaded_packs: usage.packs,
             alerts: row.open_alerts().cloned().collect(),
+            jobs,
         }
     };
     let status = VaultStatus {
@@ -125,8 +146,8 @@ pub fn release_alert(vault: &Vault, who: &TokenRow, ReleaseAlert { host }: Relea
 
 pub fn alert_rules(vault: &Vault, _: &TokenRow, GetAlertRules { host }: GetAlertRules) -> Result<AlertRulesInForce> {
     hosts::check_exists(vault, host)?;
-    let own = alerts::status_row(vault, host.unwrap_or_default())?.rules;
-    Ok(AlertRulesInForce { rules: own.map_or_else(|| alerts::vault_rules(vault), Ok)?, inherited: own.is_none() })
+    let host = host.unwrap_or_default();
+    alerts::rules_in_force(vault, host, &alerts::status_row(vault, host)?)
 }
 
 pub fn set_alert_rules(vault: &Vault, who: &TokenRow, SetAlertRules { host, rules }: SetAlertRules) -> Result<Done> {

@@ -8,8 +8,8 @@ use super::collapse::is_collapse;
 use super::history::SnapshotSummary;
 use super::hold::{log_and_apply, status_row};
 use super::new_backup::NewBackup;
-use super::review::vault_rules;
 use super::rewrite::rewrite_since;
+use super::thresholds::rules_in_force;
 use crate::base::error::Result;
 use crate::nouns::log;
 use crate::storage::rows::HostStatusRow;
@@ -37,7 +37,7 @@ pub fn check_new_backup(vault: &Vault, host: &Host, snapshot: &Snapshot, history
     if row.last_incident == Some(id) {
         return log::flush_entries(vault);
     }
-    let rules = row.rules.map_or_else(|| vault_rules(vault), Ok)?;
+    let rules = rules_in_force(vault, host.id, &row)?.rules;
     let backup = NewBackup {
         host,
         id,

@@ -4,17 +4,17 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_protocol::api::{Alert, Cause, ChannelTested, ErrorCode};
+use holdfast_protocol::api::{Cause, ChannelTested, ErrorCode};
 use holdfast_protocol::{HostId, VaultId};
 
 use super::notice::Notice;
-use super::review::{WatchedHost, review, status_rows, vault_rules};
+use super::review::{WatchedHost, review, status_rows};
 use crate::base::error::Result;
 use crate::nouns::{clock, vaults};
 use crate::storage::rows::{HostRow, HostStatusRow, RaisedAlert};
 use crate::storage::{Store, Vault, transact};
 
-/// With the longest names, a message still stays under 32 KiB.
+/// With the longest names, a message still stays under 48 KiB.
 const ALERTS_PER_NOTICE: usize = 50;
 
 /// Somewhere to send alerts.
@@ -125,10 +125,9 @@ impl Check<'_> {
 
 /// Raises and ends the hosts' alerts, and returns their rows. It writes only those that change.
 fn review_all(store: &Store, hosts: Vec<(HostId, HostRow)>) -> Result<Vec<HostStatusRow>> {
-    let rules = vault_rules(store)?;
     let now = clock::date(store)?;
     let reviewed = |report: &WatchedHost, mut row: HostStatusRow| {
-        review(&mut row, report, rules, now);
+        review(&mut row, report, now);
         row
     };
     store.map_parallel(&status_rows(store, hosts)?, |(report, row)| {
@@ -144,9 +143,8 @@ fn review_all(store: &Store, hosts: Vec<(HostId, HostRow)>) -> Result<Vec<HostSt
 }
 
 fn record_sent(store: &Store, RaisedAlert { alert, sent }: &RaisedAlert) -> Result<()> {
-    let is_same = |other: &Alert| (other.cause.kind(), other.raised) == (alert.cause.kind(), alert.raised);
     let note = |row: &mut HostStatusRow| {
-        for raised in row.alerts.iter_mut().filter(|raised| is_same(&raised.alert)) {
+        for raised in row.alerts.iter_mut().filter(|raised| raised.alert.is_same(alert)) {
             raised.sent = sent.clone();
             raised.alert.delivered = raised.alert.delivered.or(alert.delivered);
         }

@@ -6,10 +6,10 @@ use holdfast_protocol::api::{Backup, Backups, RecentBackups, SnapshotRef};
 use holdfast_protocol::records::Stats;
 use holdfast_protocol::{Array, HostId, Seconds, SnapshotId, Timestamp};
 
-use super::review::{WatchedHost, review, vault_rules};
+use super::review::{review, watched_host};
 use crate::base::error::Result;
 use crate::nouns::clock;
-use crate::storage::rows::{HostRow, HostStatusRow, SnapshotRow};
+use crate::storage::rows::{HostStatusRow, SnapshotRow};
 use crate::storage::{Store, Tx, Vault, transact};
 
 const RECENT: Seconds = Seconds::days(30);
@@ -55,7 +55,7 @@ pub fn total<'a>(summaries: impl IntoIterator<Item = &'a SnapshotSummary>, of: f
     summaries.into_iter().map(|summary| of(&summary.stats)).fold(0, u64::saturating_add)
 }
 
-fn summarise(history: &[SnapshotSummary], now: Timestamp, locks: bool) -> Backups {
+fn summarise(history: &[SnapshotSummary], job_sources: &[Array<16>], now: Timestamp, locks: bool) -> Backups {
     let listed = || history.iter().filter(|summary| summary.listed);
     let mut sources = BTreeMap::<_, Vec<&SnapshotSummary>>::new();
     for summary in history {
@@ -63,7 +63,9 @@ fn summarise(history: &[SnapshotSummary], now: Timestamp, locks: bool) -> Backup
     }
     // A source that is no longer backed up must not keep an alert open for ever.
     let is_current = |source: &&Vec<&SnapshotSummary>| {
-        source.last().zip(history.last()).is_some_and(|(own, newest)| own.listed && newest.time < own.time + RECENT)
+        source.last().zip(history.last()).is_some_and(|(own, newest)| {
+            own.listed && newest.time < own.time + RECENT && !job_sources.contains(&own.source)
+        })
     };
     let incomplete =
         |source: &Vec<&SnapshotSummary>| source.iter().rev().take_while(|summary| summary.stats.missed > 0).count();
@@ -116,9 +118,9 @@ pub fn refresh_status(tx: &mut Tx, host: HostId, listing: Option<&SnapshotRow>) 
         history.insert(position, SnapshotSummary::of(new));
     }
     let now = clock::date(store)?;
-    row.backups = summarise(&history, now, store.has_locks());
-    if let Some(found) = store.get::<HostRow>(&host)? {
-        review(&mut row, &WatchedHost::of(host, found), vault_rules(store)?, now);
+    row.backups = summarise(&history, &row.job_sources, now, store.has_locks());
+    if let Some(watched) = watched_host(store, host)? {
+        review(&mut row, &watched, now);
     }
     if row != before {
         tx.put(&host, &row);

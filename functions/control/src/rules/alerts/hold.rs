@@ -17,11 +17,11 @@ const MAX_RELEASED_INCIDENTS: usize = 256;
 /// Raises the alert of a rewrite or a collapse, or has the open one hold more.
 fn hold(row: &mut HostStatusRow, host: &Host, cause: Cause, snapshot: SnapshotId, time: Timestamp) {
     let before = cause.holds_before().unwrap_or(time);
-    match row.open_mut(cause.kind()).map(|alert| &mut alert.cause) {
+    match row.open_mut(None, cause.kind()).map(|alert| &mut alert.cause) {
         Some(Cause::Rewrite(Rewrite { holds_before, .. }) | Cause::Collapse(Collapse { holds_before, .. })) => {
             *holds_before = before.max(*holds_before)
         }
-        _ => row.raise(host, cause, time),
+        _ => row.raise(host, None, cause, time),
     }
     if row.incidents.len() < MAX_OPEN_INCIDENTS {
         row.incidents.push(before);
@@ -61,12 +61,12 @@ pub fn log_and_apply(tx: &mut Tx, actor: &str, event: Event) -> Result<()> {
     apply(tx, time, actor, &event)
 }
 
-/// Applies an event about alerts, their rules or a drill. Recovery may come upon an entry after a later one, which then
-/// stands.
+/// Applies an event about alerts, their rules, a job or a drill. Recovery may come upon an entry after a later one,
+/// which then stands.
 pub fn apply(tx: &mut Tx, time: Timestamp, actor: &str, event: &Event) -> Result<()> {
     let host = match event {
         Event::Rewrote { host, .. } | Event::Collapsed { host, .. } => host.id,
-        Event::Released { host } => *host,
+        Event::Released { host } | Event::JobUnwatched { host, .. } => *host,
         Event::AlertRulesSet { host, .. } => host.unwrap_or_default(),
         &Event::Drilled { kind, snapshots } => {
             let mut last_runs = tx.get::<LastRunsRow>(&())?.unwrap_or_default();
@@ -87,6 +87,7 @@ pub fn apply(tx: &mut Tx, time: Timestamp, actor: &str, event: &Event) -> Result
             hold(&mut row, host, Cause::Collapse(*collapse), collapse.snapshot, time)
         }
         Event::Released { .. } if row.hold_changed < time => release(&mut row, time),
+        Event::JobUnwatched { job, .. } => row.jobs.retain(|watched| watched.name != *job || watched.since > time),
         Event::AlertRulesSet { rules, .. } if row.rules_changed < time => {
             row.rules = *rules;
             row.rules_changed = time;

@@ -1,7 +1,7 @@
 //! Alerts as people and programs receive them.
 
 use holdfast_protocol::api::{Alert, Cause};
-use holdfast_protocol::{Timestamp, VaultId};
+use holdfast_protocol::{Digest, Timestamp, VaultId};
 use serde_json::{Value, json};
 
 /// One message. With no alerts, it is a test.
@@ -16,37 +16,41 @@ fn instant(time: Timestamp) -> jiff::Timestamp {
 }
 
 /// An alert as the webhook and the command line give it. The `id` is the same in every delivery.
-pub fn alert_json(Alert { host, cause, raised, ended, delivered }: &Alert) -> Value {
+pub fn alert_json(alert @ Alert { host, job, cause, raised, ended, delivered }: &Alert) -> Value {
     let time = |time: &Option<Timestamp>| json!(time.map(|time| format!("{:.3}", instant(time))));
     let mut json = json!(cause);
     match cause {
         Cause::Overdue { last } => json["last"] = time(last),
         Cause::Clock { last } => json["last"] = time(&Some(*last)),
-        Cause::Incomplete { .. } => {}
+        Cause::Failing { .. } | Cause::Incomplete { .. } => {}
         Cause::Rewrite(_) | Cause::Collapse(_) => json["holds_before"] = time(&cause.holds_before()),
     }
-    json["id"] = format!("{}-{}-{}", host.id, cause.kind(), raised.0).into();
+    let of_job = job.as_ref().map(|job| format!("-{:.8}", Digest::of(job.as_bytes()))).unwrap_or_default();
+    json["id"] = format!("{}{of_job}-{}-{}", host.id, cause.kind(), raised.0).into();
+    json["job"] = json!(job);
     json["host"] = json!(host.name);
     json["host_id"] = json!(host.id);
-    json["message"] = format!("{} {cause}", host.name).into();
+    json["message"] = alert.message().into();
     json["raised"] = time(&Some(*raised));
     json["ended"] = time(ended);
     json["delivered"] = time(delivered);
     json
 }
 
-fn line(Alert { host, cause, ended, .. }: &Alert) -> String {
+fn line(alert @ Alert { job, cause, ended, .. }: &Alert) -> String {
     let more = match (cause, ended) {
         (_, Some(ended)) => format!("That ended at {:.0}.", instant(*ended)),
+        (Cause::Failing { .. }, _) => "The host's own log has the error.".to_owned(),
+        (Cause::Overdue { last: Some(last) }, _) if job.is_some() => format!("It last ran at {:.0}.", instant(*last)),
         (Cause::Overdue { last: Some(last) }, _) => format!("Its last backup was at {:.0}.", instant(*last)),
         (Cause::Overdue { last: None }, _) => "Check its schedule.".to_owned(),
-        (Cause::Incomplete { .. }, _) => "Its own log names the paths that were missed.".to_owned(),
+        (Cause::Incomplete { .. }, _) => "`holdfast ls --missed` names the paths.".to_owned(),
         (Cause::Clock { last }, _) => format!("That date is {:.0}. Correct the clock, and back up.", instant(*last)),
         (Cause::Rewrite(_) | Cause::Collapse(_), _) => {
             "Its earlier snapshots are held until `holdfast alerts release`.".to_owned()
         }
     };
-    format!("{} {cause}. {more}", host.name)
+    format!("{}. {more}", alert.message())
 }
 
 impl Notice {

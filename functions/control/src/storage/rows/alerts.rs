@@ -1,7 +1,7 @@
 //! The rows behind status and alerts.
 
-use holdfast_protocol::api::{Alert, AlertRules, Backups, Cause, Host};
-use holdfast_protocol::{HostId, SnapshotId, Timestamp};
+use holdfast_protocol::api::{Alert, AlertRules, Backups, Cause, Host, WatchedJob};
+use holdfast_protocol::{Array, HostId, SnapshotId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::snapshots::SnapshotRow;
@@ -14,7 +14,7 @@ tables! {
     HostStatusRow[b'W', HostId] {
         /// A summary of the host's snapshots.
         pub backups: Backups,
-        /// The last alert of each kind.
+        /// The last alert of each kind, for the host and for its jobs.
         pub alerts: Vec<RaisedAlert>,
         /// The last snapshot that was an incident, which means a rewrite or a collapse.
         #[serde(rename = "rewriter")]
@@ -31,6 +31,12 @@ tables! {
         pub rules: Option<AlertRules>,
         /// The time of the log entry that set the rules.
         pub rules_changed: Timestamp,
+        /// Sorted by name. The log does not have these, so they start anew with a lost catalog.
+        #[serde(default)]
+        pub jobs: Vec<WatchedJob>,
+        /// The sources that are judged by their jobs, even by one that has been removed, and not by their snapshots.
+        #[serde(default)]
+        pub job_sources: Vec<Array<16>>,
     }
 }
 
@@ -45,19 +51,23 @@ impl RaisedAlert {
     pub fn has_reached(&self, channel: &str) -> bool {
         self.sent.iter().any(|name| name == channel)
     }
+
+    pub fn is_of_job_and_ended(&self) -> bool {
+        self.alert.job.is_some() && self.alert.ended.is_some()
+    }
 }
 
 impl HostStatusRow {
     /// Opens an alert, in place of the last one of its kind.
-    pub fn raise(&mut self, host: &Host, cause: Cause, raised: Timestamp) {
-        self.alerts.retain(|old| old.alert.cause.kind() != cause.kind());
-        let alert = Alert { host: host.clone(), cause, raised, ended: None, delivered: None };
+    pub fn raise(&mut self, host: &Host, job: Option<String>, cause: Cause, raised: Timestamp) {
+        self.alerts.retain(|old| old.alert.job != job || old.alert.cause.kind() != cause.kind());
+        let alert = Alert { host: host.clone(), job, cause, raised, ended: None, delivered: None };
         self.alerts.push(RaisedAlert { alert, sent: Vec::new() });
     }
 
-    pub fn open_mut(&mut self, kind: &str) -> Option<&mut Alert> {
+    pub fn open_mut(&mut self, job: Option<&str>, kind: &str) -> Option<&mut Alert> {
         let mut alerts = self.alerts.iter_mut().map(|raised| &mut raised.alert);
-        alerts.find(|alert| alert.ended.is_none() && alert.cause.kind() == kind)
+        alerts.find(|alert| alert.ended.is_none() && alert.job.as_deref() == job && alert.cause.kind() == kind)
     }
 
     pub fn open_alerts(&self) -> impl Iterator<Item = &Alert> {

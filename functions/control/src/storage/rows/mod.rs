@@ -10,6 +10,7 @@ mod clock;
 mod groups;
 mod hints;
 mod hosts;
+mod job_days;
 mod leases;
 mod log;
 mod objects;
@@ -30,6 +31,7 @@ pub use self::hints::{HintsKey, HintsRow};
 pub use self::hosts::{
     CheckInsRow, Cloned, Deactivation, HostNameRow, HostRow, LastCheckIn, Membership, PolicyRow, QuotaRow, UsageRow,
 };
+pub use self::job_days::JobDayRow;
 pub use self::leases::{COPIER, IncomingSnapshot, JobRow, LeaseRow, Parent, PendingCopyRow, REWRITER, Replacement};
 pub use self::log::{LogAuditRow, LogHeadRow, OutboxRow, RecordRow};
 pub use self::objects::{LockedVersion, RetiredRow};

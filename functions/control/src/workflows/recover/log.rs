@@ -160,6 +160,7 @@ fn replay(tx: &mut Tx, entry @ Entry { time, actor, event, .. }: &Entry) -> Resu
         | Event::Collapsed { .. }
         | Event::Released { .. }
         | Event::AlertRulesSet { .. }
+        | Event::JobUnwatched { .. }
         | Event::Drilled { .. } => alerts::apply(tx, *time, actor, event)?,
         Event::PurgeBegun { mark } => tx.put(
             &mark,

@@ -1,10 +1,14 @@
+mod jobs;
+
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use holdfast_control::alert_json;
 use holdfast_plumbing::format::{count, json_time, local_time, size};
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
 use holdfast_protocol::api::{Backup, DrillKind, HostStatus, LastRun};
-use holdfast_protocol::fleet::{Fleet, FleetTotals, Problem, UpkeepIntervals};
+use holdfast_protocol::fleet::{Fleet, FleetTotals, Health, Problem, UpkeepIntervals};
 use holdfast_session::vault::Vault;
 use serde_json::{Value, json};
 
@@ -13,7 +17,7 @@ use crate::dead_chunks;
 use crate::exit::Exit;
 use crate::terminal::table;
 
-/// Show how the vault and each host are doing
+/// Show how the vault, each host and each job are doing
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast status\n  holdfast status --check --drilled-within 90d\n  \
                         holdfast status --prometheus > holdfast.prom")]
@@ -53,15 +57,7 @@ impl Status {
         };
         let totals = fleet.totals();
         let problems = fleet.problems_with(intervals);
-        let fell_short = fleet.hosts.iter().filter(|host| host.active && host.backups.last != host.backups.last_good);
-        let fell_short = fell_short.count() as u64;
-        let verdict = match problems.len() as u64 {
-            0 if fell_short > 0 => {
-                format!("No alert yet, but the last backup of {} was incomplete or empty", count(fell_short, "host"))
-            }
-            0 => format!("All is well with {}", count(totals.active_hosts, "host")),
-            found => format!("Needs attention: {}", count(found, "problem")),
-        };
+        let verdict = verdict(&fleet, &totals, &problems);
         let verdict = [verdict].into_iter().chain(problems.iter().map(|problem| format!("  {}", problem.message)));
         let mut json = to_json(&fleet, &totals, &problems);
         let deep = self.deep.then(|| measure(context, &vault)).transpose()?;
@@ -71,10 +67,26 @@ impl Status {
             (true, false) => context.terminal.result(json, verdict).map(|()| Exit::Attention),
             (false, _) => {
                 let figures = vault_lines(&fleet, &totals, self.deep).into_iter().chain(deep.map(|deep| deep.line));
-                let lines = [host_lines(&fleet), figures.collect(), verdict.collect()].join(&String::new());
+                let mut parts = vec![host_lines(&fleet), jobs::lines(&fleet), figures.collect(), verdict.collect()];
+                parts.retain(|part| !part.is_empty());
+                let lines = parts.join(&String::new());
                 context.terminal.result(json, lines).map(|()| Exit::Done)
             }
         }
+    }
+}
+
+fn verdict(fleet: &Fleet, totals: &FleetTotals, problems: &[Problem]) -> String {
+    let jobs = fleet.hosts.iter().flat_map(HostStatus::active_jobs).filter(|job| job.state.falls_short()).count();
+    let hosts = fleet.hosts.iter().filter(|host| matches!(host.health(), Health::Incomplete | Health::Empty)).count();
+    if !problems.is_empty() {
+        format!("Needs attention: {}", count(problems.len() as u64, "problem"))
+    } else if jobs > 0 {
+        format!("No alert yet, but a good run is still to come from {}", count(jobs as u64, "job"))
+    } else if hosts > 0 {
+        format!("No alert yet, but the last backup of {} was incomplete or empty", count(hosts as u64, "host"))
+    } else {
+        format!("All is well with {}", count(totals.active_hosts, "host"))
     }
 }
 
@@ -83,16 +95,31 @@ fn measure(context: &Context, vault: &Vault) -> Result<dead_chunks::Outcome> {
     dead_chunks::estimate(&vault.key_holder(&admin)?).inspect(|found| found.record(context, vault, &admin))
 }
 
+/// The kinds of the host's alerts in capitals, or else its health.
+fn state(status: &HostStatus) -> String {
+    let kinds = BTreeSet::from_iter(status.alerts.iter().map(|alert| alert.cause.kind()));
+    if !kinds.is_empty() {
+        return Vec::from_iter(kinds).join(", ").to_uppercase();
+    }
+    let words = match status.health() {
+        Health::Rewrite => "rewrite",
+        Health::Collapse => "collapse",
+        Health::Clock => "clock",
+        Health::Inactive => "inactive",
+        Health::Failing => "a job failed",
+        Health::Overdue => "a job is late",
+        Health::NoBackup => "no backup yet",
+        Health::Incomplete => "last backup incomplete",
+        Health::Empty => "last backup empty",
+        Health::NeverRun => "a job has not run",
+        Health::Ok => "ok",
+    };
+    words.to_owned()
+}
+
 fn host_lines(fleet: &Fleet) -> Vec<String> {
-    let row = |HostStatus { host, active, backups, uploaded_bytes, alerts, .. }: &HostStatus| {
-        let state = match &alerts[..] {
-            [] if !active => "inactive".to_owned(),
-            [] if backups.last.is_none() => "no backup yet".to_owned(),
-            [] if backups.last.is_some_and(|last| last.missed > 0) => "last backup incomplete".to_owned(),
-            [] if backups.last != backups.last_good => "last backup empty".to_owned(),
-            [] => "ok".to_owned(),
-            alerts => Vec::from_iter(alerts.iter().map(|alert| alert.cause.kind())).join(", ").to_uppercase(),
-        };
+    let row = |status @ HostStatus { host, backups, uploaded_bytes, .. }: &HostStatus| {
+        let state = state(status);
         let good = backups.last_good.map_or("never".to_owned(), |good| local_time(good.time));
         let latest = size(backups.last_good.map_or(0, |good| good.bytes));
         let (logical, uploaded) = (size(backups.logical_bytes), size(*uploaded_bytes));
@@ -144,13 +171,14 @@ fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool)
     table(&Vec::from_iter(rows.into_iter().map(|(name, value)| vec![name.to_owned(), value])))
 }
 
-fn host_json(HostStatus { host, active, overdue, backups, uploaded_bytes, alerts, .. }: &HostStatus) -> Value {
+fn host_json(status @ HostStatus { host, active, overdue, backups, uploaded_bytes, alerts, .. }: &HostStatus) -> Value {
     let backup = |Backup { id, time, files, bytes, missed }| json!({"id": id, "time": json_time(time), "files": files, "bytes": bytes, "missed": missed});
     json!({
         "host": host.name, "host_id": host.id, "active": active, "overdue": overdue,
         "last": backups.last.map(backup), "last_good": backups.last_good.map(backup), "snapshots": backups.snapshots,
         "logical_bytes": backups.logical_bytes, "uploaded_bytes": uploaded_bytes,
         "locked_until": backups.locked_until.map(json_time), "alerts": Value::from_iter(alerts.iter().map(alert_json)),
+        "health": status.health(), "jobs": Value::from_iter(status.jobs.iter().map(jobs::to_json)),
     })
 }
 
