@@ -213,11 +213,11 @@ fn a_revoked_token_stays_revoked_and_the_log_tells_without_secrets() {
     invite(&admin, "--uses 2");
     let entries = admin.run("log --json").exits(0).json_lines();
     let events = Vec::from_iter(entries.iter().map(|entry| entry["event"].as_str().unwrap()));
-    assert_eq!(events, ["created", "host_added", "token_added", "tokens_revoked", "invited"]);
+    assert_eq!(events, ["created", "quota_set", "host_added", "token_added", "tokens_revoked", "invited"]);
     let fields =
         |at: usize| std::collections::BTreeSet::from_iter(entries[at].as_object().unwrap().keys().map(String::as_str));
-    assert_eq!(fields(2), ["by", "event", "name", "role", "time"].into());
-    assert_eq!(fields(4), ["by", "event", "expires", "invitation", "name", "time", "uses"].into());
+    assert_eq!(fields(3), ["by", "event", "name", "role", "time"].into());
+    assert_eq!(fields(5), ["by", "event", "expires", "invitation", "name", "time", "uses"].into());
     admin.run("log").exits(0).says("owner: revoked the token desk");
     for filter in ["--by desk", "--since 2999-01-01"] {
         assert_eq!(admin.run(&format!("log {filter}")).exits(0).stdout, "");

@@ -31,6 +31,7 @@ mod parity;
 mod people;
 mod proxies;
 mod purging;
+mod pushed_jobs;
 mod restoring;
 mod resuming;
 mod retention;

@@ -6,7 +6,10 @@ use holdfast_protocol::records::check_tags;
 use serde::Deserialize;
 
 use crate::paths::is_stdin;
-use crate::values::{Expression, FileName, Level, PackSize, Pattern, Period, Rate, SavedPath, Size, Tag, Threads};
+use crate::values::{
+    Day, Every, Expression, FileName, Jitter, Level, PackSize, Pattern, Period, Rate, SavedPath, Size, Tag, Threads,
+    TimeOfDay,
+};
 
 /// The fields are the keys of a job in the jobs file. Most are also options of `backup`, whose help explains them.
 #[derive(Default, Deserialize)]
@@ -57,6 +60,17 @@ pub struct Job {
     pub limit_download: Option<Rate>,
     pub background: bool,
     pub threads: Option<Threads>,
+
+    /// When it runs, if it is scheduled.
+    pub every: Option<Every>,
+    pub at: Option<TimeOfDay>,
+    pub on: Option<Day>,
+    pub jitter: Option<Jitter>,
+    pub on_mains: bool,
+
+    /// Why this machine will not run it, if it is a pushed job that needs a consent which has not been given.
+    #[serde(skip)]
+    pub refusal: Option<String>,
     /// `None` unless the job is from a jobs file.
     #[serde(skip)]
     pub entry: Option<FileEntry>,
@@ -69,6 +83,8 @@ pub struct FileEntry {
     pub folder: PathBuf,
     /// The jobs file, unless it is the usual one.
     pub other_file: Option<PathBuf>,
+    /// Whether the file came from the vault. `folder` is then the home folder.
+    pub is_pushed: bool,
 }
 
 impl Job {
@@ -115,6 +131,10 @@ impl Job {
             return Err(format!("{dashes}stdin-filename needs the name of a file"));
         }
         Ok(())
+    }
+
+    pub(crate) fn check_allowed(&self) -> anyhow::Result<()> {
+        self.refusal.as_ref().map_or(Ok(()), |refusal| Err(anyhow::anyhow!("{refusal}")))
     }
 
     pub(crate) fn tag_names(&self) -> Vec<String> {

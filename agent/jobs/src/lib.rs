@@ -15,6 +15,7 @@ mod observer;
 mod paths;
 mod platform;
 mod process;
+pub mod pushed;
 mod run;
 pub mod schedule;
 mod series;

@@ -15,7 +15,7 @@ use holdfast_protocol::api::FailureCause;
 use holdfast_session::vault::{self, Vault};
 use holdfast_session::{Limits, Session, enrolment, is_interrupted, placement};
 
-use crate::health::{RunReports, cause_of, input_failure};
+use crate::health::{RunReports, cause_of, input_failure, report_failure};
 use crate::hooks::{has_hooks, run_between_hooks};
 use crate::job::Job;
 use crate::known_sources::KnownSourcesFile;
@@ -41,6 +41,7 @@ impl<'a> Run<'a> {
     /// Sources and vaults are looked at only after the before-hook, which may be what makes or mounts them.
     pub fn back_up(&self, usual_vault: impl Fn() -> Result<Vault<'a>>) -> Result<Outcome> {
         let Self { session, job, observer, .. } = *self;
+        job.check_allowed().inspect_err(|_| report_failure(session, job, FailureCause::NoConsent))?;
         session.apply_limits(Limits {
             upload: job.limit_upload.as_ref().map(|rate| rate.0),
             download: job.limit_download.as_ref().map(|rate| rate.0),
@@ -187,6 +188,7 @@ pub enum DryRun {
 
 /// Runs no hook and no command, and opens no vault.
 pub fn dry_run(session: &Session, job: &Job) -> Result<DryRun> {
+    job.check_allowed()?;
     let plan = make_plan(session, job)?;
     let series = series_name(job, &plan)?;
     Ok(match plan {

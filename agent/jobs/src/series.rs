@@ -26,6 +26,7 @@ pub fn series_name(job: &Job, plan: &Plan) -> Result<Vec<u8>> {
     let command = job.command.iter().map(|word| bytes(word));
     let (kind, parts): (_, Vec<_>) = match (&job.name, &job.entry, plan) {
         (Some(name), ..) => ("name", vec![name.clone().into()]),
+        (_, Some(entry), _) if entry.is_pushed => ("pushed", vec![entry.name.clone().into()]),
         (_, Some(entry), _) => {
             ("job", entry.other_file.as_deref().map(bytes).into_iter().chain([entry.name.clone().into()]).collect())
         }

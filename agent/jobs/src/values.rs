@@ -11,6 +11,8 @@ use holdfast_engine::tree::TreePath;
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
 use holdfast_protocol::records::{Settings, check_name};
+use jiff::civil::{Time, Weekday};
+use jiff::fmt::strtime;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 /// Reads a string or a number as if it had been typed on the command line.
@@ -54,8 +56,11 @@ macro_rules! values {
 }
 
 values! {
+    Day(Weekday) = weekday;
+    Every(Seconds) = every;
     Expression(String) = expression;
     FileName(String) = file_name;
+    Jitter(Seconds) = parse::short_period;
     Level(Option<i32>) = level;
     PackSize(u32) = pack_size;
     Pattern(String) = pattern;
@@ -65,6 +70,25 @@ values! {
     Size(u64) = parse::size;
     Tag(String) = tag;
     Threads(NonZeroUsize) = threads;
+    TimeOfDay(Time) = time_of_day;
+}
+
+fn weekday(text: &str) -> Result<Weekday, String> {
+    let day = ["%A", "%a"].iter().find_map(|format| strtime::parse(format, text.trim()).ok()?.weekday());
+    day.ok_or_else(|| "expected a day such as sunday or sun".to_owned())
+}
+
+fn every(text: &str) -> Result<Seconds, String> {
+    parse::short_period(match text.trim().to_lowercase().as_str() {
+        "hour" | "hourly" => "1h",
+        "day" | "daily" => "1d",
+        "week" | "weekly" => "1w",
+        _ => text,
+    })
+}
+
+fn time_of_day(text: &str) -> Result<Time, String> {
+    parse::time_of_day(text).ok_or_else(|| "expected a time of day such as 02:30 or 9pm".to_owned())
 }
 
 fn expression(text: &str) -> Result<String, String> {

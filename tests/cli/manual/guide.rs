@@ -70,6 +70,25 @@ fn the_guide_to_one_machine_works_as_written() {
     });
 }
 
+#[test]
+fn the_guide_to_groups_works_as_written() {
+    let mut reader = Reader::new(&[DESK, LAPTOP]);
+    let recovery_key = text(&ask(&reader, "init --vault /srv/vault --host desk")["recovery_key"]);
+    reader.machine(DESK).set("HOLDFAST_PASSWORD", recovery_key);
+    reader.machine(LAPTOP).set("HOLDFAST_PASSWORD", "");
+    write(reader.home(LAPTOP, BUDGET), FIGURES);
+    reader.follow("groups", |reader| {
+        reader.save_jobs(DESK);
+        reader.sh(DESK, "mv .config/holdfast/jobs.toml laptops.toml").exits(0);
+        reader.run_up_to("holdfast enroll");
+        reader.hand_over("code.txt", DESK, LAPTOP);
+        reader.run_through("holdfast backup");
+        reader.sh(DESK, r#"sed -i 's/tmp"/&, "*.iso"/' laptops.toml"#).exits(0);
+        reader.run_through("holdfast job fetch");
+        reader.sh(LAPTOP, "holdfast job show").exits(0).says("*.iso");
+    });
+}
+
 #[track_caller]
 fn back_up_laptop(reader: &Reader, exit_code: i32) {
     reader.sh(LAPTOP, "holdfast backup --job home").exits(exit_code);

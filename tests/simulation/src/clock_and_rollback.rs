@@ -1,5 +1,7 @@
-//! A second story for each seed, of months in which the clock is wrong for days, the catalog is put back and sources
-//! run empty. Things happen one at a time, and the checks go by the true time, which the vault never learns.
+//! A second story for each seed, of months in which the clock is wrong for days, the catalog is put back, hosts
+//! change groups and sources run empty. Things happen one at a time, and the checks go by the true time, which the vault never learns.
+
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use holdfast_control::Options;
@@ -7,14 +9,16 @@ use holdfast_control::ports::Clock;
 use holdfast_engine::Client;
 use holdfast_memory::Memory;
 use holdfast_protocol::api::{
-    AddToken, ErrorCode, GetVault, ListedSnapshot, ReleaseAlert, RevokeTokens, Role, RunStatus, SetPolicy, Task,
+    AddToken, CreateGroup, ErrorCode, GetVault, GroupSetting, ListedSnapshot, MoveHost, ReleaseAlert, RevokeTokens,
+    Role, RunStatus, SetGroup, SetKeyring, SetPolicy, Task,
 };
 use holdfast_protocol::fleet::Fleet;
 use holdfast_protocol::policy::Policy;
-use holdfast_protocol::{Digest, HostId, Seconds, SnapshotId, Timestamp};
+use holdfast_protocol::records::SealedKeyring;
+use holdfast_protocol::{Digest, GroupId, HostId, Seconds, SnapshotId, Timestamp};
 use tempfile::TempDir;
 
-use crate::setup::{self, Connection};
+use crate::setup::{self, Connection, KEYRING, VAULT};
 use crate::{CheckResult, Counts, Files, admin};
 
 const HOSTS: usize = 2;
@@ -27,6 +31,9 @@ const WRONG_FOR: Seconds = Seconds::days(5);
 const MISDATED_BY: Seconds = WRONG_FOR;
 /// This is past the default threshold, and the day by which clocks may differ.
 const OVERDUE: Seconds = Seconds::days(4);
+
+/// A keyring with a notice, by which the vault checks who has signed a move.
+static SIGNED_KEYRING: LazyLock<SealedKeyring> = LazyLock::new(|| KEYRING.seal(1, "a passphrase").expect("it seals"));
 
 struct SavedBackup {
     id: SnapshotId,
@@ -48,6 +55,8 @@ struct Story {
     /// Every backup that reported success, oldest first.
     backups: Vec<SavedBackup>,
     revoked: Vec<String>,
+    /// Each move, oldest first.
+    moves: Vec<(HostId, GroupId)>,
     counts: Counts,
 }
 
@@ -65,6 +74,7 @@ pub fn play(seed: u64) -> CheckResult<Counts> {
         clock_error: None,
         backups: Vec::new(),
         revoked: Vec::new(),
+        moves: Vec::new(),
         counts: Counts::default(),
     };
     story.run().map_err(|broken| format!("with wrong clocks and rollbacks, {broken}"))?;
@@ -79,6 +89,7 @@ impl Story {
         let off = Seconds(0);
         let policy = Policy { all: KEEP_ALL, daily: off, weekly: off, monthly: off, ..Policy::default() };
         self.owner.call(&SetPolicy { host: None, policy: Some(policy) })?;
+        self.owner.call(&SetKeyring { keyring: SIGNED_KEYRING.clone() })?;
         for _ in 0..ACTIONS {
             match self.rng.u8(..10) {
                 0 | 1 if self.clock_error.is_none() => self.set_the_clock_wrong()?,
@@ -86,6 +97,7 @@ impl Story {
                 _ => self.work()?,
             }
             self.check_history()?;
+            self.check_groups()?;
             self.check_alerts()?;
             self.let_time_pass();
         }
@@ -122,6 +134,7 @@ impl Story {
         self.owner.call(&AddToken { name: name.clone(), role: Role::Admin, token: Digest::of(name.as_bytes()) })?;
         let older = self.connection.memory.table.contents();
         self.back_up()?;
+        self.move_last_host()?;
         self.work()?;
         self.owner.call(&RevokeTokens { name: name.clone() })?;
         self.revoked.push(name);
@@ -131,6 +144,30 @@ impl Story {
         }
         self.counts.add("catalogs rolled back", 1);
         if self.rng.bool() { self.back_up() } else { self.check_revoked() }
+    }
+
+    /// Moves a host to a new group that keeps next to nothing, which must cost it no snapshot.
+    fn move_last_host(&mut self) -> StoryResult {
+        let id = self.backups.last().ok_or("there is no backup")?.host;
+        let host = self.owner.hosts()?.into_iter().find(|host| host.id == id).ok_or("the host is gone")?.host();
+        let group = self.owner.call(&CreateGroup { name: format!("group-{}", self.moves.len()) })?;
+        let off = Seconds(0);
+        let policy = Policy { all: Seconds(1), daily: off, weekly: off, monthly: off, ..Policy::default() };
+        self.owner.call(&SetGroup { group: group.id, setting: GroupSetting::Policy(Some(policy)) })?;
+        self.moves.push((id, group.id));
+        let placement = KEYRING.place(VAULT, host, Some(group), Timestamp(self.moves.len() as i64), None);
+        self.owner.call(&MoveHost { placement, may_thin: false })?;
+        self.counts.add("hosts moved", 1);
+        Ok(())
+    }
+
+    fn check_groups(&self) -> StoryResult {
+        for host in self.owner.hosts()? {
+            if host.group != self.moves.iter().rfind(|(moved, _)| *moved == host.id).map(|(_, group)| *group) {
+                return Err(format!("{} is not in the group that it was last moved to", host.name).into());
+            }
+        }
+        Ok(())
     }
 
     fn work(&mut self) -> StoryResult {

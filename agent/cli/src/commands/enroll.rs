@@ -2,13 +2,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use holdfast_engine::keys::Invitation;
+use holdfast_jobs::pushed::{self, Fetched, Options, Subscription};
 use holdfast_plumbing::location::as_url;
 use holdfast_plumbing::text;
-use holdfast_protocol::api::{GetVault, Host};
+use holdfast_protocol::api::GetVault;
 use holdfast_session::enrolment;
+use holdfast_session::home::Enrolment;
 use holdfast_session::vault::{self, Vault};
 use serde_json::json;
 
+use super::job::{self, SubscriptionArgs};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::prompt;
@@ -19,7 +22,7 @@ use crate::prompt;
     alias = "enrol",
     after_help = "It asks for the code, unless that is in --code-file, in HOLDFAST_INVITATION or on standard input. On a \
                   machine that is enrolled already it does not use the code, so a playbook may repeat it.\n\n\
-                  Examples:\n  holdfast enroll\n  holdfast enroll --host build-3 < code.txt\n  \
+                  Examples:\n  holdfast enroll\n  holdfast enroll --host build-3 --system < code.txt\n  \
                   holdfast enroll --code-file /run/secrets/holdfast --json"
 )]
 pub struct Enroll {
@@ -35,6 +38,8 @@ pub struct Enroll {
     /// Use the code even if this machine is enrolled in the vault, or was revoked
     #[arg(long)]
     replace: bool,
+    #[command(flatten)]
+    jobs: SubscriptionArgs,
 }
 
 impl Enroll {
@@ -51,14 +56,38 @@ impl Enroll {
         let vault = Vault::open_at(&context.session, moved.unwrap_or(invited))?;
         // The code may work only once, so all that can be checked beforehand is.
         context.session.home.prepare()?;
+        let subscription = Subscription::load(&context.session.home)?.filter(|found| found.vault == vault.id);
         if let Some(earlier) = if self.replace { None } else { vault.enrolment()? } {
             // A management tool that repeats the command must not let a revoked machine back in.
-            let works = vault.client_with(earlier.token).call(&GetVault {});
+            let works = vault.client_with(earlier.token.clone()).call(&GetVault {});
             works.context("this machine was enrolled before; to enrol it anew, add --replace")?;
-            return report(context, &vault, &earlier.host, false);
+            let fetched = self.take_jobs(context, &vault, &earlier, subscription)?;
+            return report(context, &vault, &earlier, fetched, false);
         }
         let enrolment = enrolment::accept_invitation(&vault, &invitation, name)?;
-        report(context, &vault, &enrolment.host, true)
+        let fetched = self.take_jobs(context, &vault, &enrolment, subscription.filter(|found| !found.has_ended));
+        let unfinished = || {
+            let next = "mend that, and run `holdfast job subscribe`, on a server with --system";
+            format!("this machine is enrolled as {}, but its pushed jobs are not set up ({next})", enrolment.host.name)
+        };
+        report(context, &vault, &enrolment, fetched.with_context(unfinished)?, true)
+    }
+
+    /// Without any option about jobs, a subscription stays as it is, even one that has been ended.
+    fn take_jobs(
+        &self,
+        context: &Context,
+        vault: &Vault,
+        enrolment: &Enrolment,
+        earlier: Option<Subscription>,
+    ) -> Result<Option<Fetched>> {
+        let options = match earlier {
+            earlier if self.jobs.are_given() => self.jobs.options(earlier.as_ref())?,
+            Some(earlier) if !earlier.has_ended => earlier.options,
+            None if enrolment.keys.terms.group.is_some() => Options::default(),
+            _ => return Ok(None),
+        };
+        pushed::subscribe(&context.session, vault, options).map(Some)
     }
 
     fn invitation(&self) -> Result<Invitation> {
@@ -71,13 +100,29 @@ impl Enroll {
     }
 }
 
-fn report(context: &Context, vault: &Vault, host: &Host, changed: bool) -> Result<Exit> {
+fn report(
+    context: &Context,
+    vault: &Vault,
+    enrolment: &Enrolment,
+    fetched: Option<Fetched>,
+    is_new: bool,
+) -> Result<Exit> {
     let location = vault.location.to_string_lossy();
-    let line = if changed {
-        format!("Enrolled as {} in {location}. Next: holdfast backup PATH", host.name)
-    } else {
-        format!("Already enrolled as {} in {location}. To use the code anyway, add --replace", host.name)
-    };
-    let json = json!({"vault": location, "host": host.name, "host_id": host.id, "changed": changed});
-    context.terminal.result(json, [line]).map(|()| Exit::Done)
+    let host = &enrolment.host;
+    let mut lines = vec![match (is_new, &fetched) {
+        (true, Some(_)) => format!("Enrolled as {} in {location}", host.name),
+        (true, None) => format!("Enrolled as {} in {location}. Next: holdfast backup PATH", host.name),
+        (false, _) => format!("Already enrolled as {} in {location}. To use the code anyway, add --replace", host.name),
+    }];
+    let changed = is_new || fetched.as_ref().is_some_and(|fetched| fetched.changed);
+    let group = enrolment.keys.terms.group.as_ref().map(|group| &group.name);
+    let mut json =
+        json!({"vault": location, "host": host.name, "host_id": host.id, "group": group, "changed": changed});
+    if let Some(fetched) = &fetched {
+        let (jobs, about_jobs) = job::describe(context, fetched);
+        json["pushed"] = jobs;
+        lines.extend(about_jobs);
+    }
+    context.terminal.result(json, lines)?;
+    Ok(Exit::complete_if(fetched.is_none_or(|fetched| fetched.refusals.is_empty())))
 }

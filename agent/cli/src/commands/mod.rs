@@ -17,6 +17,7 @@ mod find;
 mod group;
 mod host;
 mod init;
+mod job;
 mod keep;
 mod key;
 mod log;
@@ -54,6 +55,8 @@ pub enum Command {
     Backup(backup::Backup),
     #[command(subcommand)]
     Schedule(schedule::Schedule),
+    #[command(subcommand)]
+    Job(job::Job),
     Snapshots(snapshots::Snapshots),
     Restore(restore::Restore),
     Ls(ls::Ls),
@@ -107,6 +110,7 @@ impl Command {
             Self::Default(command) => command.run(context),
             Self::Backup(command) => command.run(context),
             Self::Schedule(command) => command.run(context),
+            Self::Job(command) => command.run(context),
             Self::Snapshots(command) => command.run(context),
             Self::Restore(command) => command.run(context),
             Self::Ls(command) => command.run(context),

@@ -64,6 +64,9 @@ impl KnownJob {
     pub fn remember(home: &Home, job: &Job) -> Option<Self> {
         let vaults = job.vaults.clone();
         let Some(entry) = &job.entry else { return Some(Self { name: fitted(job.name.clone()?), vaults }) };
+        if entry.is_pushed {
+            return Some(Self { vaults, ..Self::pushed(&entry.name) });
+        }
         let claim = Claim { file: jobs_file(home, entry.other_file.as_deref()), vaults: vaults.clone() };
         let path = claims_file(home, &entry.name);
         let mut claims = read_claims(&path);

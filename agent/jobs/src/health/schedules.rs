@@ -9,8 +9,8 @@ use holdfast_protocol::api::{JobSchedule, ScheduledJob};
 use holdfast_session::home::Home;
 
 use super::known_jobs::KnownJob;
-use crate::file;
 use crate::schedule::{Schedule, ScheduleFolder};
+use crate::{file, pushed};
 
 /// A vault's location, as an open vault has it.
 pub fn absolute(location: &Path) -> PathBuf {
@@ -23,7 +23,8 @@ pub fn job_of(home: &Home, schedule: &Schedule) -> Option<KnownJob> {
     let option = |prefix: &str| schedule.task.iter().find_map(|word| word.strip_prefix(prefix));
     let name = option("--job=").filter(|_| schedule.task.first().is_some_and(|command| command == "backup"))?;
     let mut job = if schedule.task.iter().any(|word| word == "--pushed") {
-        KnownJob::pushed(name)
+        let loaded = pushed::load(home, name).ok().flatten().and_then(|job| KnownJob::remember(home, &job));
+        loaded.unwrap_or_else(|| KnownJob::pushed(name))
     } else {
         let file = option("--jobs-file=").map(Path::new);
         let loaded = file::load(home, file, name).ok().and_then(|job| KnownJob::remember(home, &job));

@@ -9,8 +9,10 @@ use holdfast_protocol::api::{ErrorCode, JobEvent, JobReport, MAX_JOB_REPORTS, MA
 use holdfast_session::Session;
 use holdfast_session::vault::Vault;
 
+use super::known_jobs::KnownJob;
 use super::outbox::{self, Outbox};
 use super::schedules::{absolute, job_of, scheduled_jobs};
+use crate::job::Job;
 use crate::schedule::Schedule;
 
 /// A report can wait for the next call, so it does not hold up the command for long.
@@ -68,7 +70,19 @@ pub fn announce(session: &Session, schedule: &Schedule) {
 
 /// Tells the vaults of a schedule that has been removed. A job that has another schedule goes on by that.
 pub fn announce_removal(session: &Session, schedule: &Schedule) {
-    let Some(job) = job_of(&session.home, schedule) else { return };
+    if let Some(job) = job_of(&session.home, schedule) {
+        announce_gone(session, &job);
+    }
+}
+
+/// Tells the vaults of a job that has been removed, and had no schedule.
+pub fn announce_end_of(session: &Session, job: &Job) {
+    if let Some(job) = KnownJob::remember(&session.home, job) {
+        announce_gone(session, &job);
+    }
+}
+
+fn announce_gone(session: &Session, job: &KnownJob) {
     for location in job.vaults.iter().map(|location| absolute(location)) {
         if scheduled_jobs(&session.home, &location).iter().all(|other| other.job != job.name) {
             let report = JobReport { job: job.name.clone(), event: JobEvent::Removed };

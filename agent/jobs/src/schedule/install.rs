@@ -3,31 +3,23 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
-use holdfast_control::ports::{Clock, SystemClock};
-use holdfast_protocol::Seconds;
 use holdfast_protocol::records::check_name;
 use holdfast_session::Session;
-use jiff::civil::{Time, Weekday};
-use jiff::tz::TimeZone;
+use holdfast_session::home::Home;
 
-use super::calendar::Calendar;
 use super::folder::{Schedule, ScheduleFolder};
-use super::registration::{disable, enable, remove};
+use super::registration::{disable, enable, is_enabled, remove};
 use super::scheduler::Scheduler;
 use super::task;
+use super::timing::Timing;
 use super::units::Unit;
 use crate::error::Error;
 use crate::{health, platform};
 
-/// When and how a schedule is to run. The default is daily, from now.
+/// When and how a schedule is to run.
 #[derive(Default)]
 pub struct Installation {
-    pub every: Option<Seconds>,
-    /// The local time of day.
-    pub at: Option<Time>,
-    pub on: Option<Weekday>,
-    /// The longest random delay of a run.
-    pub jitter: Option<Seconds>,
+    pub timing: Timing,
     /// Whether a run that is due waits for mains power.
     pub on_mains: bool,
     /// Whether it runs while nobody is logged in.
@@ -47,7 +39,7 @@ impl Installation {
         task: impl FnOnce() -> Result<Vec<String>>,
     ) -> Result<(ScheduleFolder, Schedule)> {
         check_name("schedule's name", name).map_err(Error::InvalidSchedule)?;
-        let calendar = self.calendar().map_err(|rule| Error::InvalidSchedule(rule.to_owned()))?;
+        let calendar = self.timing.calendar().map_err(|rule| Error::InvalidSchedule(rule.to_owned()))?;
         let folder = ScheduleFolder::of(&session.home, name)?;
         let scheduler = self.scheduler.unwrap_or_else(Scheduler::native);
         let id = folder.id();
@@ -90,10 +82,14 @@ impl Installation {
         Ok((folder, schedule))
     }
 
-    fn calendar(&self) -> Result<Calendar, &'static str> {
-        let every = self.every.unwrap_or(Seconds::days(if self.on.is_some() { 7 } else { 1 }));
-        let calendar = Calendar::new(every, self.jitter, SystemClock.now())?;
-        self.at.map_or(Ok(calendar), |time| calendar.at(time, self.on, &TimeZone::system()))
+    /// Whether the scheduler has a schedule of this name with this task and these times.
+    pub fn is_installed(&self, home: &Home, name: &str, task: &[String]) -> bool {
+        let Ok(folder) = ScheduleFolder::of(home, name) else { return false };
+        folder.load().is_ok_and(|found| {
+            (&found.task[..], found.on_mains, found.system) == (task, self.on_mains, self.system)
+                && self.timing.calendar().is_ok_and(|calendar| calendar.is_like(&found.calendar))
+                && is_enabled(&found, &folder)
+        })
     }
 }
 

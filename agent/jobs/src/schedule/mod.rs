@@ -10,6 +10,7 @@ mod registration;
 mod run;
 mod scheduler;
 pub mod task;
+mod timing;
 mod units;
 
 pub use calendar::LastRun;
@@ -18,3 +19,4 @@ pub use install::{Installation, remove_and_report};
 pub use registration::is_enabled;
 pub use run::{Attempt, RunOptions, is_running, run_if_due};
 pub use scheduler::Scheduler;
+pub use timing::Timing;

@@ -63,7 +63,11 @@ pub fn keyring(serial: u32) -> SealedKeyring {
 
 /// With these keys, and signed by the key that `seed` makes.
 pub fn signed_keyring(serial: u32, keys: &[u8], seed: u8) -> SealedKeyring {
-    let (signing, sealed) = (Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap(), keyring(serial));
+    sign_keyring(keyring(serial), keys, seed)
+}
+
+pub fn sign_keyring(sealed: SealedKeyring, keys: &[u8], seed: u8) -> SealedKeyring {
+    let signing = Ed25519KeyPair::from_seed_unchecked(&[seed; 32]).unwrap();
     let notice = KeyNotice {
         addendum: None,
         keyring: sealed.digest(),
@@ -105,8 +109,12 @@ impl Rig {
     }
 
     pub fn with_settings(memory: Memory, options: Options, settings: Settings) -> Self {
+        Self::created_by(memory, options, CreateVault { settings, ..creation() })
+    }
+
+    pub fn created_by(memory: Memory, options: Options, creation: CreateVault) -> Self {
         let rig = Self { control: Control::new(memory.ports(), options), memory };
-        rig.admin(CreateVault { settings, ..creation() });
+        rig.admin(creation);
         for name in ["a", "b"] {
             rig.admin(AddHost { name: name.to_owned(), token: Digest::of(name.as_bytes()) });
         }

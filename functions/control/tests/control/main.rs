@@ -10,6 +10,7 @@ mod collapse;
 mod collection;
 mod forget_now;
 mod formats;
+mod groups;
 mod harness;
 mod job_health;
 mod lateness;

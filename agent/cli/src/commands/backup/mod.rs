@@ -4,7 +4,7 @@ mod summary;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use holdfast_jobs::{DryRun, Run};
+use holdfast_jobs::{DryRun, Job, Run, file, health, pushed};
 use holdfast_plumbing::location::as_url;
 use holdfast_session::is_no_vault;
 use holdfast_session::vault::{self, Vault};
@@ -27,12 +27,15 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("UpkeepArgs", |group| group.requires("init")))]
 pub struct Backup {
-    /// Run this job from the jobs file
+    /// Run this job from the jobs file, or else from those that were pushed to this machine
     #[arg(long, value_name = "NAME", conflicts_with_all = ["JobArgs", "init"])]
     job: Option<String>,
     /// Where the jobs are [default: jobs.toml in the config folder]
     #[arg(long, value_name = "FILE", requires = "job", conflicts_with = "JobArgs")]
     jobs_file: Option<PathBuf>,
+    /// Run the pushed job, even if the jobs file has one of that name
+    #[arg(long, requires = "job", conflicts_with_all = ["jobs_file", "JobArgs"])]
+    pushed: bool,
     /// List what would be saved and left out, and store nothing
     #[arg(long, short = 'n')]
     dry_run: bool,
@@ -56,11 +59,7 @@ impl Backup {
         let allow_empty = self.allow_empty.iter().map(std::path::absolute).collect::<Result<Vec<_>, _>>()?;
         let job = match &self.job {
             Some(name) => {
-                let loaded = holdfast_jobs::file::load(&context.session.home, self.jobs_file.as_deref(), name);
-                if loaded.is_err() && !self.dry_run {
-                    holdfast_jobs::health::report_invalid_job(&context.session, self.jobs_file.as_deref(), name);
-                }
-                let mut job = loaded?;
+                let mut job = self.load(context, name)?;
                 job.allow_empty.extend(allow_empty);
                 job
             }
@@ -75,6 +74,26 @@ impl Backup {
         let printer = Printer(context);
         let run = Run::new(&context.session, &job, &printer, self.host.as_deref());
         run.back_up(|| open_or_create(context, self.init, &self.host, self.upkeep)).map(Exit::from)
+    }
+
+    fn load(&self, context: &Context, name: &str) -> Result<Job> {
+        let home = &context.session.home;
+        if self.pushed {
+            let missing =
+                || Exit::Usage.with(format!("no job {name} was pushed to this machine; see `holdfast job show`"));
+            return pushed::load(home, name)?.ok_or_else(missing);
+        }
+        if self.jobs_file.is_none()
+            && file::lacks(home, name)
+            && let Some(job) = pushed::load(home, name)?
+        {
+            return Ok(job);
+        }
+        let loaded = file::load(home, self.jobs_file.as_deref(), name);
+        if loaded.is_err() && !self.dry_run {
+            health::report_invalid_job(&context.session, self.jobs_file.as_deref(), name);
+        }
+        loaded
     }
 }
 

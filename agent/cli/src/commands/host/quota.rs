@@ -95,7 +95,9 @@ impl Quota {
 }
 
 fn room_at_first(quota: api::Quota) -> Option<String> {
-    quota.first_upload_bytes.map(|bytes| format!("A host's first {} are let in at any rate", size(bytes)))
+    quota
+        .first_upload_bytes
+        .map(|bytes| format!("The upload limit applies once a host has uploaded {} in all", size(bytes)))
 }
 
 fn show(context: &Context, host: Option<HostInfo>, found: QuotaInForce) -> Result<()> {

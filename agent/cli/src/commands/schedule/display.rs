@@ -61,7 +61,10 @@ pub fn describe(folder: &ScheduleFolder, schedule: &Schedule) -> Result<(Value, 
 }
 
 pub fn needs_login(schedule: &Schedule) -> Option<String> {
-    let unless =
-        if schedule.scheduler == Scheduler::Systemd { ", unless you run `loginctl enable-linger`" } else { "" };
-    (!schedule.system).then(|| format!("It runs only while you are logged in{unless}"))
+    (!schedule.system).then(|| login_advice(schedule.scheduler))
+}
+
+pub fn login_advice(scheduler: Scheduler) -> String {
+    let unless = if scheduler == Scheduler::Systemd { ", unless you run `loginctl enable-linger`" } else { "" };
+    format!("It runs only while you are logged in{unless}")
 }

@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use holdfast_jobs::schedule::{Installation, Schedule, ScheduleFolder, Scheduler, task};
+use holdfast_jobs::schedule::{Installation, Schedule, ScheduleFolder, Scheduler, Timing, task};
+use holdfast_jobs::values::{Day, Every, TimeOfDay};
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
-use jiff::civil::{Time, Weekday};
-use jiff::fmt::strtime;
 
 use super::display::{describe, needs_login, output};
 use crate::context::Context;
@@ -29,15 +28,15 @@ pub struct Install {
     /// What to call the schedule [default: the job's name, maintain or verify]
     #[arg(long)]
     name: Option<String>,
-    /// How often to run, from 15m up [default: 1d, or 1w with --on]
-    #[arg(long, value_name = "PERIOD", value_parser = every)]
-    every: Option<Seconds>,
+    /// How often to run, from 15m up [default: as the job says, or else 1d, or 1w with --on]
+    #[arg(long, value_name = "PERIOD")]
+    every: Option<Every>,
     /// The local time of day [default: the first run is now]
-    #[arg(long, value_name = "TIME", value_parser = time_of_day)]
-    at: Option<Time>,
+    #[arg(long, value_name = "TIME")]
+    at: Option<TimeOfDay>,
     /// The day of the week
-    #[arg(long, value_name = "DAY", value_parser = weekday, requires = "at")]
-    on: Option<Weekday>,
+    #[arg(long, value_name = "DAY", requires = "at")]
+    on: Option<Day>,
     /// Delay each run at random, by up to this long [default: 30m, or a quarter of --every]
     #[arg(long, value_name = "PERIOD", value_parser = parse::short_period)]
     jitter: Option<Seconds>,
@@ -86,24 +85,6 @@ impl From<SchedulerArg> for Scheduler {
     }
 }
 
-fn every(text: &str) -> Result<Seconds, String> {
-    parse::short_period(match text.trim().to_lowercase().as_str() {
-        "hour" | "hourly" => "1h",
-        "day" | "daily" => "1d",
-        "week" | "weekly" => "1w",
-        _ => text,
-    })
-}
-
-fn time_of_day(text: &str) -> Result<Time, &'static str> {
-    parse::time_of_day(text).ok_or("expected a time of day such as 02:30 or 9pm")
-}
-
-fn weekday(text: &str) -> Result<Weekday, &'static str> {
-    let day = ["%A", "%a"].iter().find_map(|format| strtime::parse(format, text.trim()).ok()?.weekday());
-    day.ok_or("expected a day such as sunday or sun")
-}
-
 impl Install {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let task_name = self.task.job.as_deref().unwrap_or(if self.task.maintain { "maintain" } else { "verify" });
@@ -111,12 +92,17 @@ impl Install {
             Some(job) => task::backup(&context.session, job, self.jobs_file.as_deref()),
             None => task::upkeep_of_chosen_vault(&context.session, task_name),
         };
-        let installation = Installation {
-            every: self.every,
-            at: self.at,
-            on: self.on,
+        let given = Timing {
+            every: self.every.map(|every| every.0),
+            at: self.at.map(|time| time.0),
+            on: self.on.map(|day| day.0),
             jitter: self.jitter,
-            on_mains: self.on_mains,
+        };
+        let load = |name| holdfast_jobs::file::load(&context.session.home, self.jobs_file.as_deref(), name);
+        let job = self.task.job.as_deref().map(load).transpose()?.unwrap_or_default();
+        let installation = Installation {
+            timing: given.or(Timing::of(&job)),
+            on_mains: self.on_mains || job.on_mains,
             system: self.system,
             unit_folder: self.unit_folder,
             scheduler: self.scheduler.map(Into::into),

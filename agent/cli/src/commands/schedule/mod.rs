@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::table;
 
+pub use self::display::login_advice;
 pub use self::upkeep::UpkeepArgs;
 
 /// Have the system run a job, or a folder vault's upkeep, by itself
