@@ -178,6 +178,11 @@ impl Terminal {
             while !bar.is_finished() {
                 bar.set_message(count(report.counters.files.get(), "file"));
                 bar.set_position(report.counters.bytes.get());
+                let planned = report.counters.planned_bytes.get();
+                if planned > 0 && bar.length() != Some(planned) {
+                    bar.set_length(planned);
+                    bar.set_style(style(MEASURED));
+                }
                 std::thread::sleep(REDRAW);
             }
         });

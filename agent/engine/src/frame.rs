@@ -15,7 +15,7 @@ const RAW: u8 = 0;
 const ZSTD: u8 = 1;
 
 /// A frame's chunks in the clear, by slot.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Chunks {
     data: Vec<u8>,
     ends: Vec<u32>,
@@ -50,6 +50,11 @@ impl Chunks {
 
     pub fn bytes(&self) -> usize {
         self.data.len()
+    }
+
+    /// The chunks end to end, and where each ends.
+    pub(crate) fn into_parts(self) -> (Vec<u8>, Vec<u32>) {
+        (self.data, self.ends)
     }
 
     /// The stored form, at a zstd level.

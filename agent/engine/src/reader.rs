@@ -1,10 +1,11 @@
 //! Fetches frames by signed URL and opens them with the keyring or a ticket. No byte leaves here unchecked
 //! against its id.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use holdfast_plumbing::lock;
 use holdfast_protocol::api::{Call, ErrorCode, Locate, LocateGranted, Location};
@@ -15,16 +16,18 @@ use holdfast_protocol::{ChunkId, FrameRef, PackId, Scope};
 use crate::client::bad_reply;
 use crate::frame::Chunks;
 use crate::keys::{DedupKeys, FrameKey, IdKeys, ReadKeys, Ticket};
-use crate::tree::{ChunkRef, Node, Root, SlicedChunk};
+use crate::open_frame::{OpenFrame, Unread};
+use crate::scratch::{Scratch, Stay};
+use crate::tree::{ChunkRef, Node, Root, Slice, SlicedChunk};
 use crate::{Client, Error, Result};
 
 /// The locations of this many packs always fit in one reply.
 pub(crate) const LOCATE_PACKS: usize = 32;
 const KEPT_LOCATIONS: usize = 1024;
 const KEPT_TREE_BYTES: usize = 8 << 20;
-/// One request fetches up to `REQUEST_BYTES`, and reads through gaps of up to `GAP_BYTES` between frames.
+/// One request fetches neighbouring frames up to this size. It never reads through a gap, since a request costs about
+/// as much as sending 4 KiB, which is the smallest frame.
 const REQUEST_BYTES: u64 = 4 << 20;
-const GAP_BYTES: u64 = 256 << 10;
 
 enum Access {
     Keyring(ReadKeys),
@@ -40,6 +43,13 @@ pub struct Reader {
     /// The tree frames that were read last, with the most recent at the back.
     tree_frames: Mutex<VecDeque<(FrameRef, Arc<Chunks>)>>,
     kept_tree_bytes: AtomicUsize,
+    whole_tree: Mutex<Weak<KeptTree>>,
+}
+
+/// While it lives, the reader keeps every tree frame that it fetches, for a caller that reads a tree more than once.
+pub(crate) struct KeptTree {
+    scratch: Arc<Scratch>,
+    frames: Mutex<HashMap<FrameRef, Arc<OpenFrame>>>,
 }
 
 /// A frame as it is stored.
@@ -75,8 +85,16 @@ impl Reader {
     }
 
     fn with(client: Client, ids: IdKeys, access: Access) -> Arc<Self> {
-        let (locations, tree_frames) = Default::default();
-        Arc::new(Self { client, access, ids, locations, tree_frames, kept_tree_bytes: KEPT_TREE_BYTES.into() })
+        let (locations, tree_frames, whole_tree) = Default::default();
+        Arc::new(Self {
+            client,
+            access,
+            ids,
+            locations,
+            tree_frames,
+            kept_tree_bytes: KEPT_TREE_BYTES.into(),
+            whole_tree,
+        })
     }
 
     /// Whether its key is for one group or one machine.
@@ -100,8 +118,12 @@ impl Reader {
 
     /// Asks in batches for the URLs of packs that are about to be needed.
     pub fn locate(&self, packs: &[PackId]) -> Result<()> {
-        let unknown: Vec<_> = packs.iter().copied().filter(|pack| !lock(&self.locations).contains_key(pack)).collect();
+        let unknown: Vec<_> = packs.iter().copied().filter(|pack| !self.is_located(*pack)).collect();
         unknown.chunks(LOCATE_PACKS).try_for_each(|batch| self.client.retry(|| self.request_locations(batch)).map(drop))
+    }
+
+    pub(crate) fn is_located(&self, pack: PackId) -> bool {
+        lock(&self.locations).contains_key(&pack)
     }
 
     fn request_locations(&self, packs: &[PackId]) -> Result<Vec<Option<Arc<Location>>>> {
@@ -134,10 +156,7 @@ impl Reader {
             let range =
                 location.as_deref().and_then(|location| find_frame(location, number)).map_or(0..0, Frame::range);
             match runs.last_mut() {
-                Some((numbers, run))
-                    if (run.end..=run.end + GAP_BYTES).contains(&range.start)
-                        && range.end - run.start <= REQUEST_BYTES =>
-                {
+                Some((numbers, run)) if range.start == run.end && range.end - run.start <= REQUEST_BYTES => {
                     numbers.push(number);
                     run.end = range.end;
                 }
@@ -233,10 +252,24 @@ impl Reader {
                 sliced.fill(&mut bytes, chunk, self.chunk(&frame, chunk)?);
             }
         }
-        if !self.has_id(&bytes, sliced.id) {
+        self.check_assembled(sliced.id, &bytes).map(|()| bytes)
+    }
+
+    /// Checks a sliced chunk's bytes, once they have been put together.
+    pub(crate) fn check_assembled(&self, id: ChunkId, bytes: &[u8]) -> Result<()> {
+        if !self.has_id(bytes, id) {
             return Err(Error::damaged("the tree", "a chunk's slices do not match its id"));
         }
-        Ok(bytes)
+        Ok(())
+    }
+
+    /// Part of a file's chunk, all of which has been checked. `None` if only the vault has it.
+    pub(crate) fn slice<'a>(&self, frame: &'a OpenFrame, slice: &Slice) -> Option<Result<Cow<'a, [u8]>>> {
+        match frame.read(slice, |bytes| self.has_id(bytes, slice.chunk.id)) {
+            Ok(bytes) => Some(Ok(bytes)),
+            Err(Unread::Mismatch) => Some(Err(mismatch(&slice.chunk))),
+            Err(Unread::NotHeld) => None,
+        }
     }
 
     /// Whether these are the bytes of a file's chunk with this id, which comes from a tree that this reader has read.
@@ -254,10 +287,43 @@ impl Reader {
 
     pub fn node(&self, node: &ChunkRef) -> Result<Node> {
         let at = node.place.frame_ref();
-        let frame = self.tree_frame(at)?;
-        let bytes = checked(&frame, node, |bytes| self.ids.any(|keys| keys.node_id(bytes) == node.id))?;
+        let recent;
+        let kept = self.kept_tree_frame(at)?;
+        let has_id = |bytes: &[u8]| self.ids.any(|keys| keys.node_id(bytes) == node.id);
+        let bytes = match kept.as_ref().map_or(Err(Unread::NotHeld), |kept| kept.read(&Slice::whole(*node), has_id)) {
+            Ok(bytes) => bytes,
+            Err(Unread::Mismatch) => return Err(mismatch(node)),
+            Err(Unread::NotHeld) => {
+                recent = self.tree_frame(at)?;
+                checked(&recent, node, has_id)?.into()
+            }
+        };
         self.client.report.counters.nodes.add(1);
-        Node::from_bytes(bytes).map_err(|cause| Error::format(describe(at), cause))
+        Node::from_bytes(&bytes).map_err(|cause| Error::format(describe(at), cause))
+    }
+
+    pub(crate) fn keep_tree(&self, scratch: &Arc<Scratch>) -> Arc<KeptTree> {
+        let tree = Arc::new(KeptTree { scratch: Arc::clone(scratch), frames: Mutex::default() });
+        *lock(&self.whole_tree) = Arc::downgrade(&tree);
+        tree
+    }
+
+    pub(crate) fn has_tree_frame(&self, at: FrameRef) -> bool {
+        lock(&self.tree_frames).iter().any(|(recent, _)| *recent == at)
+            || lock(&self.whole_tree).upgrade().is_some_and(|tree| lock(&tree.frames).contains_key(&at))
+    }
+
+    /// Fetches a frame for the [`KeptTree`] if need be. `None` if it is to be had from [`Self::tree_frame`] instead.
+    pub(crate) fn kept_tree_frame(&self, at: FrameRef) -> Result<Option<Arc<OpenFrame>>> {
+        let Some(tree) = lock(&self.whole_tree).upgrade() else { return Ok(None) };
+        if !self.has_tree_frame(at) {
+            let frame = self.frame(at)?;
+            match OpenFrame::new(frame.clone()).keep_all(&tree.scratch, Stay::Long) {
+                Some(kept) => drop(lock(&tree.frames).insert(at, Arc::new(kept))),
+                None => self.add_recent_tree_frame(at, &Arc::new(frame)),
+            }
+        }
+        Ok(lock(&tree.frames).get(&at).cloned())
     }
 
     /// Keeps up to this much of the tree, for a caller that goes back and forth in it.
@@ -271,12 +337,16 @@ impl Reader {
             frames.iter().position(|(kept, _)| *kept == at).and_then(|position| frames.remove(position))
         };
         let frame = kept.map_or_else(|| self.frame(at).map(Arc::new), |(_, frame)| Ok(frame))?;
+        self.add_recent_tree_frame(at, &frame);
+        Ok(frame)
+    }
+
+    fn add_recent_tree_frame(&self, at: FrameRef, frame: &Arc<Chunks>) {
         let mut frames = lock(&self.tree_frames);
         while frames.iter().map(|(_, frame)| frame.bytes()).sum::<usize>() > self.kept_tree_bytes.load(Relaxed) {
             frames.pop_front();
         }
-        frames.push_back((at, Arc::clone(&frame)));
-        Ok(frame)
+        frames.push_back((at, Arc::clone(frame)));
     }
 }
 
@@ -286,7 +356,9 @@ fn unavailable(pack: PackId, frames: &[u16], cause: &str) -> Vec<Fetched> {
 
 fn checked<'a>(frame: &'a Chunks, chunk: &ChunkRef, has_its_id: impl FnOnce(&[u8]) -> bool) -> Result<&'a [u8]> {
     let bytes = frame.get(chunk.place.slot).filter(|bytes| bytes.len() == chunk.length as usize && has_its_id(bytes));
-    bytes.ok_or_else(|| {
-        Error::damaged(describe(chunk.place.frame_ref()), format!("slot {} does not match its id", chunk.place.slot))
-    })
+    bytes.ok_or_else(|| mismatch(chunk))
+}
+
+fn mismatch(chunk: &ChunkRef) -> Error {
+    Error::damaged(describe(chunk.place.frame_ref()), format!("slot {} does not match its id", chunk.place.slot))
 }

@@ -74,6 +74,8 @@ pub struct Counters {
     pub excluded_by_markers: Counter,
     /// Of those, the paths whose contents are only in a cloud service.
     pub placeholders: Counter,
+    /// The size of all the files that a restore is about, once that is known.
+    pub planned_bytes: Counter,
     pub fetched_bytes: Counter,
     /// Ranged reads of packs.
     pub fetches: Counter,

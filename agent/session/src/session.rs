@@ -102,6 +102,7 @@ impl Session {
         transport.use_limits(&self.link);
         let mut client = Client::new(Arc::new(transport), Arc::clone(&self.report));
         client.retry_for = Duration::from_secs(self.settings.retry_for.0);
+        client.scratch_folder = Some(self.home.cache.clone());
         client
     }
 

@@ -103,16 +103,8 @@ impl Restore {
         let whole = options.from.is_root() && options.include.is_empty() && options.exclude.is_empty();
         let started = Instant::now();
         let progress = context.terminal.progress(&context.report);
-        if let Some(set_total) = progress.as_ref().map(|progress| progress.total_setter()) {
-            if whole {
-                set_total(stats.bytes);
-            } else {
-                let reader = Arc::clone(&reader);
-                let root = root.clone();
-                let options = options.clone();
-                // The restore meets and reports whatever stops this.
-                std::thread::spawn(move || restore::measure(&reader, &root, &options).map(set_total));
-            }
+        if let Some(progress) = progress.as_ref().filter(|_| whole) {
+            progress.total_setter()(stats.bytes);
         }
         let restored = restore::restore(&reader, &context.session.workers(), &root, &self.target, &options);
         drop(progress);
@@ -234,7 +226,7 @@ pub fn summarise(context: &Context, (source, id): (&str, String), verify: bool, 
     let json = json!({
         "type": "summary", source: id, "complete": stats.missed == 0, "seconds": seconds, "files": stats.files,
         "folders": stats.folders, "others": stats.others, "bytes": stats.bytes, "fetched_bytes": counters.fetched_bytes.get(),
-        "unchanged": unchanged, "kept": kept, "verified": verified, "renamed": renamed, "missed": stats.missed,
+        "object_reads": counters.fetches.get(), "unchanged": unchanged, "kept": kept, "verified": verified, "renamed": renamed, "missed": stats.missed,
         "unset_owners": counters.unset_owners.get(), "unset_metadata": counters.unset_metadata.get(), "unlinked": counters.unlinked.get(),
     });
     context.terminal.summary(json, lines)?;

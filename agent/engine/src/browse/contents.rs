@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+use holdfast_plumbing::lock;
 
 use super::errors::{error_for_path, lost_part};
-use super::frame_cache::{FrameCache, frame_of};
+use super::frame_cache::FrameCache;
 use super::items::Item;
-use crate::tree::{ChunkRef, Cursor, Extent, Key};
+use super::stream::{LinkedContents, Stream};
+use crate::tree::{ChunkRef, Content, Cursor, Extent, Key};
 use crate::{Error, Reader, Report, Result};
 
-/// Bounds the search for frames to fetch ahead, in a file that repeats one chunk.
+/// Bounds the search for frames to fetch ahead, in a file of tiny chunks.
 const MAX_PREFETCH_EXTENTS: usize = 512;
 /// Random access reads ahead by this many times what it has read in a row.
 const PREFETCH_FACTOR: u64 = 4;
@@ -34,10 +37,22 @@ pub struct Contents {
     parts: Option<Cursor>,
     /// The range that [`Self::read_at`] has read without a jump.
     sequential: Range<u64>,
+    /// The frames of the extents before this offset have been asked for.
+    prefetched: u64,
+    /// What reads ahead for [`Self::copy`].
+    stream: Option<Arc<Mutex<Stream>>>,
+    /// The chunk that has been read in part.
+    unfinished: Option<(Content, Vec<u8>)>,
 }
 
 impl Contents {
-    pub(super) fn new(frames: &Arc<FrameCache>, report: &Arc<Report>, root: ChunkRef, file: Arc<Item>) -> Self {
+    pub(super) fn new(
+        frames: &Arc<FrameCache>,
+        report: &Arc<Report>,
+        root: ChunkRef,
+        file: Arc<Item>,
+        stream: Option<Arc<Mutex<Stream>>>,
+    ) -> Self {
         Self {
             reader: Arc::clone(&frames.reader),
             frames: Arc::clone(frames),
@@ -48,12 +63,25 @@ impl Contents {
             end: 0,
             parts: None,
             sequential: 0..0,
+            prefetched: 0,
+            stream,
+            unfinished: None,
         }
     }
 
-    /// Writes a range, as far as it lies in the file, and fetches ahead within it.
+    /// Writes a range, as far as it lies in the file. It fetches ahead for a caller that copies all, in order.
     pub fn copy(&mut self, range: Range<u64>, out: &mut dyn Write) -> Result<()> {
-        self.write(range.clone(), range.end, out).map_err(|error| error_for_path(&self.file.path, error))
+        let copied = self.open_stream().and_then(|()| self.write(range, 0, out));
+        copied.map_err(|error| error_for_path(&self.file.path, error))
+    }
+
+    fn open_stream(&mut self) -> Result<()> {
+        if self.stream.is_none() {
+            let (workers, linked) = (&self.frames.workers, LinkedContents::EveryName);
+            let stream = Stream::open(&self.reader, workers, &self.report, &self.root, &self.file.path, linked)?;
+            self.stream = Some(Arc::new(Mutex::new(stream)));
+        }
+        Ok(())
     }
 
     /// Short only at the end of the file. The longer reads follow one another, the further it fetches ahead.
@@ -61,7 +89,11 @@ impl Contents {
         let end = offset.saturating_add(length as u64);
         let follows = offset >= self.sequential.start && offset.abs_diff(self.sequential.end) <= SLACK_BYTES;
         self.sequential = if follows { self.sequential.start } else { offset }..end;
-        let prefetch_end = end.saturating_add((offset - self.sequential.start).saturating_mul(PREFETCH_FACTOR));
+        if !follows {
+            self.prefetched = offset;
+        }
+        let ahead = (offset - self.sequential.start).saturating_mul(PREFETCH_FACTOR);
+        let prefetch_end = end.saturating_add(ahead.min(self.frames.prefetch_bytes()));
         let mut bytes = Vec::with_capacity(length);
         self.write(offset..end, prefetch_end, &mut bytes).map_err(|error| error_for_path(&self.file.path, error))?;
         Ok(bytes)
@@ -91,51 +123,49 @@ impl Contents {
     fn write(&mut self, range: Range<u64>, prefetch_end: u64, out: &mut dyn Write) -> Result<()> {
         let mut offset = range.start;
         let end = range.end.min(self.file.size);
-        let mut last_frame = None;
         while offset < end {
             self.report.check_interrupt()?;
             let (start, extent) = self.extent_at(offset)?;
             let wanted = offset - start..extent.length().min(end - start);
-            let (frame, assembled);
-            let bytes = match &extent {
-                Extent::Hole(_) => &ZEROS[..(wanted.end - wanted.start).min(ZEROS.len() as u64) as usize],
-                Extent::Chunk(chunk) => {
-                    let at = chunk.place.frame_ref();
-                    if last_frame.replace(at) != Some(at) {
-                        self.prefetch(prefetch_end);
-                    }
-                    frame = self.frames.get(at)?;
-                    &self.reader.chunk(&frame, chunk)?[wanted.start as usize..wanted.end as usize]
-                }
-                Extent::Sliced(sliced) => {
-                    assembled = self.reader.assemble(sliced, |at| self.frames.get(at))?;
-                    &assembled[wanted.start as usize..wanted.end as usize]
-                }
+            let mut put = |bytes: &[u8]| {
+                offset += bytes.len() as u64;
+                out.write_all(bytes).map_err(|cause| Error::io("write the output", cause))
             };
-            out.write_all(bytes).map_err(|cause| Error::io("write the output", cause))?;
-            offset += bytes.len() as u64;
+            let Some(content) = extent.content(start) else {
+                put(&ZEROS[..(wanted.end - wanted.start).min(ZEROS.len() as u64) as usize])?;
+                continue;
+            };
+            self.prefetch(prefetch_end);
+            let bytes = self.chunk(content, &extent)?;
+            put(&bytes[wanted.start as usize..wanted.end as usize])?;
+            self.unfinished = (wanted.end < extent.length()).then_some((content, bytes));
         }
         Ok(())
     }
 
-    /// Starts to fetch the frames that follow that of the window's first extent. An error is left for the read that
-    /// needs the frame.
+    fn chunk(&mut self, content: Content, extent: &Extent) -> Result<Vec<u8>> {
+        if let Some((_, bytes)) = self.unfinished.take().filter(|(unfinished, _)| *unfinished == content) {
+            return Ok(bytes);
+        }
+        let foreseen = self.stream.as_ref().map(|stream| lock(stream).take(&self.file.path, content));
+        foreseen.transpose()?.flatten().map_or_else(|| self.frames.chunk(extent), Ok)
+    }
+
+    /// Starts to fetch the frames of the extents up to an offset. An error is left for the read that needs the frame.
     fn prefetch(&mut self, prefetch_end: u64) {
-        let mut frames = Vec::new();
-        for index in 0..MAX_PREFETCH_EXTENTS {
+        let first =
+            self.window.partition_point(|(start, extent)| start.saturating_add(extent.length()) <= self.prefetched);
+        for index in first..MAX_PREFETCH_EXTENTS {
             if index == self.window.len() && (self.end >= prefetch_end.min(self.file.size) || self.extend().is_err()) {
                 break;
             }
-            let Some((_, extent)) = self.window.get(index).filter(|(start, _)| *start < prefetch_end) else { break };
-            if let Some(at) = frame_of(extent).filter(|at| !frames.contains(at)) {
-                frames.push(at);
-            }
-            if frames.len() > self.frames.prefetch_frames {
+            let Some((start, extent)) = self.window.get(index).filter(|(start, _)| *start < prefetch_end) else {
+                break;
+            };
+            if !extent.slices().all(|slice| self.frames.prefetch(slice.chunk.place.frame_ref())) {
                 break;
             }
-        }
-        for &at in frames.iter().skip(1) {
-            self.frames.prefetch(at);
+            self.prefetched = start.saturating_add(extent.length());
         }
     }
 

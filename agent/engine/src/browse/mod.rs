@@ -10,16 +10,19 @@ mod find;
 mod frame_cache;
 mod items;
 mod merge;
+mod stream;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use self::contents::Contents;
 pub use self::diff::{Change, Difference, diff};
 pub(crate) use self::errors::error_for_path;
 pub use self::find::{Query, Version, find};
-use self::frame_cache::FrameCache;
+pub(crate) use self::frame_cache::FrameCache;
 pub use self::items::{HardLinkKey, Item, Items};
 pub(crate) use self::merge::each_distinct_entry;
+pub use self::stream::LinkedContents;
+use self::stream::Stream;
 use crate::tree::{ChunkRef, Head, Lost, TreePath};
 use crate::{Reader, Report, Result, Workers};
 
@@ -47,7 +50,7 @@ impl Browser {
     }
 
     pub fn tree(&self, root: ChunkRef) -> Tree {
-        Tree { browser: self.clone(), root }
+        Tree { browser: self.clone(), root, stream: None }
     }
 
     pub fn report(&self) -> &Report {
@@ -60,6 +63,7 @@ impl Browser {
 pub struct Tree {
     pub browser: Browser,
     root: ChunkRef,
+    stream: Option<Arc<Mutex<Stream>>>,
 }
 
 impl Tree {
@@ -85,11 +89,14 @@ impl Tree {
 
     /// Nothing is fetched until it is read.
     pub fn open(&self, file: Arc<Item>) -> Contents {
-        Contents::new(&self.browser.frames, &self.browser.report, self.root, file)
+        Contents::new(&self.browser.frames, &self.browser.report, self.root, file, self.stream.clone())
     }
 
-    /// Passes `items` on, having started to fetch the contents of those that come next.
-    pub fn read_ahead(&self, items: Items) -> impl Iterator<Item = std::result::Result<Item, Lost>> + use<> {
-        frame_cache::with_prefetch(Arc::clone(&self.browser.frames), items)
+    /// The same tree, for copying the files at and below `path` in order. Each frame is then fetched once for them all.
+    pub fn read_ahead(&self, path: &TreePath, linked: LinkedContents) -> Result<Self> {
+        let Browser { reader, workers, report, .. } = &self.browser;
+        let stream = Stream::open(reader, workers, report, &self.root, path, linked);
+        let stream = stream.map_err(|error| error_for_path(path, error))?;
+        Ok(Self { stream: Some(Arc::new(Mutex::new(stream))), ..self.clone() })
     }
 }

@@ -10,6 +10,7 @@ mod transport;
 
 use std::io::Read;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -62,6 +63,8 @@ pub struct Client {
     pub report: Arc<Report>,
     /// How long a request is retried.
     pub retry_for: Duration,
+    /// The first choice of a folder for what a reader has fetched and needs again. It need not exist.
+    pub scratch_folder: Option<PathBuf>,
     quickest_call_ms: Arc<AtomicU64>,
 }
 
@@ -69,7 +72,13 @@ impl Client {
     pub const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(300);
 
     pub fn new(transport: Arc<dyn Transport>, report: Arc<Report>) -> Self {
-        Self { transport, report, retry_for: Self::DEFAULT_RETRY_FOR, quickest_call_ms: Arc::new(u64::MAX.into()) }
+        Self {
+            transport,
+            report,
+            retry_for: Self::DEFAULT_RETRY_FOR,
+            scratch_folder: None,
+            quickest_call_ms: Arc::new(u64::MAX.into()),
+        }
     }
 
     /// The round trip to a vault that is far away, as its quickest call has shown it.

@@ -14,7 +14,7 @@ use holdfast_plumbing::Stopwatch;
 use tracing::info;
 
 use self::archive::{Archive, output_error};
-use crate::browse::{Item, Tree, error_for_path};
+use crate::browse::{Item, LinkedContents, Tree, error_for_path};
 use crate::tree::{Kind, Lost, TreePath};
 use crate::{Result, Untrusted};
 
@@ -34,6 +34,8 @@ pub fn export(
 ) -> Result<()> {
     info!(?format, "export started");
     let clock = Stopwatch::start();
+    let linked = if format == Format::Tar { LinkedContents::FirstName } else { LinkedContents::EveryName };
+    let tree = &tree.read_ahead(&from.path, linked)?;
     match format {
         Format::Tar => write(tar::Tar::new(out), tree, from, untrusted),
         // A zip can hold no privileges.
@@ -58,7 +60,7 @@ fn write(mut archive: impl Archive, tree: &Tree, from: &Item, untrusted: Option<
 fn add_all(archive: &mut impl Archive, tree: &Tree, from: &Item, untrusted: Option<Untrusted>) -> Result<()> {
     let report = tree.browser.report();
     let base = if from.is_folder() { from.path.clone() } else { from.path.parent() };
-    for item in tree.read_ahead(tree.walk(&from.path)?) {
+    for item in tree.walk(&from.path)? {
         report.check_interrupt()?;
         let mut item = item.map_err(|Lost { from, error }| error_for_path(&from, error))?;
         if untrusted.is_some_and(|untrusted| !untrusted.strip_privileges(&item.path, &mut item.head, report)) {

@@ -7,8 +7,10 @@ use holdfast_protocol::PackId;
 
 use super::options::Options;
 use super::target::is_partial_name;
+use crate::fetch::{FurtherNames, Survey, Uses, prefetch_tree};
+use crate::scratch::Scratch;
 use crate::tree::{Cursor, Entry, Kind, Lost, Root, TreePath};
-use crate::{Error, Reader, Report, Result};
+use crate::{Error, Reader, Report, Result, Workers};
 
 /// How many entries are kept while a choice is checked. Past that, the tree is read again from the start.
 const LOOK_AHEAD: usize = 1024;
@@ -191,13 +193,29 @@ fn is_folder(entry: &Entry) -> bool {
     entry.head.as_ref().is_some_and(|head| head.kind == Kind::Folder)
 }
 
-/// The size of the files that a restore is about, for a progress bar.
-pub fn measure(reader: &Arc<Reader>, root: &Root, options: &Options) -> Result<u64> {
-    ChosenEntries::open(reader, root, options)?.try_fold(0, |total: u64, entry| match entry {
-        Ok(entry) => Ok(total.saturating_add(entry.end() - entry.key.offset)),
-        Err(Lost { error, .. }) if error.is_damage() => Ok(total),
-        Err(Lost { error, .. }) => Err(error),
-    })
+/// The first pass over the entries. Damage is left for the second to report.
+pub(super) fn survey(
+    reader: &Arc<Reader>,
+    workers: &Workers,
+    root: &Root,
+    options: &Options,
+    scratch: &Arc<Scratch>,
+) -> Result<Uses> {
+    // What is excluded may be most of the tree, and is not to be fetched.
+    if options.exclude.is_empty() {
+        prefetch_tree(reader, workers, &root.tree, &options.from)?;
+    }
+    let mut survey = Survey::new(scratch);
+    let mut further_names = FurtherNames::default();
+    for entry in ChosenEntries::open(reader, root, options)? {
+        match entry {
+            Ok(entry) if further_names.include(&entry) => survey.pass(&entry),
+            Ok(entry) => survey.add(&entry),
+            Err(Lost { error, .. }) if error.is_damage() => {}
+            Err(Lost { error, .. }) => return Err(error),
+        }
+    }
+    Ok(survey.finish())
 }
 
 /// The packs that hold the files that a restore is about.

@@ -3,10 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use super::file::{ChunkWrite, OutputFile};
+use super::file::OutputFile;
 use super::reuse::{Reuse, ReuseOutcome};
 use super::run::Run;
-use super::schedule::Stretch;
 use super::target::FolderCursor;
 use crate::tree::{Entry, Extent};
 
@@ -17,14 +16,15 @@ pub(super) struct OpenFile {
 }
 
 impl OpenFile {
-    /// Adds the chunks that the target lacks to `stretch`. Returns how many bytes they have.
+    /// Returns the chunks that the target lacks, with their offsets. If the file ends without one, it is added to
+    /// `chunkless`.
     pub fn plan_part(
         &mut self,
         run: &Run,
         cursor: &mut FolderCursor,
         entry: &Entry,
-        stretch: &mut Stretch,
-    ) -> io::Result<u64> {
+        chunkless: &mut Vec<Arc<OutputFile>>,
+    ) -> io::Result<Vec<(u64, Extent)>> {
         let Self { file, reuse } = self;
         let missing = match reuse {
             None => {
@@ -36,7 +36,7 @@ impl OpenFile {
                 ReuseOutcome::InPlace => {
                     run.report().counters.unchanged.add(1);
                     file.succeed(run);
-                    return Ok(0);
+                    return Ok(Vec::new());
                 }
             },
         };
@@ -48,18 +48,8 @@ impl OpenFile {
         let is_chunkless = is_last && missing.is_empty();
         file.expect(missing.len() + usize::from(is_chunkless), is_last.then(|| entry.end()));
         if is_chunkless {
-            stretch.chunkless.push(Arc::clone(file));
+            chunkless.push(Arc::clone(file));
         }
-        for (offset, extent) in missing.iter().cloned() {
-            match extent {
-                Extent::Chunk(chunk) => {
-                    let writes = stretch.writes.entry(chunk.place.frame_ref()).or_default();
-                    writes.push(ChunkWrite { file: Arc::clone(file), offset, chunk });
-                }
-                Extent::Sliced(sliced) => stretch.sliced.push((Arc::clone(file), offset, sliced)),
-                Extent::Hole(_) => {}
-            }
-        }
-        Ok(missing.iter().map(|(_, extent)| extent.length()).sum())
+        Ok(missing)
     }
 }

@@ -14,7 +14,7 @@ use holdfast_plumbing::lock;
 use super::run::Run;
 use super::target::{FolderCursor, NameState, create_partial, partial_name};
 use crate::platform::{self, Dir, Subject};
-use crate::tree::{ChunkRef, Head, TreePath};
+use crate::tree::{Head, TreePath};
 
 /// The name of a hard-linked file that its other names can be linked to, once one has been restored.
 pub(super) type FirstName = Arc<Mutex<Option<TreePath>>>;
@@ -37,13 +37,6 @@ struct State {
     /// Whether the partial file exists.
     started: bool,
     failed: bool,
-}
-
-/// One chunk that is to be written to one file.
-pub(super) struct ChunkWrite {
-    pub file: Arc<OutputFile>,
-    pub offset: u64,
-    pub chunk: ChunkRef,
 }
 
 impl OutputFile {

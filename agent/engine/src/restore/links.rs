@@ -3,18 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::sync::Arc;
 
 use holdfast_plumbing::lock;
-use holdfast_protocol::FrameRef;
 
 use super::compare::read_chunk;
 use super::file::{FirstName, OutputFile};
 use super::run::Run;
 use super::target::{FolderCursor, NameState};
-use crate::frame::Chunks;
-use crate::tree::{Entry, Extent, Head, Kind, TreePath};
+use crate::browse::FrameCache;
+use crate::tree::{Entry, Head, Kind, TreePath};
 use crate::{Error, Result};
+
+/// The memory for the frames of a name that must be restored on its own.
+const CACHE_BYTES: usize = 16 << 20;
 
 /// What the names of one file have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -89,27 +90,16 @@ impl HardLink {
 
 /// Writes the file chunk by chunk, from `original` where that has them right, and otherwise from the vault.
 fn copy(run: &Run, cursor: &mut FolderCursor, file: &OutputFile, original: Option<std::fs::File>) -> Result<()> {
-    let mut frame: Option<(FrameRef, Chunks)> = None;
+    let frames = FrameCache::new(&run.reader, &run.workers, CACHE_BYTES);
     for part in run.stored_files().parts(&file.path)? {
         for (offset, extent) in part.extents_with_offsets() {
             let Some(content) = extent.content(offset) else { continue };
             run.check()?;
-            let mut local = original.as_ref().and_then(|original| read_chunk(&run.reader, original, content));
-            if let (None, Extent::Sliced(sliced)) = (&local, extent) {
-                local = Some(run.reader.assemble(sliced, |at| run.reader.frame(at).map(Arc::new))?);
-            }
-            let bytes = match (&local, extent) {
-                (Some(bytes), _) => bytes,
-                (None, Extent::Chunk(chunk)) => {
-                    let at = chunk.place.frame_ref();
-                    let open = frame.take().filter(|(open, _)| *open == at);
-                    let open = open.map_or_else(|| run.reader.frame(at).map(|chunks| (at, chunks)), Ok)?;
-                    run.reader.chunk(&frame.insert(open).1, chunk)?
-                }
-                (None, _) => continue,
-            };
+            run.scratch.make_room();
+            let local = original.as_ref().and_then(|original| read_chunk(&run.reader, original, content));
+            let bytes = local.map_or_else(|| frames.chunk(extent), Ok)?;
             file.expect(1, None);
-            file.write(run, cursor, &[(offset, bytes)]);
+            file.write(run, cursor, &[(offset, &bytes)]);
             // They were counted when the link was planned.
             run.report().counters.bytes.subtract(bytes.len() as u64);
         }

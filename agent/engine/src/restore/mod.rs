@@ -1,14 +1,13 @@
 //! A restore: reads the tree, fetches frames in parallel, checks every chunk and writes it where it belongs.
 //!
-//! The tree is taken in stretches of some thousands of entries, which keeps memory flat. Within a stretch each frame is
-//! fetched once, however many files need it. Folders get their metadata last, since filling one changes its time and
-//! may need its permissions.
+//! The tree is read twice, so that [`crate::fetch`] can fetch each frame once, however many files need it and wherever
+//! they are. Folders get their metadata last, since filling one changes its time and may need its permissions.
 //!
 //! In a folder that the restore has made itself, nothing is looked for first. In any other, what is there is compared
 //! with the snapshot, so no record of an interrupted restore is needed to go on from it.
 //!
 //! ```text
-//! choose ─▶ names ─▶ plan ─▶ schedule: fetch ─▶ open, check, write
+//! choose ─▶ names ─▶ plan ─▶ schedule: fetch ─▶ open, check ─▶ writer
 //! (the caller's thread)      (network)          (every core)
 //! ```
 
@@ -31,6 +30,7 @@ mod schedule;
 mod spelling;
 mod stored;
 mod target;
+mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -39,8 +39,8 @@ use holdfast_plumbing::Stopwatch;
 use holdfast_plumbing::files;
 use tracing::info;
 
-use self::choose::ChosenEntries;
-pub use self::choose::{measure, packs};
+pub use self::choose::packs;
+use self::choose::{ChosenEntries, survey};
 use self::names::Purpose;
 pub use self::options::Options;
 pub use self::overwrite::Overwrite;
@@ -48,6 +48,7 @@ use self::plan::Planner;
 pub use self::preview::{Change, preview};
 use self::run::Run;
 use self::target::Target;
+use crate::scratch::Scratch;
 use crate::tree::Root;
 use crate::{Error, Reader, Result, Workers};
 
@@ -57,13 +58,19 @@ pub fn restore(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: &Pa
     info!(snapshot = %root.snapshot, "restore started");
     let clock = Stopwatch::start();
     files::raise_open_file_limit();
+    let scratch = Scratch::new(&reader.client, Some(target), Scratch::USUAL_MEMORY_BYTES);
+    let kept_tree = reader.keep_tree(&scratch);
     let chosen = ChosenEntries::checked(reader, root, options)?;
-    let run =
-        Arc::new(Run::new(reader, workers, root, Target::claim(target, chosen.base.clone(), &reader.client)?, options));
+    let claimed = Target::claim(target, chosen.base.clone(), &reader.client)?;
+    let run = Arc::new(Run::new(reader, workers, root, claimed, options, scratch));
     info!(ms = clock.ms(), was_empty = run.target.was_empty, "target opened");
 
+    let uses = survey(reader, workers, root, options, &run.scratch)?;
+    run.report().counters.planned_bytes.add(uses.total_bytes);
+    info!(ms = clock.ms(), bytes = uses.total_bytes, "tree surveyed");
+
     let mut namer = run.namer(Purpose::Restore);
-    let mut planner = Planner::new(&run);
+    let mut planner = Planner::new(&run, uses);
     let written = chosen.each(run.report(), |entry| planner.take(namer.place(entry))).and_then(|()| planner.finish());
     run.stop();
     written?;
@@ -76,6 +83,8 @@ pub fn restore(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: &Pa
         "files written; syncing the target"
     );
 
+    // The sync would write out what is left in the scratch file too.
+    let _kept_tree = options.verify.then_some(kept_tree);
     let sync_clock = Stopwatch::start();
     run.target.root.sync_file_system().map_err(|cause| Error::io(format!("sync {}", target.display()), cause))?;
     info!(ms = sync_clock.ms(), "target synced");

@@ -1,4 +1,4 @@
-//! Takes entries in order: makes folders and special files at once, and notes which frames the files need.
+//! Takes entries in order: makes folders and special files at once, and asks for the chunks that the files need.
 
 use std::io;
 use std::sync::Arc;
@@ -11,23 +11,17 @@ use super::links::{HardLink, LinkKey, LinkedFiles};
 use super::overwrite::Overwrite;
 use super::reuse::Reuse;
 use super::run::Run;
-use super::schedule::{Deferred, Schedule, Stretch};
+use super::schedule::{Deferred, Schedule};
 use super::target::{FolderCursor, NameState};
 use crate::Result;
+use crate::fetch::Uses;
 use crate::platform::{self, Dir, Stat};
 use crate::tree::{Cover, Entry, Head, Key, Kind, TreePath};
-
-/// The entries and chunks in a stretch. The first stretches are shorter, so that the workers start early.
-const STRETCH_ITEMS: std::ops::RangeInclusive<usize> = 4096..=32_768;
 
 pub(super) struct Planner {
     run: Arc<Run>,
     cursor: FolderCursor,
     schedule: Schedule,
-    stretch: Stretch,
-    /// How many entries and chunks the stretch has so far, and at how many it is started.
-    items: usize,
-    stretch_items: usize,
     folders: OpenFolders,
     /// The key at which a file goes on, and the file unless it is being skipped.
     unfinished: Option<(Key, Option<OpenFile>)>,
@@ -37,14 +31,11 @@ pub(super) struct Planner {
 }
 
 impl Planner {
-    pub fn new(run: &Arc<Run>) -> Self {
+    pub fn new(run: &Arc<Run>, uses: Uses) -> Self {
         Self {
             run: Arc::clone(run),
             cursor: run.target.cursor(),
-            schedule: Schedule::new(run),
-            stretch: Stretch::default(),
-            items: 0,
-            stretch_items: *STRETCH_ITEMS.start(),
+            schedule: Schedule::new(run, uses),
             folders: OpenFolders::new(&run.target, run.options.keep_folders),
             unfinished: None,
             skipped: None,
@@ -54,14 +45,13 @@ impl Planner {
 
     pub fn take(&mut self, mut entry: Entry) -> Result<()> {
         self.run.check()?;
-        self.items += 1 + entry.extents.len();
         if let Some((_, open_file)) = self.unfinished.take_if(|(next, _)| *next == entry.key) {
-            self.add_part(open_file, &entry);
+            self.add_part(open_file, &entry)?;
         } else if self.skipped.as_ref().is_some_and(|skipped| entry.key.path.starts_with(skipped)) {
-            self.add_part(None, &entry);
+            self.add_part(None, &entry)?;
         } else {
             self.drop_unfinished();
-            self.folders.close(Some(&entry.key.path), &mut self.stretch.deferred);
+            self.folders.close(Some(&entry.key.path), &mut self.schedule.deferred);
             let open_file = match entry.head.take().filter(|_| entry.key.offset == 0 && entry.key.stream.is_empty()) {
                 Some(head) => self.add_path(&entry, head).unwrap_or_else(|error| {
                     self.run.fail(&entry.key.path, error);
@@ -70,20 +60,14 @@ impl Planner {
                 }),
                 None => self.skip_stray(&entry),
             };
-            self.add_part(open_file, &entry);
+            self.add_part(open_file, &entry)?;
         }
-        if self.items >= self.stretch_items {
-            self.items = 0;
-            self.stretch_items = (2 * self.stretch_items).min(*STRETCH_ITEMS.end());
-            self.schedule.start(std::mem::take(&mut self.stretch))?;
-        }
-        Ok(())
+        self.schedule.pass(&entry)
     }
 
     pub fn finish(mut self) -> Result<()> {
         self.drop_unfinished();
-        self.folders.close(None, &mut self.stretch.deferred);
-        self.schedule.start(self.stretch)?;
+        self.folders.close(None, &mut self.schedule.deferred);
         self.schedule.finish()
     }
 
@@ -136,7 +120,7 @@ impl Planner {
             return self.folders.add(&mut self.cursor, path, head, existing).map(|()| None);
         }
         if let Some(first_name) = link.and_then(|link| self.linked.first_names.get(&link)).cloned() {
-            self.stretch.deferred.push(Deferred::HardLink(HardLink {
+            self.schedule.deferred.push(Deferred::HardLink(HardLink {
                 path: path.clone(),
                 head,
                 name_state,
@@ -218,11 +202,14 @@ impl Planner {
     }
 
     /// Plans one part of a file, or only counts it if the file is being skipped.
-    fn add_part(&mut self, mut open_file: Option<OpenFile>, entry: &Entry) {
+    fn add_part(&mut self, mut open_file: Option<OpenFile>, entry: &Entry) -> Result<()> {
         let mut fetched = 0;
         if let Some(open) = &mut open_file {
-            match open.plan_part(&self.run, &mut self.cursor, entry, &mut self.stretch) {
-                Ok(bytes) => fetched = bytes,
+            match open.plan_part(&self.run, &mut self.cursor, entry, &mut self.schedule.chunkless) {
+                Ok(missing) => {
+                    fetched = missing.iter().map(|(_, extent)| extent.length()).sum();
+                    self.schedule.write(&open.file, entry, &missing)?;
+                }
                 Err(error) => {
                     open.file.fail(&self.run, &mut self.cursor, error);
                     open_file = None;
@@ -232,6 +219,7 @@ impl Planner {
         // What is fetched counts as it is written.
         self.run.report().counters.bytes.add((entry.end() - entry.key.offset).saturating_sub(fetched));
         self.unfinished = entry.more.then(|| (entry.next_part().key, open_file));
+        Ok(())
     }
 
     /// An alternate stream, which this platform cannot hold, or a part of a file whose start was lost.

@@ -14,6 +14,9 @@ use super::target::{create_partial, partial_name};
 use crate::platform::{self, Dir, Stat, Subject};
 use crate::tree::{Content, Entry, Extent, Head, Kind};
 
+/// What is right in the old file is copied in pieces of about this size, with room made before each.
+const PIECE_BYTES: u64 = 64 << 20;
+
 pub(super) struct Reuse {
     old: Option<(File, Stat)>,
     /// Whether `old` is taken to be right without being read.
@@ -52,6 +55,9 @@ impl Reuse {
 
     pub fn take(&mut self, run: &Run, dir: &Dir, file: &OutputFile, entry: &Entry) -> io::Result<ReuseOutcome> {
         let mut missing = Vec::new();
+        if self.partial.is_some() {
+            run.scratch.make_room();
+        }
         for (span, extent) in spans(entry) {
             let found = match extent.content(span.start) {
                 Some(chunk) => {
@@ -64,14 +70,14 @@ impl Reuse {
                 None => self.take_hole(span)?,
             };
             if !found {
-                self.start_partial(dir, file)?;
+                self.start_partial(run, dir, file)?;
             }
         }
         if !entry.more {
             if self.partial.is_none() && self.finish_in_place(run, &file.head, entry.end())? {
                 return Ok(ReuseOutcome::InPlace);
             }
-            self.start_partial(dir, file)?;
+            self.start_partial(run, dir, file)?;
         }
         Ok(ReuseOutcome::Fetch(missing))
     }
@@ -91,7 +97,11 @@ impl Reuse {
                 None => return Ok(false),
             },
             None if !self.trusted && in_old().is_none() => return Ok(false),
-            None => match self.matched.last_mut().filter(|last| last.end == span.start) {
+            None => match self
+                .matched
+                .last_mut()
+                .filter(|last| last.end == span.start && last.end - last.start < PIECE_BYTES)
+            {
                 Some(last) => last.end = span.end,
                 None => self.matched.push(span),
             },
@@ -115,11 +125,12 @@ impl Reuse {
     }
 
     /// Starts the partial file, with all that has matched so far.
-    fn start_partial(&mut self, dir: &Dir, file: &OutputFile) -> io::Result<()> {
+    fn start_partial(&mut self, run: &Run, dir: &Dir, file: &OutputFile) -> io::Result<()> {
         let (None, Some((old, stat))) = (&self.partial, &mut self.old) else { return Ok(()) };
         let mut partial = create_partial(dir, file.path.name(), |name| dir.create_file(name))?;
         file.set_started();
         for span in &self.matched {
+            run.scratch.make_room();
             old.seek(SeekFrom::Start(span.start))?;
             partial.seek(SeekFrom::Start(span.start))?;
             io::copy(&mut old.take(span.end - span.start), &mut partial)?;

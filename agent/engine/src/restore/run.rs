@@ -12,6 +12,7 @@ use super::options::Options;
 use super::stored::StoredFiles;
 use super::target::Target;
 use crate::platform::{self, Owners, Subject};
+use crate::scratch::Scratch;
 use crate::tree::{Head, Meta, Root, TreePath};
 use crate::{Error, Reader, Report, Result, Workers};
 
@@ -21,6 +22,7 @@ pub(super) struct Run {
     pub workers: Workers,
     pub root: Root,
     pub target: Target,
+    pub scratch: Arc<Scratch>,
     pub owners: Owners,
     pub options: Options,
     pub renames: Renames,
@@ -35,12 +37,20 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub fn new(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: Target, options: &Options) -> Self {
+    pub fn new(
+        reader: &Arc<Reader>,
+        workers: &Workers,
+        root: &Root,
+        target: Target,
+        options: &Options,
+        scratch: Arc<Scratch>,
+    ) -> Self {
         Self {
             reader: Arc::clone(reader),
             workers: workers.clone(),
             root: root.clone(),
             target,
+            scratch,
             owners: Owners::default(),
             options: options.clone(),
             renames: Renames::default(),

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
@@ -30,6 +31,11 @@ pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
 /// What it adds is a hole.
 pub fn set_len(file: &File, size: u64) -> io::Result<()> {
     file.set_len(size)
+}
+
+/// How much anyone may still write to the disk that holds `folder`, if the system tells.
+pub fn free_bytes(folder: &Path) -> Option<u64> {
+    fs::statvfs(folder).ok().map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// Whether it is as [`Dir::create_file`] made it.

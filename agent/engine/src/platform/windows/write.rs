@@ -2,7 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::windows::ffi::OsStrExt;
 use std::os::windows::fs::FileExt;
+use std::path::Path;
+use std::ptr::null_mut;
 
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_DIRECTORY_FILE, FILE_DISPOSITION_DELETE, FILE_DISPOSITION_IGNORE_READONLY_ATTRIBUTE,
@@ -12,7 +15,8 @@ use windows_sys::Wdk::Storage::FileSystem::{
 };
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_PRIVILEGE_NOT_HELD};
 use windows_sys::Win32::Storage::FileSystem::{
-    DELETE, FILE_ATTRIBUTE_READONLY, FILE_ATTRIBUTE_SPARSE_FILE, FILE_GENERIC_READ, FILE_GENERIC_WRITE, FILE_WRITE_DATA,
+    DELETE, FILE_ATTRIBUTE_READONLY, FILE_ATTRIBUTE_SPARSE_FILE, FILE_GENERIC_READ, FILE_GENERIC_WRITE,
+    FILE_WRITE_DATA, GetDiskFreeSpaceExW,
 };
 use windows_sys::Win32::System::Ioctl::{FSCTL_SET_REPARSE_POINT, FSCTL_SET_SPARSE};
 
@@ -75,6 +79,18 @@ pub fn set_len(file: &File, size: u64) -> io::Result<()> {
         set_sparse(file, false);
     }
     Ok(())
+}
+
+/// How much this user may still write to the disk that holds `folder`, if the system tells.
+#[allow(unsafe_code)]
+pub fn free_bytes(folder: &Path) -> Option<u64> {
+    // The name of a share must end in a backslash.
+    let folder = std::path::absolute(folder).ok()?.join("");
+    let name: Vec<u16> = folder.as_os_str().encode_wide().chain([0]).collect();
+    let mut free = 0;
+    // SAFETY: `name` ends in a zero, the number outlives the call, and the last two pointers may be null.
+    let told = unsafe { GetDiskFreeSpaceExW(name.as_ptr(), &mut free, null_mut(), null_mut()) };
+    (told != 0).then_some(free)
 }
 
 /// Windows has no call for this.
