@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use argon2::{Algorithm, Argon2, Params, Version};
+use argon2::{Algorithm, Argon2, Block, Params, Version};
 use holdfast_plumbing::Stopwatch;
 use holdfast_protocol::Array;
 use holdfast_protocol::records::{Argon2Params, PassphraseSealed};
@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
 
 use super::Secret;
-use crate::{Error, Result};
+use crate::{Error, Result, platform};
 
 /// RFC 9106's second recommended option.
 const MEMORY_KIB: u32 = 64 << 10;
@@ -30,9 +30,15 @@ fn stretch(passphrase: &str, stretch: &Argon2Params) -> Result<Secret> {
     let passphrase = Zeroizing::new(passphrase.nfc().collect::<String>());
     let clock = Stopwatch::start();
     let mut key = Secret([0; 32]);
-    Params::new(stretch.memory_kib, stretch.passes, stretch.lanes, None)
-        .map(|params| Argon2::new(Algorithm::Argon2id, Version::V0x13, params))
-        .and_then(|argon2| argon2.hash_password_into(passphrase.as_bytes(), &stretch.salt.0, &mut key.0))
+    let params = Params::new(stretch.memory_kib, stretch.passes, stretch.lanes, None);
+    let params = params.map_err(|cause| unusable(cause.to_string()))?;
+    let mut memory = Vec::new();
+    memory.try_reserve_exact(params.block_count()).map_err(|cause| unusable(cause.to_string()))?;
+    // Faulting in small pages would take a fifth of the time, and is no cost that an attacker would have.
+    platform::prefer_huge_pages(memory.spare_capacity_mut());
+    memory.resize(params.block_count(), Block::new());
+    Argon2::new(Algorithm::Argon2id, Version::V0x13, params)
+        .hash_password_into_with_memory(passphrase.as_bytes(), &stretch.salt.0, &mut key.0, memory)
         .map_err(|cause| unusable(cause.to_string()))?;
     tracing::info!(ms = clock.ms(), "key derived from the passphrase");
     Ok(key)

@@ -1,4 +1,4 @@
-//! Keeping glibc's allocator from holding on to memory.
+//! Keeping glibc's allocator from holding on to memory, and Linux from handing it out slowly.
 
 /// By default each thread has a heap of its own, which keeps the megabytes that were last freed into it. Many threads
 /// take turns with such buffers here, so sharing few heaps both reuses them and saves faulting in new pages.
@@ -17,3 +17,22 @@ pub fn share_heaps(busy_threads: usize) {
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub fn share_heaps(_: usize) {}
+
+/// Asks for pages of 2 MiB for memory that has not been touched yet. The system need not oblige.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn prefer_huge_pages<T>(memory: &mut [T]) {
+    use nix::libc::{MADV_HUGEPAGE, madvise};
+
+    const HUGE_PAGE_BYTES: usize = 2 << 20;
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE_BYTES);
+    let length = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    if length > 0 {
+        // SAFETY: the range lies within `memory`, and the advice changes none of its contents.
+        unsafe { madvise(start.add(skipped).cast(), length, MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn prefer_huge_pages<T>(_: &mut [T]) {}

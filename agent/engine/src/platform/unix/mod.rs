@@ -25,7 +25,7 @@ pub use attributes::{apply, has_owner, has_xattrs};
 pub use linux_load::{idle_time, is_on_battery, own_usage};
 #[cfg(target_os = "linux")]
 pub use linux_mounts::{memory_devices, mounts};
-pub use memory::share_heaps;
+pub use memory::{prefer_huge_pages, share_heaps};
 pub use os::{NAME_RULES, disk_writes, forget_cached, lower_priority, mapped_inodes, xattrs};
 #[cfg(target_os = "macos")]
 pub use os::{idle_time, is_on_battery, memory_devices, mounts, own_usage};

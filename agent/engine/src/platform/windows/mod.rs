@@ -96,6 +96,9 @@ pub fn memory_devices() -> HashSet<u64> {
 /// The system's allocator has one heap.
 pub fn share_heaps(_: usize) {}
 
+/// Large pages take a privilege here.
+pub fn prefer_huge_pages<T>(_: &mut [T]) {}
+
 /// Only Linux is asked.
 pub fn own_usage() -> Option<Usage> {
     None
