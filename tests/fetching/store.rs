@@ -97,6 +97,7 @@ impl Draft {
             list: Digest::of(b""),
             tree,
             paths: Vec::new(),
+            missed: Default::default(),
         };
         Snapshot { root, store: Arc::new(Store { packs: Mutex::new(packs), ..Store::default() }) }
     }

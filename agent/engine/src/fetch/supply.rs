@@ -30,9 +30,11 @@ const GATHERING_WEIGHT: u64 = 6 << 20;
 const BUDGET_BYTES: u64 = 16 << 20;
 /// The same for a far vault, where each request spends most of its time waiting.
 const FAR_BUDGET_BYTES: u64 = 52 << 20;
+/// A folder answers at once, so it needs only this much of that for frames.
+const LOCAL_FETCH_BYTES: u64 = 8 << 20;
 const BUDGET_BYTES_PER_CORE: u64 = 4 << 20;
-/// The memory for knowing what is in scratch space, which is enough for about 50,000 frames of large chunks.
-const MOST_OVERHEAD_BYTES: usize = 24 << 20;
+/// The memory for knowing what is in scratch space, which is enough for about 35,000 frames of large chunks.
+const MOST_OVERHEAD_BYTES: usize = 16 << 20;
 
 /// What is wanted of one frame.
 struct Job<D> {
@@ -56,7 +58,8 @@ type Outcome = std::thread::Result<Result<Done>>;
 pub(crate) struct Supply<S: Sink> {
     delivery: Arc<Delivery<S>>,
     workers: Workers,
-    budget: u64,
+    most_weight: u64,
+    most_fetching_bytes: u64,
     position: u64,
     now: u64,
     /// Jobs from before this time start however young they are.
@@ -76,10 +79,12 @@ pub(crate) struct Supply<S: Sink> {
 impl<S: Sink> Supply<S> {
     pub fn new(reader: &Arc<Reader>, workers: &Workers, scratch: &Arc<Scratch>, uses: Uses, sink: S) -> Self {
         let shared = reader.client.far_round_trip().map_or(BUDGET_BYTES, |_| FAR_BUDGET_BYTES);
+        let for_cores = BUDGET_BYTES_PER_CORE * workers.threads as u64;
         Self {
             delivery: Arc::new(Delivery { reader: Arc::clone(reader), scratch: Arc::clone(scratch), uses, sink }),
             workers: workers.clone(),
-            budget: shared + BUDGET_BYTES_PER_CORE * workers.threads as u64,
+            most_weight: shared + for_cores,
+            most_fetching_bytes: for_cores + if reader.client.is_local() { LOCAL_FETCH_BYTES } else { shared },
             position: 0,
             now: 0,
             flushed: 0,
@@ -105,7 +110,7 @@ impl<S: Sink> Supply<S> {
 
     /// Whether the wants since `time` take all the memory that they may.
     pub fn is_full_since(&self, time: u64) -> bool {
-        self.now - time >= self.budget
+        self.now - time >= self.most_weight
     }
 
     /// Asks for a chunk, after waiting for room. A hole is passed over.
@@ -194,7 +199,7 @@ impl<S: Sink> Supply<S> {
         {
             match self.waiting[&at].kept.clone().filter(|kept| !kept.is_lost()) {
                 Some(kept) => self.start_from_kept(at, kept),
-                None if self.fetching_bytes < self.budget => self.start_fetch(at)?,
+                None if self.fetching_bytes < self.most_fetching_bytes => self.start_fetch(at)?,
                 None => break,
             }
         }

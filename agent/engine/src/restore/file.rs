@@ -16,6 +16,10 @@ use super::target::{FolderCursor, NameState, create_partial, partial_name};
 use crate::platform::{self, Dir, Subject};
 use crate::tree::{Head, TreePath};
 
+/// A write of this size goes on to the disk at once, which would otherwise stand idle until the sync at the end. Smaller
+/// ones wait for that, since it joins them into large requests.
+const WRITE_BACK_FROM_BYTES: usize = 32 << 10;
+
 /// The name of a hard-linked file that its other names can be linked to, once one has been restored.
 pub(super) type FirstName = Arc<Mutex<Option<TreePath>>>;
 
@@ -168,6 +172,12 @@ fn write_chunks(run: &Run, file: &File, chunks: &[(u64, &[u8])]) -> io::Result<(
     for (offset, bytes) in chunks {
         platform::write_at(file, *offset, bytes)?;
         run.report().counters.bytes.add(bytes.len() as u64);
+    }
+    for adjacent in chunks.chunk_by(|(offset, bytes), (next, _)| offset + bytes.len() as u64 == *next) {
+        let length: usize = adjacent.iter().map(|(_, bytes)| bytes.len()).sum();
+        if length >= WRITE_BACK_FROM_BYTES {
+            platform::start_write_back(file, adjacent[0].0, length as u64);
+        }
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub const USUAL_MEMORY_BYTES: usize = 24 << 20;
+    pub const USUAL_MEMORY_BYTES: usize = 18 << 20;
 
     /// The file goes in the cache's folder, in the system's temporary one or in `target`, wherever there is room.
     pub fn new(client: &Client, target: Option<&Path>, most_in_memory: usize) -> Arc<Self> {

@@ -31,7 +31,7 @@ pub use os::{NAME_RULES, disk_writes, forget_cached, lower_priority, mapped_inod
 pub use os::{idle_time, is_on_battery, memory_devices, mounts, own_usage};
 pub use owners::Owners;
 pub use read::{data_after, is_deleted, read_up_to_at, stat, stat_path};
-pub use write::{close, free_bytes, is_unfinished, is_unfinished_folder, read_at, set_len, write_at};
+pub use write::{close, free_bytes, is_unfinished, is_unfinished_folder, read_at, set_len, start_write_back, write_at};
 
 use super::Dir;
 use crate::tree::TreePath;

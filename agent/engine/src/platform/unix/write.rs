@@ -23,6 +23,21 @@ pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
 
+/// Has the system start to write a range to the disk, without waiting for that. A later sync reports any failure.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn start_write_back(file: &File, offset: u64, length: u64) {
+    use std::os::fd::AsRawFd;
+
+    use nix::libc::{SYNC_FILE_RANGE_WRITE, sync_file_range};
+
+    // SAFETY: the call takes four integers, and touches no memory of ours.
+    unsafe { sync_file_range(file.as_raw_fd(), offset as _, length as _, SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn start_write_back(_: &File, _: u64, _: u64) {}
+
 /// Fails unless it can fill the buffer.
 pub fn read_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
     file.read_exact_at(buffer, offset)

@@ -22,7 +22,9 @@ pub use nt::{is_on_battery, lower_priority};
 pub use paths::{absolute, local_path, name_bytes, name_of, tree_path, typed_path};
 pub use read::{data_after, is_deleted, read_up_to_at, stat, stat_path};
 pub use streams::{has_xattrs, xattrs};
-pub use write::{close, forget_cached, free_bytes, is_unfinished, is_unfinished_folder, read_at, set_len, write_at};
+pub use write::{
+    close, forget_cached, free_bytes, is_unfinished, is_unfinished_folder, read_at, set_len, start_write_back, write_at,
+};
 
 use super::{Dir, Mounts, NameRules, Usage};
 use crate::tree::Meta;

@@ -106,6 +106,9 @@ pub fn close(file: File) -> io::Result<()> {
     file.sync_all()
 }
 
+/// Each file is flushed as it is closed.
+pub fn start_write_back(_: &File, _: u64, _: u64) {}
+
 fn flush_folder(folder: io::Result<File>) -> io::Result<()> {
     match folder.and_then(|folder| folder.sync_all()) {
         Err(error) if nt::is(&error, &UNSUPPORTED) || nt::is(&error, &[ERROR_ACCESS_DENIED]) => Ok(()),
