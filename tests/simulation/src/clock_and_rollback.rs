@@ -157,7 +157,6 @@ impl Story {
         self.moves.push((id, group.id));
         let placement = KEYRING.place(VAULT, host, Some(group), Timestamp(self.moves.len() as i64), None);
         self.owner.call(&MoveHost { placement, may_thin: false })?;
-        self.counts.add("hosts moved", 1);
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use crate::invariants::Invariants;
 use crate::setup::VAULT;
 
 /// The tables that may keep rows which no snapshot needs: the vault's own, hosts and their hints, tokens, the log and recent runs.
-const LASTING_TABLES: &[u8] = b"CEGHIJLVWbefghnrtuvwy";
+const LASTING_TABLES: &[u8] = b"CEGHIJLQVWbefghnrtuvwy";
 
 /// Describes everything in the bucket, the catalog and the index that no listed snapshot needs.
 pub fn find(memory: &Memory, invariants: &Invariants) -> Vec<String> {
