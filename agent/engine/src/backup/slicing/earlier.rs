@@ -123,25 +123,27 @@ impl Earlier {
         self.trusted.contains(slice.chunk.place.frame_ref())
     }
 
-    /// The part's chunks of which anything can be used, with their ids.
-    fn usable<'a>(&self, part: &'a CachedPart) -> impl Iterator<Item = (ChunkId, &'a Extent, Option<PiecesAt>)> {
-        let usable = part.extents().filter(|(extent, _)| {
-            (self.may_slice || extent.slice_count() == 0) && extent.slices().any(|slice| self.is_usable(&slice))
-        });
-        usable.filter_map(|(extent, at)| Some((extent.id()?, extent, at)))
+    /// The part's chunks, with their ids.
+    fn chunks<'a>(&self, part: &'a CachedPart) -> impl Iterator<Item = (ChunkId, &'a Extent, Option<PiecesAt>)> {
+        let allowed = part.extents().filter(|(extent, _)| self.may_slice || extent.slice_count() == 0);
+        allowed.filter_map(|(extent, at)| Some((extent.id()?, extent, at)))
     }
 
     /// Adds a part of a file's last version. The parts of a file must come in order.
+    ///
+    /// A chunk that cannot be used is still found by its id. It is then stored again as it was, rather than sliced, and
+    /// a repair can mend the older snapshots from that copy.
     pub fn add(&self, file: FileKey, part: &CachedPart) {
         let entry = &part.entry;
         let is_marked = entry.key.offset > 0 || entry.more || entry.extents.len() > UNMARKED_CHUNKS;
         self.write(|database| {
             let mut first = None;
             let mut sizes = 0;
-            for (id, extent, at) in self.usable(part) {
+            for (id, extent, at) in self.chunks(part) {
                 let pieces = at.and_then(|at| self.pieces(extent, at));
                 sizes |= pieces.as_ref().map_or(0, |pieces| pieces.size.bit());
-                let marks = pieces.iter().filter(|_| is_marked).flat_map(|pieces| pieces.marks(LOWEST_MARKS));
+                let has_marks = is_marked && extent.slices().any(|slice| self.is_usable(&slice));
+                let marks = pieces.iter().filter(|_| has_marks).flat_map(|pieces| pieces.marks(LOWEST_MARKS));
                 let marks = marks.map(|piece| mark_of_piece(file, piece)).chain([mark_of_id(id)]);
                 let number = insert_chunk(database, file, (extent, at.filter(|_| pieces.is_some())), marks)?;
                 first.get_or_insert(number);
@@ -155,7 +157,7 @@ impl Earlier {
 
     /// Adds only a part's sliced chunks, so that they are found by their ids under any path.
     pub fn add_sliced(&self, part: &CachedPart) {
-        for (id, extent, at) in self.usable(part).filter(|(_, extent, _)| matches!(extent, Extent::Sliced(_))) {
+        for (id, extent, at) in self.chunks(part).filter(|(_, extent, _)| matches!(extent, Extent::Sliced(_))) {
             let marks = std::iter::once(mark_of_id(id));
             self.write(|database| insert_chunk(database, FileKey(0), (extent, at), marks).map(drop));
         }
