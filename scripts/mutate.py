@@ -51,6 +51,12 @@ MUTATIONS = {
     "8-filter-cache": Mutation("agent/engine/src/backup/inherit.rs", "if cache.knows(run.lease.fence) {", "if true {"),
     "9-wait-for-backups": Mutation(CONTROL + "api/calls/fence.rs", ".fold(fence, u64::min)", ".fold(fence, u64::max)"),
     "11-read-back": Mutation(CONTROL + "rules/generations/read_back.rs", "Ok(unsound.is_empty())", "Ok(true)"),
+    "slices-listed": Mutation(
+        "agent/engine/src/tree/entry.rs",
+        "self.extents.iter().flat_map(Extent::slices)",
+        "self.extents.iter().flat_map(|extent| extent.slices().take(1))",
+    ),
+    "slices-trimmed": Mutation("agent/engine/src/revise/purge.rs", ".chain(unused.partly_needed.iter())", ""),
     "epoch-check": Mutation(WORKFLOWS + "shards/epoch.rs", "vault.epoch == step.context.epoch", "true"),
     "epoch-wait": Mutation(WORKFLOWS + "shards/epoch.rs", "wait_for_announced(vault)?;", ""),
 }

@@ -1,6 +1,7 @@
 //! Purges and mending in a bucket with locks, one step after another.
 
 mod out_of_reach;
+mod slices;
 
 use fastrand::Rng;
 use holdfast_control::ports::{Clock, ObjectKey, Ports};
@@ -11,10 +12,10 @@ use holdfast_engine::{Client, Workers};
 use holdfast_memory::Memory;
 use holdfast_protocol::api::{ErrorCode, Forget, OpenLease, RunStatus, Task};
 use holdfast_protocol::pack::Footer;
-use holdfast_protocol::{Array, PackKind, RunId, Seconds, paths};
-use holdfast_simulation::Files;
+use holdfast_protocol::{Array, PackId, PackKind, RunId, Seconds, paths};
 use holdfast_simulation::admin::{self, traces};
 use holdfast_simulation::setup::{self, Connection, VAULT};
+use holdfast_simulation::{EditedFiles, Files};
 use tempfile::TempDir;
 
 /// It shares a frame with the one before.
@@ -39,7 +40,7 @@ impl Vault {
         setup::client(self.connection.clone())
     }
 
-    fn back_up(&self, host: usize, files: Files) {
+    fn back_up(&self, host: usize, files: impl Into<EditedFiles>) {
         let cache = self.caches.path().join(setup::host(host));
         setup::back_up(&setup::client(self.connection.as_host(host)), files, &cache, 16).unwrap();
         self.connection.memory.environment.advance(Seconds(1));
@@ -63,12 +64,13 @@ impl Vault {
 
     /// Flips a bit in each frame of every pack of these kinds, and has `verify` find that.
     fn hidden_damage(&mut self, kinds: &[PackKind]) {
+        self.damage_packs(|pack| pack.kind().is_some_and(|kind| kinds.contains(&kind)));
+    }
+
+    fn damage_packs(&mut self, chosen: impl Fn(PackId) -> bool) {
         let bucket = &self.connection.memory.bucket;
         for (stored, _) in bucket.all_versions(VAULT) {
-            if paths::parse_pack(&stored.path)
-                .and_then(|(pack, _)| pack.kind())
-                .is_some_and(|kind| kinds.contains(&kind))
-            {
+            if paths::parse_pack(&stored.path).is_some_and(|(pack, _)| chosen(pack)) {
                 let flip = |bytes: &mut Vec<u8>| {
                     Footer::from_tail(bytes).unwrap().frames.iter().for_each(|frame| bytes[frame.offset as usize] ^= 1)
                 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use holdfast_engine::frame::Chunks;
 use holdfast_engine::keys::HostKeys;
-use holdfast_engine::tree::{ChunkRef, Entry, Extent, Head, Kind, Meta, Root, TreePath};
+use holdfast_engine::tree::{ChunkRef, Entry, Extent, Head, Kind, Meta, Root, Slice, SlicedChunk, TreePath};
 use holdfast_engine::{Client, Http, Listener, Report, Transport};
 use holdfast_protocol::api::{Checkpoint, Lease, OpenLease, Progress, SignUploads, Upload};
 use holdfast_protocol::list::{self, SegmentRef};
@@ -92,7 +92,7 @@ impl Host {
             stats: Default::default(),
             segments,
             root,
-            format: Default::default(),
+            format: entries.iter().map(Entry::format).max().unwrap_or_default(),
         });
         let packs = self.frames.iter().map(|at| at.pack).collect();
         let progress = self.client.call(&Checkpoint { lease: id, number: 0, packs, commit }).unwrap();
@@ -138,4 +138,26 @@ fn a_crafted_snapshot_is_refused_by_name() {
         );
         assert!(files_in(&machine.path("source")).is_empty());
     }
+}
+
+#[test]
+fn slices_of_sound_chunks_that_make_other_bytes_are_found_by_name() {
+    let mut machine = Machine::with_vault();
+    let server = FaultyServer::of(&mut machine);
+    let mut host = Host::of(&machine, &server);
+    let (old, new, whole) = (host.chunk(b"one two three"), host.chunk(b"2"), host.chunk(b"one 2 three"));
+    let sliced = |second_start| {
+        let parts = [(old, 0, 4), (new, 0, 1), (old, second_start, 6)];
+        let slices = parts.map(|(chunk, start, length)| Slice { chunk, start, length });
+        [Extent::Sliced(SlicedChunk::new(whole.id, slices).unwrap())]
+    };
+    host.commit(&[
+        entry(&["right"], Kind::File, &sliced(7)),
+        entry(&["whole"], Kind::File, &[Extent::Chunk(whole)]),
+        entry(&["wrong"], Kind::File, &sliced(6)),
+    ]);
+    machine.run("verify --deep").exits(4).says("/wrong").says("slices do not match");
+    machine.run("restore latest --target out").exits(3).says("/wrong: ");
+    assert_eq!(files_in(&machine.path("out")), ["right", "whole"].map(|name| machine.path("out").join(name)));
+    assert_eq!(std::fs::read(machine.path("out/right")).unwrap(), b"one 2 three");
 }

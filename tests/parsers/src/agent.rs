@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 
 use holdfast_engine::frame::Chunks;
 use holdfast_engine::keys::{FrameKey, HostKeys, Invitation, Keyring, PackKey};
-use holdfast_engine::tree::{ChunkRef, Entry, Extent, Head, Kind, Meta, Node, Root, TreePath, TreeWriter, Xattr};
+use holdfast_engine::tree::{
+    ChunkRef, Entry, Extent, Head, Kind, Meta, Node, Root, Slice, SlicedChunk, TreePath, TreeWriter, Xattr,
+};
 use holdfast_protocol::envelope::{HEADER_LEN, from_cbor, header, to_cbor};
 use holdfast_protocol::pack::{Checksum, MAX_FRAME_BYTES};
 use holdfast_protocol::records::{Sealed, SealedKeyring};
@@ -24,6 +26,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "frame", samples: frames, run: frame, cases: 1000 },
     Target { name: "frame-payload", samples: payloads, run: |payload| frame(&compressed(payload)), cases: 500 },
     Target { name: "tree-node", samples: nodes, run: node, cases: 2000 },
+    Target { name: "sliced-chunk", samples: sliced_leaves, run: node, cases: 2000 },
     Target { name: "root", samples: roots, run: root, cases: 200 },
     Target { name: "keyring", samples: || vec![to_cbor(&*KEYRING)], run: keyring, cases: 150 },
     Target { name: "invitation-code", samples: codes, run: code, cases: 1000 },
@@ -94,11 +97,25 @@ fn nodes() -> Vec<Vec<u8>> {
     [leaf, index].into_iter().filter_map(|nodes| nodes?.pop()).collect()
 }
 
+/// A leaf that is little but one sliced chunk, so that most mutations fall in that.
+fn sliced_leaves() -> Vec<Vec<u8>> {
+    let other = ChunkRef { length: 70_000, place: Place { slot: 5, ..chunk().place }, ..chunk() };
+    let parts = [(other, 300, 1000), (chunk(), 0, 4), (other, 1400, 68_600), (chunk(), 4, 5), (other, 0, 1)];
+    let sliced = SlicedChunk::new(chunk().id, parts.map(|(chunk, start, length)| Slice { chunk, start, length }));
+    let extents = vec![Extent::Sliced(sliced.expect("they are within their chunks"))];
+    vec![Node::Leaf(vec![Entry { key: TreePath::from_slashes(b"a").into(), extents, ..Entry::default() }]).to_bytes()]
+}
+
 fn node(bytes: &[u8]) -> bool {
     let Ok(node) = Node::from_bytes(bytes) else { return false };
     let Node::Leaf(entries) = node else { return true };
     for entry in &entries {
         assert!(entry.contents().all(|chunk| chunk.offset <= entry.end()));
+        for extent in entry.extents.iter().filter(|extent| extent.id().is_some()) {
+            assert!(extent.slices().all(|slice| slice.range().end <= slice.chunk.length as usize));
+            assert_eq!(extent.slices().map(|slice| u64::from(slice.length)).sum::<u64>(), extent.length());
+            assert!(extent.slice_count() <= SlicedChunk::MAX_SLICES);
+        }
         assert!(!entry.key.path.to_string().contains(char::is_control));
     }
     if let Some(nodes) = write_tree(entries.clone()) {

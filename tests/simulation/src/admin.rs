@@ -15,8 +15,8 @@ use holdfast_protocol::api::{GetRun, ReadSegment, ReportDamage, Run, RunStatus, 
 use holdfast_protocol::pack::{Checksum, Footer};
 use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind, RunId, paths};
 
-use crate::Files;
 use crate::setup::{KEYRING, VAULT};
+use crate::{Files, editions};
 
 fn new_id(rng: &mut Rng) -> RunId {
     RunId(rng.u128(..).to_be_bytes())
@@ -80,6 +80,8 @@ pub fn traces(memory: &Memory, file: u8) -> Vec<String> {
 pub fn traces_but_for(memory: &Memory, file: u8, excused: &BTreeSet<PackId>) -> Vec<String> {
     let (name, contents) = Files::file(file);
     let id = KEYRING.dedup().chunk_id(&contents);
+    let mark = editions::mark(file);
+    let has_mark = |chunk: &[u8]| chunk.windows(mark.len()).any(|window| window == mark.as_bytes());
     let is_named = |node: &[u8]| match Node::from_bytes(node) {
         Ok(Node::Leaf(entries)) => entries.iter().any(|entry| entry.key.path == name),
         Ok(Node::Index { children, .. }) => children.iter().any(|child| child.first.path == name),
@@ -108,7 +110,7 @@ pub fn traces_but_for(memory: &Memory, file: u8, excused: &BTreeSet<PackId>) -> 
             let chunks = Chunks::open(key, stored.to_vec()).expect("it matches its checksum");
             found |= match pack.kind() {
                 Some(PackKind::Tree) => chunks.iter().any(is_named),
-                _ => chunks.iter().any(|chunk| chunk == contents),
+                _ => chunks.iter().any(|chunk| chunk == contents || has_mark(chunk)),
             };
         }
         traces.extend(found.then_some(stored.path));

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use holdfast_engine::backup::{Batcher, Reused, Source};
 use holdfast_engine::platform::Stamp;
-use holdfast_engine::tree::{Cursor, Extent, Head, Kind, Meta, TreePath};
+use holdfast_engine::tree::{Cursor, Extent, Head, Kind, Meta, Time, TreePath};
 use holdfast_engine::{Error, Reader, Result};
 use holdfast_protocol::records::Snapshot;
+
+use crate::editions::{Edition, QUOTING};
 
 /// Which of eight files a host has, one to a bit. All hosts draw on the same eight, so that backups keep meeting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,15 +17,16 @@ pub struct Files(pub u8);
 impl Files {
     /// At the smallest pack size, most fill a frame each. The last two share one.
     pub fn file(n: u8) -> (TreePath, Vec<u8>) {
-        (TreePath::from_slashes(&[b'a' + n]), vec![n + 1; if n < 6 { 4096 } else { 2048 }])
+        let length = match n {
+            6 => 3584,
+            7 => 512,
+            _ => 4096,
+        };
+        (TreePath::from_slashes(&[b'a' + n]), vec![n + 1; length])
     }
 
     pub fn has(self, n: u8) -> bool {
         self.0 >> n & 1 == 1
-    }
-
-    fn each(self) -> impl Iterator<Item = (TreePath, Vec<u8>)> {
-        (0..8).filter(move |&n| self.has(n)).map(Self::file)
     }
 
     /// A snapshot says in its tag what it should hold.
@@ -52,7 +55,7 @@ impl Files {
             .check_in(reader, snapshot)
     }
 
-    /// Decrypts the whole snapshot, and compares it with these files.
+    /// Decrypts the whole snapshot, and compares it with these files, in the edition that its tags name.
     pub fn check_in(self, reader: &Arc<Reader>, snapshot: &Snapshot) -> Result<()> {
         let mut restored = Vec::new();
         for entry in Cursor::open(reader, &reader.root(snapshot)?.tree, &TreePath::root())? {
@@ -69,14 +72,67 @@ impl Files {
             }
             restored.push((entry.key.path, bytes));
         }
-        if self.each().eq(restored) {
+        if EditedFiles::in_snapshot(self, snapshot).each().eq(restored) {
             return Ok(());
         }
         Err(Error::Refused("it holds other files than were backed up".to_owned()))
     }
 }
 
+/// Files, as they are after some edits.
+#[derive(Clone, Copy, Debug)]
+pub struct EditedFiles {
+    pub files: Files,
+    pub edition: Edition,
+}
+
+impl From<Files> for EditedFiles {
+    fn from(files: Files) -> Self {
+        Self { files, edition: Edition::default() }
+    }
+}
+
+impl EditedFiles {
+    pub fn in_snapshot(files: Files, snapshot: &Snapshot) -> Self {
+        Self { files, edition: Edition(snapshot.contents.tags.get(1).and_then(|tag| tag.parse().ok()).unwrap_or(0)) }
+    }
+
+    pub fn tags(self) -> Vec<String> {
+        let mut tags = vec![self.files.tag()];
+        if self.edition != Edition::default() {
+            tags.push(format!("{:04}", self.edition.0));
+        }
+        tags
+    }
+
+    /// Whether one of them holds some of another file's bytes.
+    pub fn has_quote(self) -> bool {
+        self.files.has(QUOTING) && self.edition == Edition::WITH_QUOTE
+    }
+
+    fn each(self) -> impl Iterator<Item = (TreePath, Vec<u8>)> {
+        (0..8).filter(move |&n| self.files.has(n)).map(move |n| {
+            let (path, plain) = Files::file(n);
+            (path, self.edition.text(n).map_or(plain, <[u8]>::to_vec))
+        })
+    }
+}
+
 impl Source for Files {
+    fn paths(&self) -> Vec<TreePath> {
+        EditedFiles::from(*self).paths()
+    }
+
+    fn add_entries(&mut self, feed: &mut Batcher) -> Result<()> {
+        EditedFiles::from(*self).add_entries(feed)
+    }
+
+    fn can_repeat(&self) -> bool {
+        true
+    }
+}
+
+impl Source for EditedFiles {
     fn paths(&self) -> Vec<TreePath> {
         vec![TreePath::root()]
     }
@@ -84,7 +140,9 @@ impl Source for Files {
     fn add_entries(&mut self, feed: &mut Batcher) -> Result<()> {
         let head = || Head { kind: Kind::File, meta: Meta::default() };
         for (path, bytes) in self.each() {
-            let stamp = Stamp { size: bytes.len() as u64, inode: bytes[0].into(), ..Stamp::default() };
+            let n = path.name()[0] - b'a';
+            let mtime = Time { seconds: self.edition.text(n).map_or(0, |_| self.edition.0.into()), nanos: 0 };
+            let stamp = Stamp { size: bytes.len() as u64, mtime, inode: u64::from(n) + 1, ..Stamp::default() };
             let offset = match feed.reuse(&path, head, stamp)? {
                 Reused::All => continue,
                 Reused::Until(offset) => offset as usize,

@@ -15,7 +15,7 @@ use holdfast_protocol::{FrameRef, FrameSet, PackId, Seconds, SnapshotId, Timesta
 use crate::actors::Call;
 use crate::setup::{self, Connection, VAULT};
 use crate::tiers::Tiering;
-use crate::{CheckResult, Files};
+use crate::{CheckResult, EditedFiles, Files};
 
 /// A snapshot that is listed or in the trash.
 pub struct TrackedSnapshot {
@@ -69,6 +69,9 @@ pub struct Invariants {
     pub cold: u64,
     pub rewritten_cold: u64,
     pub bundled: u64,
+    /// How many snapshots had slices, and how many were replaced only to trim the chunks that they slice.
+    pub sliced: u64,
+    pub trimmed: u64,
 }
 
 impl Invariants {
@@ -93,7 +96,13 @@ impl Invariants {
             cold: 0,
             rewritten_cold: 0,
             bundled: 0,
+            sliced: 0,
+            trimmed: 0,
         }
+    }
+
+    pub fn any_snapshot_has_quote(&self) -> bool {
+        self.snapshots.values().any(|kept| EditedFiles::in_snapshot(kept.files, &kept.listed.snapshot).has_quote())
     }
 
     pub fn check_after(&mut self, call: &Call, step: u64) -> CheckResult {
@@ -142,7 +151,8 @@ impl Invariants {
         }
     }
 
-    /// A step that both adds and removes a snapshot is a purge's. It may take out one file that is being purged, and nothing else.
+    /// A step that both adds and removes a snapshot is a purge's. It may take out one file that is being purged, and
+    /// nothing else. From a snapshot with slices it may also take nothing.
     fn track_replacement(
         &mut self,
         original: &TrackedSnapshot,
@@ -158,12 +168,15 @@ impl Invariants {
             let purge_targets = self.purge_targets.0;
             let left =
                 (0..8).map(|n| 1 << n).filter(|file| had & purge_targets & file != 0).map(|file| Files(had & !file));
+            let may_be_trimmed = purge_targets != 0 && !original.listed.snapshot.contents.format.is_first();
+            let left = left.chain(may_be_trimmed.then_some(original.files));
             // One that waits to be mended is tracked unread, so only its tree tells which file has gone.
             let named = Files::named_in(&self.connection.reader(), &listed.snapshot).ok();
             for files in left.filter(|&files| named.is_none_or(|named| named == files)) {
                 result = result.or_else(|_| self.track(files, listed.clone(), since));
             }
         }
+        self.trimmed += u64::from(result.as_ref().is_ok_and(|tracked| tracked.files == original.files));
         result
     }
 
@@ -175,6 +188,7 @@ impl Invariants {
             frames.insert(segment.at);
         }
         self.locate(&Vec::from_iter(frames.packs()))?;
+        self.sliced += u64::from(!listed.snapshot.contents.format.is_first());
         let tracked = TrackedSnapshot { listed, frames, files, since };
         self.restores += 1;
         self.check_restore(&tracked).map(|_| tracked)

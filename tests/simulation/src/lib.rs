@@ -7,6 +7,7 @@ mod clock_and_rollback;
 mod cloud;
 mod counts;
 pub mod dedup;
+pub mod editions;
 mod faults;
 mod files;
 mod garbage;
@@ -24,7 +25,7 @@ mod tiers;
 mod upstream;
 
 pub use counts::Counts;
-pub use files::Files;
+pub use files::{EditedFiles, Files};
 pub use story::StoryReport;
 
 /// Plays a seed's story, and for every fourth seed a second one about wrong clocks. With `verbose`, it prints every step

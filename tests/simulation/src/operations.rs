@@ -13,8 +13,9 @@ use holdfast_protocol::tiers::ThawSpeed;
 
 use crate::admin;
 use crate::cloud::Network;
+use crate::editions::Edition;
 use crate::faults::INJECTED;
-use crate::files::Files;
+use crate::files::{EditedFiles, Files};
 use crate::setup::{self, Connection};
 use crate::tiers::{self, ArchiveRestore};
 use crate::upstream;
@@ -89,9 +90,10 @@ impl Listener for RefusalListener {
     }
 }
 
-/// `caches` has a folder for each host.
+/// `edition` is that of a backup's files, and `caches` has a folder for each host.
 pub fn perform(
     operation: Operation,
+    edition: Edition,
     owner: &Connection,
     source: Option<Connection>,
     caches: PathBuf,
@@ -103,7 +105,7 @@ pub fn perform(
             let refusal = Arc::new(RefusalListener::default());
             let cache = caches.join(setup::host(host));
             let client = Client::new(Arc::new(Network::new(owner.as_host(host))), Report::new(refusal.clone()));
-            let saved = setup::back_up(&client, files, &cache, rng.usize(1..4))?;
+            let saved = setup::back_up(&client, EditedFiles { files, edition }, &cache, rng.usize(1..4))?;
             Ok(Outcome::Saved(saved.snapshot, refusal.0.get().cloned()))
         }
         Operation::Copy { .. } => {

@@ -15,7 +15,7 @@ use holdfast_protocol::api::{AddHost, AlertRules, ApiError, CreateVault, ErrorCo
 use holdfast_protocol::records::{Argon2Params, PassphraseSealed, Sealed, SealedKeyring, Settings};
 use holdfast_protocol::{Array, Bytes, Digest, VaultId};
 
-use crate::files::Files;
+use crate::files::EditedFiles;
 use crate::outages::Outages;
 
 /// How many hosts back up in the main story.
@@ -24,7 +24,7 @@ pub const VAULT: VaultId = VaultId(*b"simulate");
 pub static KEYRING: LazyLock<Keyring> = LazyLock::new(|| Keyring::generate(Array([7; 32]).into()).0);
 pub static HOST_KEYS: LazyLock<HostKeys> = LazyLock::new(|| KEYRING.host_keys());
 
-/// With these, each of the [`Files`] is one chunk, and a pack has up to four frames.
+/// With these, each unedited file is one chunk, and a pack has up to four frames.
 pub fn settings() -> Settings {
     Settings { chunk_bytes: 16 << 10, pack_bytes: 16 << 10, ..Settings::default() }
 }
@@ -132,11 +132,12 @@ pub fn client(transport: impl Transport + 'static) -> Client {
 
 pub fn back_up(
     client: &Client,
-    mut files: Files,
+    files: impl Into<EditedFiles>,
     cache: &Path,
     checkpoint_packs: usize,
 ) -> holdfast_engine::Result<Saved> {
-    let tags = vec![files.tag()];
+    let mut files = files.into();
+    let tags = files.tags();
     let cache = Some(cache.to_owned());
     let options = backup::Options { tags, cache, checkpoint_packs, compression: 1, ..Default::default() };
     backup::backup(client, &Workers::inline(), &HOST_KEYS, &mut files, &options)

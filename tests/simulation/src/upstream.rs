@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::invariants::{Invariants, TrackedSnapshot};
 use crate::setup::{self, Connection, HOSTS};
-use crate::{CheckResult, Files};
+use crate::{CheckResult, EditedFiles, Files};
 
 pub struct Upstream {
     pub connection: Connection,
@@ -35,7 +35,7 @@ impl Upstream {
     }
 
     /// Makes a snapshot. Now and then it collects all the others, and so compacts packs that the replica has whole.
-    pub fn back_up(&mut self, host: usize, files: Files) -> Result<()> {
+    pub fn back_up(&mut self, host: usize, files: EditedFiles) -> Result<()> {
         let owner = setup::client(self.connection.clone());
         let cache = self.caches.path().join(setup::host(host));
         let earlier = owner.snapshots()?.iter().map(ListedSnapshot::reference).collect();

@@ -14,6 +14,7 @@ mod random;
 mod replica;
 mod revision;
 mod scenarios;
+mod slicing;
 mod stops;
 
 pub use action::Action;
@@ -21,3 +22,4 @@ pub use additions::{add_forgetting_now, add_thaws, add_torn_commit};
 pub use outage::outage_script;
 pub use replica::replica_script;
 pub use scenarios::ordinary_script;
+pub use slicing::add_slicing;

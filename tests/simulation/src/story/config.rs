@@ -43,6 +43,8 @@ pub struct Config {
     pub commits: Commits,
     /// For every third seed, the vault begins as Holdfast's first version laid it out.
     pub has_single_layout: bool,
+    /// For two seeds in thirteen, two files are edited before each backup.
+    pub has_edits: bool,
 }
 
 impl Config {
@@ -80,6 +82,7 @@ impl Config {
                 StackWithDelays | StackOnTime => Commits::Whole,
             },
             has_single_layout: seed % 3 == 1,
+            has_edits: (7..9).contains(&(seed % 13)),
         }
     }
 }

@@ -18,6 +18,7 @@ use super::config::{Config, Hosting, pick};
 use super::results::{Finished, ResultChecker};
 use crate::actors::CallOutcome;
 use crate::cloud::StateMachines;
+use crate::editions::{Edition, QUOTED};
 use crate::invariants::Invariants;
 use crate::operations::{self, Operation};
 use crate::outages::Outages;
@@ -26,7 +27,7 @@ use crate::script::{self, Action};
 use crate::setup::{self, Connection, HOSTS};
 use crate::tearing::{Commits, Tearing};
 use crate::upstream::Upstream;
-use crate::{CheckResult, Counts, Files, faults};
+use crate::{CheckResult, Counts, EditedFiles, Files, faults};
 
 /// Just under a quarter of the lock period.
 const QUARTER: Seconds = Seconds::hours(47);
@@ -48,7 +49,9 @@ pub struct World {
     /// The operations that have ended, and whose results are yet to be checked.
     finished: Rc<RefCell<Vec<Finished>>>,
     /// The files of each task that is a backup.
-    backups: BTreeMap<usize, Files>,
+    backups: BTreeMap<usize, EditedFiles>,
+    /// The edition of the last backup's files.
+    edition: Edition,
     /// The files that are being purged, and of which no backup has opened a lease since.
     pub must_be_erased: Files,
     history: DefaultHasher,
@@ -97,6 +100,7 @@ impl World {
             caches: TempDir::new().expect("a temporary folder"),
             finished: Rc::default(),
             backups: BTreeMap::new(),
+            edition: Edition::default(),
             must_be_erased: Files(0),
             history: DefaultHasher::new(),
             config,
@@ -132,6 +136,9 @@ impl World {
         }
         if config.skips_trash {
             script::add_forgetting_now(rng, &mut actions);
+        }
+        if config.has_edits {
+            script::add_slicing(rng, &mut actions, config.is_replica);
         }
         actions
     }
@@ -200,8 +207,14 @@ impl World {
             }
             operation => operation,
         };
+        if self.config.has_edits && matches!(operation, Operation::Backup { .. } | Operation::Copy { .. }) {
+            self.edition = self.edition.next();
+        }
+        let edition = self.edition;
         match operation {
-            Operation::Backup { files, .. } => drop(self.backups.insert(self.scheduler.next_task(), files)),
+            Operation::Backup { files, .. } => {
+                self.backups.insert(self.scheduler.next_task(), EditedFiles { files, edition });
+            }
             Operation::Purge { file, .. } => {
                 self.must_be_erased.0 |= 1 << file & !self.invariants.purge_targets.0;
                 self.results.completed_purges.0 &= !(1 << file);
@@ -212,7 +225,7 @@ impl World {
         }
         let rng = self.rng.fork();
         if let (Operation::Copy { host, files }, Some(upstream)) = (operation, &mut self.upstream) {
-            upstream.back_up(host, files).expect("nothing goes wrong upstream");
+            upstream.back_up(host, EditedFiles { files, edition }).expect("nothing goes wrong upstream");
         }
         let connection = self.connection.clone();
         let source = self.upstream.as_ref().map(|upstream| upstream.connection.clone());
@@ -220,7 +233,7 @@ impl World {
         let finished = self.finished.clone();
         let began = self.scheduler.steps;
         let job = move || {
-            let outcome = operations::perform(operation, &connection, source, caches, rng);
+            let outcome = operations::perform(operation, edition, &connection, source, caches, rng);
             finished.borrow_mut().push(Finished { operation, began, outcome });
         };
         self.scheduler.start(Box::new(job), stop);
@@ -270,8 +283,11 @@ impl World {
         self.results.counts.add("thaws ordered", u64::from(call.label == "thaw packs"));
         self.results.counts.add("writes shown one by one", u64::from(call.label.starts_with("show ")));
         let opens_lease = call.label == "write l";
-        if opens_lease && let Some(files) = self.backups.get(task) {
-            self.must_be_erased.0 &= !files.0;
+        let opened = self.backups.get(task).filter(|_| opens_lease);
+        self.must_be_erased.0 &= !opened.map_or(0, |opened| opened.files.0);
+        // The same bytes under another path stay.
+        if opened.is_some_and(|opened| opened.has_quote()) || self.invariants.any_snapshot_has_quote() {
+            self.must_be_erased.0 &= !(1 << QUOTED);
         }
     }
 
@@ -300,6 +316,11 @@ impl World {
         let mut counts = self.results.counts;
         counts.add("steps", self.scheduler.steps);
         counts.add("restores", self.invariants.restores);
+        let (sliced, is_replica) = (self.invariants.sliced, self.config.is_replica);
+        counts.add(if is_replica { "snapshots with slices in replicas" } else { "snapshots with slices" }, sliced);
+        counts.add("snapshots trimmed", self.invariants.trimmed);
+        counts.add("frames mended among slices", if sliced > 0 { counts.get("frames mended") } else { 0 });
+        counts.add("purges proved among slices", if sliced > 0 { counts.get("purges proved") } else { 0 });
         counts.add("packs stored cold", self.invariants.cold);
         counts.add("cold packs rewritten", self.invariants.rewritten_cold);
         counts.add("packs bundled", self.invariants.bundled);
