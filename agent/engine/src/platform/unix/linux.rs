@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 
-use rustix::fs::{self, Advice, Dev, FileType, Mode, OFlags, SeekFrom, XattrFlags};
+use rustix::fs::{self, Advice, Dev, FileType, Mode, OFlags, RawDir, SeekFrom, XattrFlags};
 use rustix::io::Errno;
 
 use crate::platform::{Dir, NameRules, Stat, Subject, count_xattr};
@@ -17,6 +18,7 @@ pub const SEARCH_ONLY: OFlags = OFlags::PATH;
 
 /// The limit on one value, and on the list of names.
 const XATTR_BYTES: usize = 64 << 10;
+const LISTING_BYTES: usize = 16 << 10;
 /// The magic numbers of FAT and exFAT.
 const FAT: [u32; 2] = [0x4d44, 0x2011_bab0];
 /// The magic numbers of the other common file systems that lie on a disk of this machine.
@@ -79,6 +81,23 @@ impl Dir {
     pub fn sync_file_system(&self) -> io::Result<()> {
         Ok(fs::syncfs(&self.0)?)
     }
+}
+
+/// Listing is much of the work of a backup in which little has changed, so this allocates nothing and makes few calls.
+pub fn list(folder: &File, mut each: impl FnMut(&[u8], FileType)) -> Result<(), Errno> {
+    fs::seek(folder, SeekFrom::Start(0))?;
+    let mut buffer = [MaybeUninit::uninit(); LISTING_BYTES];
+    let mut entries = RawDir::new(folder, &mut buffer);
+    while let Some(entry) = entries.next() {
+        match entry {
+            Ok(entry) => each(entry.file_name().to_bytes(), entry.file_type()),
+            Err(Errno::INTR) => {}
+            // A folder that has been deleted is empty.
+            Err(Errno::NOENT) => break,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 /// A number that grows whenever a block device is written to. Writes that still wait in memory are counted first.

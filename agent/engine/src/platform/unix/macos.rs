@@ -153,6 +153,12 @@ pub fn forget_cached(file: &File) {
     let _ = fs::fcntl_nocache(file, true);
 }
 
+pub fn list(folder: &File, mut each: impl FnMut(&[u8], FileType)) -> Result<(), Errno> {
+    let mut entries = fs::Dir::new(rustix::io::fcntl_dupfd_cloexec(folder, 0)?)?;
+    entries.rewind();
+    entries.try_for_each(|entry| entry.map(|entry| each(entry.file_name().to_bytes(), entry.file_type())))
+}
+
 /// Only Linux is asked.
 pub fn own_usage() -> Option<Usage> {
     None

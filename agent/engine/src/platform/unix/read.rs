@@ -136,16 +136,12 @@ impl Dir {
 
     /// Like [`Self::list`], with whether each is a folder. Some file systems say that none is.
     pub fn list_kinds(&self, mut each: impl FnMut(&[u8], bool)) -> io::Result<()> {
-        let mut entries = fs::Dir::new(self.0.try_clone()?)?;
-        entries.rewind();
-        for entry in entries {
-            let entry = entry.map_err(explained)?;
-            match entry.file_name().to_bytes() {
-                b"." | b".." => {}
-                name => each(name, entry.file_type() == FileType::Directory),
+        let each_but_dots = |name: &[u8], kind| {
+            if !matches!(name, b"." | b"..") {
+                each(name, kind == FileType::Directory);
             }
-        }
-        Ok(())
+        };
+        os::list(&self.0, each_but_dots).map_err(explained)
     }
 
     /// Whether a folder in this one [`Self::is_virtual`], even if it may not be read.
