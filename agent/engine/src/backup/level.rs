@@ -12,6 +12,7 @@ use crate::platform::{self, Usage};
 const RAISED_LEVEL: i32 = 6;
 const HIGHEST_LEVEL: i32 = 9;
 const FRAMES_BEFORE_HIGHEST: u32 = 16;
+const STARTING_PACKS: usize = 3;
 /// Data that keeps more of its size than this is compressed already, and no level gains much on it.
 const INCOMPRESSIBLE_RATIO: f64 = 0.9;
 /// How many bytes a second even a slow core compresses at a raised level.
@@ -28,8 +29,35 @@ pub(super) enum Uploads {
     /// Too few packs have been made to tell.
     Starting,
     KeepingUp,
-    /// The pack that is being filled would have to wait, if it were full now.
     Behind,
+}
+
+/// How long the last few packs took to fill, and how long they then waited for room among the uploads. Uploads that
+/// share a link tend to end together, so one pack alone says little.
+#[derive(Clone, Copy, Default)]
+pub(super) struct UploadHistory {
+    packs: usize,
+    filling: Duration,
+    waiting: Duration,
+}
+
+impl UploadHistory {
+    pub fn note_pack(&mut self, filling: Duration, waiting: Duration) {
+        self.packs += 1;
+        self.filling = self.filling * 3 / 4 + filling;
+        self.waiting = self.waiting * 3 / 4 + waiting;
+    }
+
+    /// `sending` uploads have their whole pack, and wait only for the vault.
+    pub fn state(self, sending: usize) -> Uploads {
+        match self.packs {
+            ..STARTING_PACKS if sending < 2 => Uploads::Starting,
+            ..STARTING_PACKS => Uploads::Behind,
+            // A shorter wait would not make up for the time that a higher level takes.
+            _ if sending > 0 && self.waiting > self.filling / 2 => Uploads::Behind,
+            _ => Uploads::KeepingUp,
+        }
+    }
 }
 
 /// What the process and the machine had done by some moment.
@@ -140,6 +168,20 @@ mod tests {
 
     fn levels(chooser: &mut LevelChooser, uploads: Uploads, ratio: f64, frames: usize) -> Vec<i32> {
         (0..frames).map(|_| chooser.choose(uploads, ratio, Instant::now())).collect()
+    }
+
+    #[test]
+    fn uploads_are_behind_while_packs_wait_long_for_them_and_the_link_is_busy() {
+        use Uploads::{Behind, KeepingUp, Starting};
+        let mut history = UploadHistory::default();
+        let mut after_a_wait_of = |seconds| {
+            history.note_pack(Duration::from_secs(1), Duration::from_secs(seconds));
+            [0, 1, 2].map(|sending| history.state(sending))
+        };
+        assert_eq!([0, 0].map(&mut after_a_wait_of), [[Starting, Starting, Behind]; 2]);
+        assert_eq!(after_a_wait_of(1), [KeepingUp; 3]);
+        assert_eq!([3, 0, 0].map(&mut after_a_wait_of), [[KeepingUp, Behind, Behind]; 3]);
+        assert_eq!(after_a_wait_of(0), [KeepingUp; 3]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use holdfast_protocol::records::Contents;
 use holdfast_protocol::{PackId, Timestamp};
 use tracing::info;
 
-use super::level::Uploads;
+use super::level::{UploadHistory, Uploads};
 use super::pace::{SMALL_PACK_BYTES, SinceCheckpoint};
 use super::run::Run;
 use crate::client::{Spool, bad_reply};
@@ -40,7 +40,9 @@ pub(super) struct Uploader {
     window: usize,
     /// How many of those under way have their whole pack, and wait only for the vault.
     sending: Arc<AtomicUsize>,
-    packs_begun: usize,
+    history: UploadHistory,
+    /// When there was last room for another pack.
+    filling_since: Instant,
     /// The packs that have been uploaded since the last checkpoint began.
     uploaded: Vec<PackId>,
     uploaded_chunks: usize,
@@ -60,7 +62,8 @@ impl Uploader {
             uploading: VecDeque::new(),
             window: *UPLOADS_UNDER_WAY.start(),
             sending: Arc::default(),
-            packs_begun: 0,
+            history: UploadHistory::default(),
+            filling_since: Instant::now(),
             uploaded: Vec::new(),
             uploaded_chunks: 0,
             checkpoint_task: None,
@@ -80,7 +83,6 @@ impl Uploader {
     ) -> Result<()> {
         let run = Arc::clone(&self.run);
         let sending = Arc::clone(&self.sending);
-        self.packs_begun += 1;
         let task = self.run.workers.io.spawn(move || {
             let (pack, spool) = assemble();
             let began = run.client.now();
@@ -91,17 +93,15 @@ impl Uploader {
             Ok((run.client.now() - began) / (pack.length() / SMALL_PACK_BYTES).max(1) as u32)
         });
         self.uploading.push_back(PendingUpload { pack, chunks, task });
-        self.advance(self.window() - 1)
+        let full_at = Instant::now();
+        self.advance(self.window() - 1)?;
+        self.history.note_pack(full_at - self.filling_since, full_at.elapsed());
+        self.filling_since = Instant::now();
+        Ok(())
     }
 
     pub fn state(&self) -> Uploads {
-        if self.sending.load(Relaxed) >= self.window() - 1 {
-            Uploads::Behind
-        } else if self.packs_begun < *UPLOADS_UNDER_WAY.start() {
-            Uploads::Starting
-        } else {
-            Uploads::KeepingUp
-        }
+        self.history.state(self.sending.load(Relaxed))
     }
 
     /// Notices what has finished or failed, and starts a checkpoint if one is due.
