@@ -54,7 +54,7 @@ impl Snapshots {
     }
 
     fn fetch(&self, vault: &Vault, filter: &select::Filter) -> Result<Vec<ListedSnapshot>> {
-        let Some(path) = &self.path else { return Ok(vault.snapshot_lister()?.snapshots()?) };
+        let Some(path) = &self.path else { return vault.snapshots() };
         let history = History::open(vault)?;
         let mut kept = Vec::new();
         for listed in history.all.iter().filter(|listed| filter.admits(&listed.snapshot)) {

@@ -1,8 +1,8 @@
 //! When a command uses the limited key that this machine's user has.
 
 use anyhow::Result;
-use holdfast_engine::Client;
 use holdfast_engine::keys::PersonalKey;
+use holdfast_protocol::api::ListedSnapshot;
 
 use super::open::Vault;
 use crate::error::Error;
@@ -38,17 +38,18 @@ impl Vault<'_> {
         Ok(self.given_client()?.is_some() || self.session.home.login(self.id)?.is_some())
     }
 
-    /// Like [`Self::lister`], but with a limited key and its passphrase it lists what that key reads.
-    pub fn snapshot_lister(&self) -> Result<Client> {
-        let is_enrolled = self.enrolment()?.is_some();
-        if self.is_privileged()? || is_enrolled && !self.session.passphrase.is_at_hand() {
-            return self.lister();
-        }
-        match self.limited_key() {
-            Ok(Some(key)) => Ok(key.client.clone()),
-            Ok(None) => self.lister(),
-            Err(error) if is_enrolled && matches!(error.downcast_ref(), Some(Error::NoCredentials(_))) => self.lister(),
-            Err(error) => Err(error),
-        }
+    /// The snapshots that this machine may list or, with a limited key and its passphrase, those that the key reads.
+    pub fn snapshots(&self) -> Result<Vec<ListedSnapshot>> {
+        let needs_no_key = self.is_privileged()? || self.enrolment()?.is_some();
+        let key = if needs_no_key && !self.session.passphrase.is_at_hand() { Ok(None) } else { self.limited_key() };
+        let key = match key {
+            // A request that is not answered yet must not stand in the way.
+            Err(error) if needs_no_key && matches!(error.downcast_ref(), Some(Error::NoCredentials(_))) => None,
+            key => key?,
+        };
+        let Some(key) = key else { return Ok(self.lister()?.snapshots()?) };
+        let mut all = key.client.snapshots()?;
+        all.retain(|listed| key.keys.covers(listed.snapshot.contents.root.scope));
+        Ok(all)
     }
 }
