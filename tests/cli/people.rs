@@ -136,6 +136,9 @@ fn an_administrator_leaves_without_the_others_passphrases() {
     let created = server.init(&founder, "").exits(0).json();
     write(founder.path("source/file"), "contents");
     let old = back_up(&founder);
+    for line in ["group create desks", "host move admin --group desks"] {
+        founder.run(&format!("{line} --vault vault")).exits(0);
+    }
     write(bob.path("token"), founder.set("HOLDFAST_NEW_PASSWORD", "bob's").run("key add bob").exits(0).stdout);
     let login = format!("login --vault {} --token-file token", created["vault"].as_str().unwrap());
     bob.set("HOLDFAST_PASSWORD", "bob's").run(&login).exits(0);
@@ -145,6 +148,10 @@ fn an_administrator_leaves_without_the_others_passphrases() {
 
     bob.run("key remove admin").exits(0).says("1 snapshot of 1 host").says("admin@admin").says("signing key");
     founder.run("host list").exits(12).says("revoked");
+    bob.run(&format!("log --vault {}", founder.path("vault").display()))
+        .exits(0)
+        .says("signed the move of admin again");
+    founder.run("host move admin --no-group --vault vault --old-keyring").exits(12).says("signature");
     let new = back_up(&founder);
     founder.run(&format!("ls {old} --vault vault")).exits(12).says("has been replaced");
     founder.run(&format!("ls {new} --vault vault --old-keyring")).exits(1).says("does not decrypt");

@@ -83,7 +83,8 @@ impl Remove {
             "serial": sealed.serial, "key": new.number(), "revoked_tokens": revoked, "new_signing_key": could_sign,
             "removed": Vec::from_iter(gone.iter().map(|person| describe(person, &snapshots))),
         });
-        let unfinished = "if `holdfast key list` no longer shows the key, run `holdfast key rotate`, and push jobs again";
+        let unfinished =
+            "if `holdfast key list` no longer shows the key, run `holdfast key rotate`, and push jobs again";
         keyring::store(admin, sealed).context(unfinished)?;
 
         let mut lines = Vec::from_iter(gone.iter().flat_map(|person| what_is_left(person, &snapshots)));
