@@ -193,6 +193,8 @@ pub enum PackKind {
 
 impl PackId {
     pub const MAX_NUMBER: u32 = (1 << 24) - 1;
+    /// A backup's packs of data that it stores again, to give space back, are numbered from here.
+    pub const FIRST_STORED_AGAIN: u32 = 1 << 23;
 
     /// `None` when `number` is past [`Self::MAX_NUMBER`].
     pub fn new(lease: LeaseId, kind: PackKind, number: u32) -> Option<Self> {
@@ -209,8 +211,16 @@ impl PackId {
 
     /// The pack of the same lease and kind whose number is `step` away, if there can be one.
     pub fn sibling(self, step: i32) -> Option<Self> {
-        let number = u32::from_be_bytes([0, self.0[13], self.0[14], self.0[15]]);
-        Self::new(self.lease(), self.kind()?, number.checked_add_signed(step)?)
+        Self::new(self.lease(), self.kind()?, self.number().checked_add_signed(step)?)
+    }
+
+    fn number(self) -> u32 {
+        u32::from_be_bytes([0, self.0[13], self.0[14], self.0[15]])
+    }
+
+    /// Whether its backup says that the vault had all of its data before, in frames that were partly dead.
+    pub fn is_stored_again(self) -> bool {
+        self.kind() == Some(PackKind::Data) && self.number() >= Self::FIRST_STORED_AGAIN
     }
 
     /// `None` for a kind that this release does not know.

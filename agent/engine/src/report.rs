@@ -61,6 +61,8 @@ pub struct Counters {
     pub read_files: Counter,
     pub read_bytes: Counter,
     pub new_bytes: Counter,
+    /// Bytes of files that the vault had, and that were stored again to give space back, before compression.
+    pub stored_again_bytes: Counter,
     pub stored_bytes: Counter,
     pub missed: Counter,
     missed_paths: Mutex<MissedPaths>,
@@ -140,6 +142,7 @@ impl Counters {
     pub fn forget_backup(&self) {
         self.forget_walk();
         [&self.read_files, &self.read_bytes, &self.new_bytes, &self.stored_bytes].into_iter().for_each(Counter::reset);
+        self.stored_again_bytes.reset();
     }
 }
 

@@ -18,6 +18,7 @@ mod read;
 mod revise;
 mod runs;
 mod scratch;
+mod space;
 mod status;
 mod thaw;
 mod tickets;
@@ -81,6 +82,7 @@ pub use scratch::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use space::{FindUnshared, GetSpaceTerms, MAX_UNSHARED_PACKS, SpaceTerms};
 pub use status::{
     Backup, Backups, DeepEstimate, Drill, DrillKind, FreeUnclaimed, GetGrowth, GetStatus, HostStatus, LastRun,
     RecentBackups, RecordDrill, RecordEstimate, StatusPage, TrustClock, VaultCounts, VaultStatus,

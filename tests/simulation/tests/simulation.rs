@@ -21,7 +21,7 @@ fn no_story_breaks_a_promise() {
         assert_eq!(story.result, Ok(()), "seed {seed}: docs/internals/testing.md says how to replay it");
         counts.merge(story.counts);
     }
-    counts.assert_all_happened(41);
+    counts.assert_all_happened(42);
 }
 
 /// In 2329 a pack is mended twice, the first time while its footer is out of reach. The others try the checks.

@@ -18,6 +18,7 @@ use super::packer::{Packer, pack_id};
 use super::run::Run;
 use super::slicing::Layout;
 use super::sorter::Sorter;
+use super::space::{OldData, Tally};
 use super::uploader::Uploader;
 use crate::cache::{CachedParent, CachedPart, CachedStamp};
 use crate::client::check_format;
@@ -55,11 +56,13 @@ pub(super) struct Assembler {
     pub recent: RecentChunks,
     journal: Journal,
     data: Packer,
+    old_data: OldData,
     nodes: NodeStore,
     tree: TreeWriter,
     inherited_segments: HashMap<Digest, SegmentRef>,
     /// The data frames that the tree names so far.
     frames: FrameSet,
+    tally: Tally,
     /// The format that the tree needs so far.
     format: Format,
     /// The part that extents are being added to.
@@ -79,7 +82,8 @@ impl Assembler {
         journal: &Journal,
         sorter: Option<Sorter>,
     ) -> Self {
-        let nodes = parent.nodes.iter().filter(|node| trusted.contains(node.place.frame_ref()));
+        let stays = |frame| trusted.contains(frame) && !run.leaving.contains(frame);
+        let nodes = parent.nodes.iter().filter(|node| stays(node.place.frame_ref()));
         let segments = parent.segments.iter().filter(|segment| trusted.contains(segment.at));
         let flushed = journal.clone();
         Self {
@@ -88,6 +92,7 @@ impl Assembler {
             recent: RecentChunks::default(),
             journal: journal.clone(),
             data: Packer::new(run, PackKind::Data),
+            old_data: OldData::new(run),
             nodes: NodeStore {
                 packer: Packer::new(run, PackKind::Tree),
                 inherited: nodes.map(|node| (node.id, *node)).collect(),
@@ -96,6 +101,7 @@ impl Assembler {
             tree: TreeWriter::new(run.keys.clone()),
             inherited_segments: segments.map(|segment| (segment.hash, *segment)).collect(),
             frames: FrameSet::default(),
+            tally: Tally::default(),
             format: Format::FIRST,
             open: None,
             held_parts: HeldParts::default(),
@@ -106,7 +112,10 @@ impl Assembler {
 
     pub fn take(&mut self, LookedUp { batch, found }: LookedUp) -> Result<()> {
         for (id, place) in found {
-            self.recent.insert(id, place);
+            // The chunk may have been stored again since the lookup was made.
+            if !self.run.leaving.contains(place.frame_ref()) || self.recent.get(id).is_none() {
+                self.recent.insert(id, place);
+            }
         }
         batch.items.into_iter().try_for_each(|item| self.take_item(item, &batch.data))
     }
@@ -120,7 +129,11 @@ impl Assembler {
                 self.open = Some(CachedPart::new(*entry, cached_stamp.unwrap_or(CachedStamp::never_valid(mtime))));
             }
             Item::Chunk(ReadChunk { id, range, matches, remembered }) => {
-                let extent = self.store(id, &data[range], matches)?;
+                let extent = self.store(id, &data[range.clone()], matches)?;
+                self.take_item(Item::MayMove(extent, range, remembered), data)?;
+            }
+            Item::MayMove(extent, range, remembered) => {
+                let extent = self.old_data.replace(extent, &data[range], &mut self.recent, &mut self.uploader)?;
                 self.extend(extent, remembered)?;
             }
             Item::Stored(extent, remembered) => self.extend(extent, remembered)?,
@@ -215,6 +228,7 @@ impl Assembler {
             return sorter.push(&entry);
         }
         self.frames.extend(entry.frames());
+        self.tally.add_entry(&entry);
         self.format = self.format.max(entry.format());
         self.tree.push(entry, &mut |node| self.nodes.store(&self.run, node, &mut self.uploader))
     }
@@ -230,7 +244,7 @@ impl Assembler {
     }
 
     /// Uploads the rest and commits. Returns the snapshot's time, and what the next backup can inherit.
-    pub fn commit(mut self, paths: &[TreePath]) -> Result<(Timestamp, CachedParent)> {
+    pub fn commit(mut self, paths: &[TreePath]) -> Result<(Timestamp, CachedParent, Tally)> {
         info!("uploading the rest of the data, and the tree");
         if let Some(sorter) = self.sorter.take() {
             self.place_sorted(sorter)?;
@@ -244,13 +258,26 @@ impl Assembler {
         let format = if missed.is_empty() { format } else { format.max(Format::SECOND) };
         check_format(format, self.run.lease.format)?;
         let Self {
-            run, mut uploader, mut data, mut nodes, tree, mut frames, inherited_segments, open, held_parts, ..
+            run,
+            mut uploader,
+            mut data,
+            mut old_data,
+            mut tally,
+            mut nodes,
+            tree,
+            mut frames,
+            inherited_segments,
+            open,
+            held_parts,
+            ..
         } = self;
         assert!(open.is_none() && held_parts.is_empty(), "a source ends each file that it begins");
         data.flush(&mut uploader)?;
+        old_data.flush(&mut uploader)?;
         let tree = tree.finish(&mut |node| nodes.store(&run, node, &mut uploader))?;
         nodes.packer.flush(&mut uploader)?;
         frames.extend(nodes.used.iter().map(|node| node.place.frame_ref()));
+        nodes.used.iter().for_each(|node| tally.add_chunk(node));
         let segments = store_list(&run, &frames, &inherited_segments, &mut uploader)?;
         frames.extend(segments.iter().map(|segment| segment.at));
 
@@ -278,7 +305,7 @@ impl Assembler {
             root,
             format,
         })?;
-        Ok((time, CachedParent { snapshot: Some(snapshot), frames, nodes: nodes.used, segments }))
+        Ok((time, CachedParent { snapshot: Some(snapshot), frames, nodes: nodes.used, segments }, tally))
     }
 }
 

@@ -22,6 +22,8 @@ pub enum Item {
     Chunk(ReadChunk),
     /// A chunk whose places are known without asking.
     Stored(Extent, Remembered),
+    /// The same, with its range in the data, since some of it may be in frames that the backup leaves.
+    MayMove(Extent, Range<usize>, Remembered),
     Hole(u64),
     End,
     /// Like `End`, but the next backup must read the last part again.
@@ -76,7 +78,9 @@ impl Item {
             Self::Ready(entry) | Self::Begin(entry, _) => of_entry(entry),
             Self::Cached(part) => of_entry(&part.entry) + size_of_val(&part.pieces[..]),
             Self::Chunk(chunk) => size_of_val(&chunk.matches[..]) + chunk.remembered.bytes_in_memory(),
-            Self::Stored(extent, remembered) => of_slices(extent) + remembered.bytes_in_memory(),
+            Self::Stored(extent, remembered) | Self::MayMove(extent, _, remembered) => {
+                of_slices(extent) + remembered.bytes_in_memory()
+            }
             _ => 0,
         }
     }
@@ -92,6 +96,10 @@ pub(super) struct Batch {
 impl Batch {
     pub fn bytes_in_memory(&self) -> usize {
         self.data.len() + self.items.iter().map(|item| size_of::<Item>() + item.bytes_in_memory()).sum::<usize>()
+    }
+
+    pub fn needs_data(&self) -> bool {
+        self.items.iter().any(|item| matches!(item, Item::Chunk(_) | Item::MayMove(..)))
     }
 
     pub fn chunk_ids(&self) -> impl Iterator<Item = ChunkId> + '_ {

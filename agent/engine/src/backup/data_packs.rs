@@ -3,6 +3,7 @@
 //! A URL's signature fixes the pack's length and checksum, so a pack must be whole before it is sent. Small packs wait
 //! in memory. Large ones wait beside the cache, and are made only while that disk and the link allow.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use holdfast_plumbing::lock;
+use holdfast_protocol::PackId;
 use holdfast_protocol::api::{ErrorCode, Lease};
 use holdfast_protocol::pack::{Pack, PackWriter};
 use tracing::info;
@@ -46,6 +48,7 @@ pub(super) struct DataPacks {
     cannot_spool: AtomicBool,
     /// It is shared with the backup's later tries, which then make small packs.
     large_packs_failed: Arc<AtomicBool>,
+    frame_lengths: Mutex<BTreeMap<PackId, Vec<u32>>>,
 }
 
 impl DataPacks {
@@ -68,6 +71,7 @@ impl DataPacks {
             size: Mutex::new(size),
             cannot_spool: AtomicBool::new(false),
             large_packs_failed: Arc::clone(large_packs_failed),
+            frame_lengths: Mutex::default(),
         }
     }
 
@@ -115,9 +119,16 @@ impl DataPacks {
         }
     }
 
+    /// The stored lengths of the frames of each pack that was uploaded.
+    pub fn take_frame_lengths(&self) -> BTreeMap<PackId, Vec<u32>> {
+        std::mem::take(&mut lock(&self.frame_lengths))
+    }
+
     /// Uploads a pack of any kind, and learns from how that goes. The files that it keeps are only hints, so a failure
     /// to write them is ignored.
     pub fn upload(&self, pack: &Pack, spool: Option<&Spool>) -> Result<()> {
+        lock(&self.frame_lengths)
+            .insert(pack.footer.pack, pack.footer.frames.iter().map(|frame| frame.length).collect());
         let Some(folder) = &self.folder else { return self.client.upload(pack).map(drop) };
         let is_large = pack.length() >= LARGE_FROM_BYTES;
         if is_large {

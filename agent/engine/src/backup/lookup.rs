@@ -8,6 +8,7 @@ use holdfast_protocol::{ChunkId, Place};
 
 use super::batch::{Batch, Item, ReadChunk};
 use super::run::Run;
+use super::space::Leaving;
 use crate::client::bad_reply;
 use crate::tree::{ChunkRef, Extent};
 use crate::{Result, Task};
@@ -124,7 +125,7 @@ impl Lookups {
     }
 
     pub fn push(&mut self, mut batch: Batch, recent: &RecentChunks) {
-        place_known_chunks(&mut batch, recent);
+        place_known_chunks(&mut batch, recent, &self.run.leaving);
         let may_be_stored = |&id: &ChunkId| !self.run.lease.empty || recent.may_have_forgotten(id);
         let unknown = Vec::from_iter(batch.chunk_ids().filter(may_be_stored));
         // A stack finds chunks by their neighbours, so those that were read together go in the same call.
@@ -176,16 +177,17 @@ impl Lookups {
 }
 
 /// Settles the chunks whose places are known already. If that is all of them, the batch need not hold its data.
-fn place_known_chunks(batch: &mut Batch, recent: &RecentChunks) {
+fn place_known_chunks(batch: &mut Batch, recent: &RecentChunks, leaving: &Leaving) {
     for item in &mut batch.items {
         if let Item::Chunk(ReadChunk { id, range, remembered, .. }) = item
             && let Some(place) = recent.get(*id)
+            && !leaving.contains(place.frame_ref())
         {
             let chunk = ChunkRef { id: *id, length: range.len() as u32, place };
             *item = Item::Stored(Extent::Chunk(chunk), std::mem::take(remembered));
         }
     }
-    if batch.chunk_ids().next().is_none() {
+    if !batch.needs_data() {
         batch.data = Vec::new();
     }
 }

@@ -36,6 +36,7 @@ mod selection;
 mod slicing;
 mod sorter;
 mod source;
+mod space;
 mod stream;
 mod tar;
 mod uploader;
@@ -63,6 +64,7 @@ pub use self::rules::{Expressions, Reason, Rules};
 use self::run::Run;
 pub use self::selection::SourceHistory;
 pub use self::source::Source;
+use self::space::Leaving;
 pub use self::stream::Stream;
 pub use self::tar::Tar;
 pub use self::uploader::UPLOADS_UNDER_WAY;
@@ -140,7 +142,7 @@ fn attempt(
     let paths = || source.paths().iter().map(TreePath::to_slashes).collect::<Vec<_>>().join(&0);
     let id = keys.source_id(&options.name.clone().unwrap_or_else(paths));
     let folder = options.cache.as_ref().map(|caches| caches.join(data_encoding::HEXLOWER.encode(&id.0)));
-    let cache = folder.and_then(|folder| {
+    let mut cache = folder.and_then(|folder| {
         let warn = |error| client.report.warn(format!("going on without the cache in {}: {error}", folder.display()));
         Cache::open(&folder, &client.report).map_err(warn).ok()
     });
@@ -168,6 +170,7 @@ fn attempt(
     );
     lease.settings.check().map_err(|cause| bad_reply("open-lease", cause))?;
     let id = if options.stands_alone { keys.source_id(format!("alone\0{}", lease.id).as_bytes()) } else { id };
+    let leaving = cache.as_mut().map(|cache| Leaving::choose(client, &lease, id, &mut cache.usage));
     let run = Arc::new(Run {
         client: client.clone(),
         workers: workers.clone(),
@@ -179,6 +182,7 @@ fn attempt(
         data_packs: DataPacks::new(client, &lease, options, large_packs_failed),
         lease,
         source: id,
+        leaving: Arc::new(leaving.unwrap_or_default()),
         options: options.clone(),
         failed: AtomicBool::new(false),
     });

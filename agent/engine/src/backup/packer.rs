@@ -115,10 +115,8 @@ impl OpenPack {
     }
 
     /// Whether it has reached its size, or another frame might break a limit.
-    fn is_full(&self) -> bool {
-        let data_bytes = self.run.data_packs.pack_bytes();
-        let pack_bytes = if self.is_data() { data_bytes } else { data_bytes.min(TREE_PACK_BYTES as u64) };
-        self.estimated_bytes() >= pack_bytes
+    fn is_full(&self, most_bytes: u64) -> bool {
+        self.estimated_bytes() >= self.run.data_packs.pack_bytes().min(most_bytes)
             || self.frame_count == MAX_PACK_FRAMES
             || self.chunk_count + MAX_FRAME_CHUNKS > MAX_PACK_CHUNKS
     }
@@ -135,7 +133,9 @@ pub(super) struct Packer {
     run: Arc<Run>,
     kind: PackKind,
     frame_bytes: usize,
-    packs_opened: u32,
+    /// A pack is closed at this size, or at the backup's size for data packs if that is less.
+    most_pack_bytes: u64,
+    next_number: u32,
     pack: Option<OpenPack>,
     /// The frame that is being filled, and the ids that the footer is to list for it.
     frame: Chunks,
@@ -160,13 +160,19 @@ impl Packer {
             run: Arc::clone(run),
             kind,
             frame_bytes,
-            packs_opened: 0,
+            most_pack_bytes: if kind == PackKind::Data { u64::MAX } else { TREE_PACK_BYTES as u64 },
+            next_number: 0,
             pack: None,
             frame: Chunks::default(),
             frame_ids: Vec::new(),
             compression_ratio: 1.0,
             levels: LevelChooser::new(&run.options, run.workers.threads),
         }
+    }
+
+    /// For data that is stored again.
+    pub fn for_old_data(run: &Arc<Run>, most_pack_bytes: u64) -> Self {
+        Self { most_pack_bytes, next_number: PackId::FIRST_STORED_AGAIN, ..Self::new(run, PackKind::Data) }
     }
 
     /// Returns the chunk's place. If the chunk fills the pack, that is handed to `uploader`.
@@ -182,7 +188,7 @@ impl Packer {
         }
         if self.frame.bytes() >= self.frame_bytes || self.frame.count() == MAX_FRAME_CHUNKS {
             self.close_frame(uploader);
-            if self.pack.as_ref().is_some_and(OpenPack::is_full) {
+            if self.pack.as_ref().is_some_and(|pack| pack.is_full(self.most_pack_bytes)) {
                 self.flush(uploader)?;
             }
         }
@@ -201,9 +207,9 @@ impl Packer {
         match &mut self.pack {
             Some(pack) => Ok(pack),
             none => {
-                let id = pack_id(&self.run, self.kind, self.packs_opened)?;
+                let id = pack_id(&self.run, self.kind, self.next_number)?;
                 let pack = OpenPack::new(&self.run, id, self.compression_ratio)?;
-                self.packs_opened += 1;
+                self.next_number += 1;
                 Ok(none.insert(pack))
             }
         }

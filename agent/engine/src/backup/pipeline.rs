@@ -107,9 +107,10 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>)
     if run.options.needs_a_file {
         losses::miss_if_no_file(run.report(), &paths);
     }
-    let (time, next_parent) = stages.assembler.commit(&paths).inspect_err(|_| journal.flush())?;
+    let (time, next_parent, tally) = stages.assembler.commit(&paths).inspect_err(|_| journal.flush())?;
     journal.finish(|pieces_in_use| {
-        let Some(cache) = cache else { return Ok(()) };
+        let Some(mut cache) = cache else { return Ok(()) };
+        tally.update(run, &mut cache.usage);
         cache.commit(&next_parent)?;
         if let Err(error) = cache.compact_pieces(pieces_in_use) {
             run.report().warn(format!("cannot make the cache smaller: {error}"));

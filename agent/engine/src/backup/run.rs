@@ -1,5 +1,6 @@
 //! The state that all stages of a backup share.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use holdfast_protocol::Array;
@@ -7,6 +8,7 @@ use holdfast_protocol::api::Lease;
 
 use super::data_packs::DataPacks;
 use super::options::Options;
+use super::space::Leaving;
 use crate::chunker::Chunker;
 use crate::keys::{DedupKeys, HostKeys};
 use crate::platform::{MemoryMaps, Owners};
@@ -24,6 +26,7 @@ pub(super) struct Run {
     pub lease: Lease,
     /// The keyed hash that caches and retention know the source by.
     pub source: Array<16>,
+    pub leaving: Arc<Leaving>,
     pub options: Options,
     pub data_packs: DataPacks,
     /// Set when a later stage has failed, so that nothing takes what the source gives.

@@ -5,11 +5,13 @@
 //! is a warning. The exception is `fence`, which vouches that no entry names a slot withheld before it.
 //!
 //! `files` holds the last backup's entries, and `journal` those of the running one. `parent` describes the last
-//! snapshot, and `unfinished` what backups since have left. `pieces` says what the entries' chunks are made of.
+//! snapshot, and `unfinished` what backups since have left. `pieces` says what the entries' chunks are made of, and
+//! `usage` how much of each frame the snapshot needs.
 
 mod compaction;
 mod files;
 mod pieces;
+mod usage;
 
 use std::fs::{self, File};
 use std::io;
@@ -23,6 +25,7 @@ use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::{Digest, FrameSet, LeaseId, SnapshotId};
 pub use pieces::{CHECKSUM_BYTES, PiecesAt, PiecesReader, PiecesRecord, PiecesWriter};
 use serde::{Deserialize, Serialize};
+pub use usage::{FrameUse, Usage};
 
 use crate::Report;
 use crate::tree::ChunkRef;
@@ -34,6 +37,7 @@ const PARENT: &str = "parent";
 const PIECES: &str = "pieces";
 const TEMPORARY_PIECES: &str = "temporary-pieces";
 const UNFINISHED: &str = "unfinished";
+const USAGE: &str = "usage";
 const TEMPORARY: &str = "temporary";
 const KEPT_LEASES: usize = 64;
 
@@ -67,6 +71,7 @@ pub struct Cache {
     folder: PathBuf,
     pub parent: CachedParent,
     pub unfinished: Unfinished,
+    pub usage: Usage,
     /// Whether this backup met a new fence, and so may be the first since a purge.
     is_newly_fenced: bool,
     _lock: File,
@@ -82,7 +87,9 @@ impl Cache {
             fs::TryLockError::Error(error) => error,
         })?;
         let (parent, unfinished) = (load(&folder.join(PARENT), report), load(&folder.join(UNFINISHED), report));
-        let mut cache = Self { folder: folder.to_owned(), parent, unfinished, is_newly_fenced: false, _lock: lock };
+        let usage = load(&folder.join(USAGE), report);
+        let mut cache =
+            Self { folder: folder.to_owned(), parent, unfinished, usage, is_newly_fenced: false, _lock: lock };
         if cache.folder.join(JOURNAL).exists() {
             cache.absorb_journal()?;
         }
@@ -145,6 +152,7 @@ impl Cache {
     /// Makes the journal, which has been flushed, the base of the next backup.
     pub fn commit(&self, parent: &CachedParent) -> io::Result<()> {
         self.save(PARENT, parent)?;
+        self.save(USAGE, &self.usage)?;
         fs::rename(self.folder.join(JOURNAL), self.folder.join(FILES))?;
         fs::remove_file(self.folder.join(UNFINISHED))
     }

@@ -5,7 +5,7 @@ use holdfast_protocol::api::{Call, Host, Role};
 
 use crate::api::calls::{
     backup, check_in, copy, create, damage, download, fence, groups, hosts, invitations, job_health, jobs, keyrings,
-    leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share, status,
+    leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share, space, status,
     suspect_uploads, tokens, trash,
 };
 use crate::base::error::Result;
@@ -88,6 +88,8 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Host(backup::open_lease));
     table.call(Gate::Host(lookup::lookup));
     table.call(Gate::Host(backup::confirm));
+    table.call(Gate::Host(space::terms));
+    table.call(Gate::Host(space::unshared));
     table.call(Gate::Host(backup::sign_uploads));
     table.call(Gate::Host(backup::checkpoint));
     table.call(Gate::Host(backup::poll));

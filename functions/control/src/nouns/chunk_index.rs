@@ -88,19 +88,43 @@ pub fn only_existing(vault: &Vault, mut rows: Vec<(ChunkId, Place)>) -> Result<V
     Ok(rows)
 }
 
-/// Adds rows. It never overwrites one that points to a slot that backups may still use.
-pub fn add(vault: &Vault, chunks: &[(ChunkId, Place)]) -> Result<()> {
+/// A row that was not added, because the index has another place for its chunk.
+pub struct Refused {
+    pub wanted: Place,
+    pub held: Place,
+}
+
+/// Adds rows. It never overwrites one that points to a slot that backups may still use, and returns those cases.
+pub fn add(vault: &Vault, chunks: &[(ChunkId, Place)]) -> Result<Vec<Refused>> {
     let wanted: BTreeMap<ChunkId, Place> = chunks.iter().copied().collect();
     let mut swaps: Vec<_> = wanted.iter().map(|(&chunk, &to)| Swap { chunk, from: None, to: Some(to) }).collect();
+    let mut refused = Vec::new();
     for _ in 0..ROUNDS {
         let mut taken = swap(vault, &swaps)?;
         taken.retain(|(chunk, held)| wanted.get(chunk) != held.as_ref());
         taken.sort();
         let rows = vault.get_many::<PackRow>(taken.iter().filter_map(|(_, held)| Some(held.as_ref()?.pack)))?;
-        taken.retain(|(_, held)| held.is_none_or(|place| !packs::offers_slot(vault, &rows, place)));
-        swaps = taken.into_iter().map(|(chunk, from)| Swap { chunk, from, to: wanted.get(&chunk).copied() }).collect();
+        swaps.clear();
+        for (chunk, from) in taken {
+            let to = wanted.get(&chunk).copied();
+            match from.filter(|&held| packs::offers_slot(vault, &rows, held)) {
+                Some(held) => refused.extend(to.map(|wanted| Refused { wanted, held })),
+                None => swaps.push(Swap { chunk, from, to }),
+            }
+        }
     }
-    Ok(())
+    Ok(refused)
+}
+
+/// Removes those of the rows just `added` whose slots are gone. A sweep or a revision that overtook the adding has
+/// cleaned the index already, and will not come back.
+pub fn remove_overtaken(vault: &Vault, mut added: Vec<(ChunkId, Place)>) -> Result<()> {
+    let rows = vault.get_many::<PackRow>(BTreeSet::from_iter(added.iter().map(|(_, place)| place.pack)))?;
+    let is_gone = |row: &PackRow, place: &Place| {
+        row.frame(place.frame).is_none() || row.unusable.emptied.contains(place.frame, place.slot)
+    };
+    added.retain(|(_, place)| rows.get(&place.pack).is_none_or(|row| is_gone(row, place)));
+    remove(vault, added)
 }
 
 /// Removes the rows that point to these places, and no others.

@@ -33,6 +33,7 @@ pub mod retired;
 pub mod runs;
 pub mod scratch_vaults;
 pub mod snapshots;
+pub mod successors;
 pub mod tickets;
 pub mod tiers;
 pub mod vaults;

@@ -15,6 +15,7 @@ mod replica;
 mod revision;
 mod scenarios;
 mod slicing;
+mod space;
 mod stops;
 
 pub use action::Action;
@@ -23,3 +24,4 @@ pub use outage::outage_script;
 pub use replica::replica_script;
 pub use scenarios::ordinary_script;
 pub use slicing::add_slicing;
+pub use space::add_leaving;

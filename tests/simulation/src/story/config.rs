@@ -45,6 +45,8 @@ pub struct Config {
     pub has_single_layout: bool,
     /// For two seeds in thirteen, two files are edited before each backup.
     pub has_edits: bool,
+    /// For two other seeds in thirteen, a backup stores data again to give space back. A replica has no backups.
+    pub leaves_a_frame: bool,
 }
 
 impl Config {
@@ -83,6 +85,7 @@ impl Config {
             },
             has_single_layout: seed % 3 == 1,
             has_edits: (7..9).contains(&(seed % 13)),
+            leaves_a_frame: seed % 13 < 2 && !is_replica,
         }
     }
 }

@@ -140,6 +140,9 @@ impl World {
         if config.has_edits {
             script::add_slicing(rng, &mut actions, config.is_replica);
         }
+        if config.leaves_a_frame {
+            script::add_leaving(rng, &mut actions);
+        }
         actions
     }
 
@@ -282,6 +285,9 @@ impl World {
         self.results.counts.add("collected packs copied again", u64::from(call.label == "write abdgop"));
         self.results.counts.add("thaws ordered", u64::from(call.label == "thaw packs"));
         self.results.counts.add("writes shown one by one", u64::from(call.label.starts_with("show ")));
+        self.results
+            .counts
+            .add("calls about packs stored again", call.packs.iter().any(|pack| pack.is_stored_again()).into());
         let opens_lease = call.label == "write l";
         let opened = self.backups.get(task).filter(|_| opens_lease);
         self.must_be_erased.0 &= !opened.map_or(0, |opened| opened.files.0);

@@ -51,6 +51,8 @@ fn lease_routes(pack: &Pack) -> Vec<Route> {
         route(Lookup { lease, chunks: pack.footer.chunks[0].0.clone() }, &[Backup]),
         route(Confirm { lease, frames: pack.frames() }, &[Backup]),
         route(api::FindIntactFrames { lease, frames: pack.frames() }, &[Backup]),
+        route(api::GetSpaceTerms { source: Array([0; 16]) }, &[Backup]),
+        route(api::FindUnshared { source: Array([0; 16]), frames: pack.frames() }, &[Backup]),
         route(SignUploads { lease, packs: vec![pack.upload()] }, &[Backup]),
         route(Checkpoint { lease, number: 0, packs: vec![pack.id()], commit: None }, &[Backup]),
         route(Poll { lease, number: 0 }, &[Backup]),

@@ -61,14 +61,18 @@ fn print_saved(context: &Context, SavedSnapshot { saved, vault, one_of_many, too
         format!("Found   {}, {}, {}", count(stats.files, "file"), count(stats.folders, "folder"), size(stats.bytes)),
         format!("Read    {}, {}", count(stats.read_files, "file"), size(stats.read_bytes)),
         format!("New     {}", size(stats.new_bytes)),
-        format!("Stored  {}", size(stats.stored_bytes)),
     ]);
+    let again = context.report.counters.stored_again_bytes.get();
+    if again > 0 {
+        lines.push(format!("Again   {}, so that `maintain` can free the frames that it was in", size(again)));
+    }
+    lines.push(format!("Stored  {}", size(stats.stored_bytes)));
     let mut json = json!({
         "type": "summary", "snapshot": snapshot, "parent": parent, "host": host.name, "time": json_time(*time),
         "vault": vault.to_string_lossy(), "complete": stats.missed == 0, "seconds": seconds, "files": stats.files,
         "folders": stats.folders, "others": stats.others, "bytes": stats.bytes, "read_files": stats.read_files,
         "read_bytes": stats.read_bytes, "new_bytes": stats.new_bytes, "stored_bytes": stats.stored_bytes,
-        "missed": stats.missed,
+        "stored_again_bytes": again, "missed": stats.missed,
     });
     add_left_out(&context.report.counters, &mut json, &mut lines);
     lines.push(match stats.missed {

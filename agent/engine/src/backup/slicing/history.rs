@@ -48,7 +48,11 @@ impl History {
             run: Arc::clone(run),
             cached: cache.files().peekable(),
             trusted,
-            tools: Arc::new(Tools { earlier, cutter: PieceCutter::new(&run.keys, chunk_bytes) }),
+            tools: Arc::new(Tools {
+                earlier,
+                cutter: PieceCutter::new(&run.keys, chunk_bytes),
+                leaving: Arc::clone(&run.leaving),
+            }),
             allowance: Allowance::new(chunk_bytes),
             unsearched: Some(cache.files()),
             bytes_until_search: cache.files_bytes(),
@@ -90,7 +94,7 @@ impl History {
         };
         is_same
             && (may_slice(&self.run) || !part.entry.has_slices())
-            && part.entry.frames().all(|frame| self.trusted.contains(frame))
+            && part.entry.frames().all(|frame| self.trusted.contains(frame) && !self.run.leaving.contains(frame))
             && stamps::is_still_valid(&self.run, &part.cached_stamp)
     }
 

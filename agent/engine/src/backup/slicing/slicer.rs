@@ -10,6 +10,7 @@ use super::allowance::{Remembering, looks_compressible};
 use super::earlier::{Earlier, Version};
 use super::pieces::{Piece, PieceCutter, Pieces};
 use crate::backup::batch::{Item, Match, ReadChunk, Remembered};
+use crate::backup::space::Leaving;
 use crate::tree::{Extent, Slice};
 
 /// A chunk may hold the bytes of several earlier ones, so it looks up more marks than each of those has.
@@ -19,6 +20,7 @@ const LOWEST_MARKS: usize = 3;
 pub struct Tools {
     pub earlier: Earlier,
     pub cutter: PieceCutter,
+    pub leaving: Arc<Leaving>,
 }
 
 /// What to do with the chunks of one file.
@@ -71,6 +73,9 @@ impl Slicer {
         self.near = known.number;
         let remembered = known.pieces.map_or_else(|| self.remember(&tools, id, bytes, Vec::new()), Remembered::Already);
         if known.extent.slices().all(|slice| tools.earlier.is_usable(&slice)) {
+            if tools.leaving.touches(&known.extent) {
+                return Item::MayMove(known.extent, range, remembered);
+            }
             return Item::Stored(known.extent, remembered);
         }
         let mut matches = Vec::new();

@@ -28,6 +28,7 @@ pub mod rewrite;
 pub mod runs;
 pub mod scratch;
 pub mod share;
+pub mod space;
 pub mod status;
 pub mod suspect_uploads;
 pub mod tokens;

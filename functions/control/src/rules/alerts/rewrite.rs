@@ -2,6 +2,8 @@
 //!
 //! There are two kinds of evidence, and either is enough. Frame lists and stored lengths are the control plane's own,
 //! but a frame stays listed while any one file in it is untouched. The host's counts see single files, but may be lies.
+//!
+//! Data that a backup stores again, to give space back, replaces nothing. It has packs of its own, which do not count.
 
 use std::collections::BTreeSet;
 
@@ -65,7 +67,9 @@ pub fn rewrite_since(vault: &Vault, backup: &NewBackup, baseline: &SnapshotSumma
     let before = &row.snapshot.contents.segments;
     let old = frames_of(vault, before, &contents.segments)?;
     let new = frames_of(vault, &contents.segments, before)?;
-    let Uploads { added, least_plain, most_plain } = measure_uploads(vault, backup, baseline, &new.without(&old))?;
+    let (stored_again, gained): (Vec<_>, Vec<_>) = new.without(&old).iter().partition(|at| at.pack.is_stored_again());
+    let Uploads { added, least_plain, most_plain } =
+        measure_uploads(vault, backup, baseline, &FrameSet::from_iter(gained))?;
     if added < rules.rewrite_bytes.max(1) || added < percent(most_plain, rules.incompressible_percent) {
         return Ok(None);
     }
@@ -73,7 +77,8 @@ pub fn rewrite_since(vault: &Vault, backup: &NewBackup, baseline: &SnapshotSumma
         return Ok(None);
     }
     let vanished = baseline.stats.bytes.saturating_add(least_plain).saturating_sub(contents.stats.bytes);
-    let dropped = stored_bytes(vault, &old.without(&new))?;
+    // The frames that data was stored again from are dropped too, and cannot be told from any others.
+    let dropped = if stored_again.is_empty() { stored_bytes(vault, &old.without(&new))? } else { 0 };
     if vanished == 0 && dropped == 0 {
         return Ok(None);
     }

@@ -1,5 +1,6 @@
 //! The rows of a pack: one from when its upload is signed, and another in its place once it is accepted.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use holdfast_protocol::api::UnusableSlots;
@@ -80,6 +81,9 @@ tables! {
         /// is this generation or a later one.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub awaited: Option<u32>,
+        /// Packs in which backups have stored some of its chunks again, and to which their index rows will pass.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        pub successors: BTreeSet<PackId>,
     }
 
     /// What recovery has read in a manifest about a pack. It lasts only until the recovery ends.
@@ -172,6 +176,7 @@ impl PackRow {
             unusable: UnusableSlots { emptied: footer.emptied.clone(), withheld: footer.emptied.clone(), fence: 0 },
             bundle: None,
             awaited: None,
+            successors: BTreeSet::new(),
         }
     }
 

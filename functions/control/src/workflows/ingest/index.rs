@@ -1,9 +1,9 @@
 //! Adding a checkpoint's chunks to the chunk index.
 
-use holdfast_protocol::{PackKind, Place};
+use holdfast_protocol::PackKind;
 
 use crate::base::error::Result;
-use crate::nouns::chunk_index;
+use crate::nouns::{chunk_index, successors};
 use crate::storage::Vault;
 use crate::storage::rows::{JobRow, PackRow};
 
@@ -25,13 +25,7 @@ pub fn index_job(vault: &Vault, job: &JobRow, indexed: &mut usize) -> Result<boo
     }
     // Sorted by id, each part touches pages of the index that no other part does.
     chunks.sort_unstable();
-    chunks.chunks(CHUNKS_AT_ONCE).try_for_each(|part| chunk_index::add(vault, part))?;
-    // A sweep or a revision that overtook this step has cleaned the index already, and will not come back.
-    let rows = vault.get_many::<PackRow>(rows.into_keys())?;
-    let is_gone = |row: &PackRow, place: &Place| {
-        row.frame(place.frame).is_none() || row.unusable.emptied.contains(place.frame, place.slot)
-    };
-    chunks.retain(|(_, place)| rows.get(&place.pack).is_none_or(|row| is_gone(row, place)));
-    chunk_index::remove(vault, chunks)?;
+    chunks.chunks(CHUNKS_AT_ONCE).try_for_each(|part| successors::index(vault, part))?;
+    chunk_index::remove_overtaken(vault, chunks)?;
     Ok(*indexed < data.len())
 }

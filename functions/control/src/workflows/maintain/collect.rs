@@ -7,7 +7,7 @@ use holdfast_protocol::{FrameRef, FrameSet, PackId, PackKind};
 
 use super::compact::{compact, is_worth_compacting};
 use crate::base::error::{Result, is_transient};
-use crate::nouns::{chunk_index, quarantine, retired, tiers};
+use crate::nouns::{chunk_index, quarantine, retired, successors, tiers};
 use crate::rules::{retention, revisions};
 use crate::storage::rows::{FrameRow, FrameState, PACKS_PER_WRITE, PackRow, QuarantineRow};
 use crate::storage::{Vault, get_for_certain};
@@ -85,8 +85,8 @@ pub fn keeps(vault: &Vault, in_use: &InUse, id: PackId, row: &PackRow, frame: u1
     in_use.is_marked(id, row, frame) || tiers::is_archived(vault, id, row) && in_use.needs_pack(id)
 }
 
-/// Whether the pack's unused frames can stay live for now. A pack is not compacted until half of it is dead, so to
-/// sweep its frames one at a time before then would only write its row again and again.
+/// Whether the pack's unused frames can stay live for now. A locked pack is not compacted until half of it is dead, so
+/// to sweep its frames one at a time before then would only write its row again and again.
 fn can_wait(in_use: &InUse, id: PackId, row: &PackRow) -> bool {
     let length = |frame: &FrameRow| u64::from(frame.frame.length);
     let marked = row.unswept().filter(|frame| in_use.is_marked(id, row, frame.frame.number));
@@ -156,7 +156,9 @@ fn clear_swept(step: &RunStep, rows: &mut BTreeMap<PackId, PackRow>) -> Result<(
             // With no readable footer its index rows stay. They are harmless, since a lookup reads the pack's row.
             chunk_index::rows_into(vault, *id, row, |frame| swept.contains(&frame))
         })?;
-        chunk_index::remove(vault, chunks.concat())?;
+        let chunks = chunks.concat();
+        chunk_index::remove(vault, chunks.clone())?;
+        successors::hand_over(vault, &chunks, batch.iter().flat_map(|(_, row, _)| row.successors.clone()).collect())?;
         let after = epoch::transact_if_current(step, |tx| {
             tx.prefetch::<PackRow>(batch.iter().map(|(id, ..)| id))?;
             let mut after = Vec::new();

@@ -1,4 +1,4 @@
-//! Rewriting a mostly dead pack without its swept frames.
+//! Rewriting a partly dead pack without its swept frames.
 
 use std::collections::BTreeMap;
 
@@ -15,11 +15,18 @@ use crate::workflows::shards::outcome::Outcome;
 use crate::workflows::shards::report::ReportExt;
 use crate::workflows::shards::run_step::RunStep;
 
+/// A pack is rewritten once one in so many of its bytes is dead. Under a lock both generations are stored for weeks,
+/// and a bucket charges for requests. In a folder it costs only the reading and the writing.
+const DEAD_ONE_IN: u64 = 2;
+const DEAD_ONE_IN_WHERE_FREE: u64 = 8;
+
 /// Whether dropping `dead` bytes saves more than it costs. The cost is the requests, and storing the rest twice for a
 /// while.
 pub fn pays_to_drop(vault: &Vault, id: PackId, row: &PackRow, dead: u64) -> bool {
     let all: u64 = row.frames.iter().map(|row| u64::from(row.frame.length)).sum();
-    let is_much = dead >= vault.options.min_compaction_bytes.max(1) && dead * 2 >= all;
+    let is_free = !vault.has_locks() && !vault.ports.objects.is_metered();
+    let one_in = if is_free { DEAD_ONE_IN_WHERE_FREE } else { DEAD_ONE_IN };
+    let is_much = dead >= vault.options.min_compaction_bytes.max(1) && dead * one_in >= all;
     is_much && row.bundle.is_none() && tiers::compaction_saves_money(vault, id, row, dead)
 }
 

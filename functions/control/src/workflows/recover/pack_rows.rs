@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use holdfast_protocol::PackId;
 
 use crate::base::error::Result;
-use crate::nouns::chunk_index;
+use crate::nouns::{chunk_index, successors};
 use crate::storage::rows::{
     FrameState, GenerationRow, HasPacksRow, LoggedGenerationRow, ManifestFooterRow, PACKS_PER_WRITE, PackRow,
     QuarantineRow,
@@ -130,7 +130,7 @@ pub fn make_needed_frames_live(step: &RunStep, rows: &BTreeMap<PackId, PackRow>,
         let chunks = vault.map_parallel(batch, |(id, row)| {
             chunk_index::chunks_in(vault, **id, row, |frame| in_use.is_needed(**id, frame))
         })?;
-        chunk_index::add(vault, &chunks.concat())?;
+        successors::index(vault, &chunks.concat())?;
     }
     Ok(())
 }
