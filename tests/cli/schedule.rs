@@ -323,3 +323,28 @@ fn root_installs_no_schedule_in_a_folder_that_another_user_owns() {
         chown -R 65534 home; holdfast schedule install --system --unit-folder units --maintain";
     Machine::new().sh_as_root(script).exits(2).says("sudo -H");
 }
+
+#[test]
+fn a_scheduled_drill_is_told_where_its_passphrase_is_and_never_holds_it() {
+    let machine = machine("home", "home", "");
+    machine.run("backup --job home").exits(0);
+    let secret = machine.path("passphrase");
+    write(&secret, holdfast_test_support::PASSPHRASE);
+    fs::set_permissions(&secret, fs::Permissions::from_mode(0o644)).unwrap();
+    machine.run("schedule install --drill").exits(2).says("--password-file");
+    machine.run("schedule install --drill --password-file passphrase").exits(2).says("chmod 600");
+    let echo = format!("echo {}", holdfast_test_support::PASSPHRASE);
+    schedule(&machine, "install --drill --password-command", &echo).exits(2).says("has the passphrase in it");
+    machine.run("schedule install --job home --budget 1G").exits(2).says("only with --drill");
+    fs::set_permissions(&secret, fs::Permissions::from_mode(0o600)).unwrap();
+
+    let options = "--drill --password-file passphrase --budget 1M --check /bin/true";
+    let units = install(&machine, options, "home");
+    let shown = show(&machine);
+    assert_eq!((&shown["name"], &shown["every_seconds"]), (&json!("drill-home"), &json!(7 * 86_400)));
+    assert!(!shown.to_string().contains("horse"), "{shown}");
+    let service = units.iter().find(|unit| unit.extension().unwrap() == "service").unwrap();
+    started(&machine, &exec_start(service)).run().exits(0).says("job home").says("the check passed");
+    let job = machine.run("status --json").exits(0).json()["hosts"][0]["jobs"][0].clone();
+    assert_eq!((&job["drill"]["outcome"], &job["due"]), (&json!("passed"), &Value::Null));
+}

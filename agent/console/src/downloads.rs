@@ -13,7 +13,9 @@ use holdfast_engine::export::{Format, export};
 use holdfast_engine::tree::Kind;
 use holdfast_engine::{Error, Untrusted};
 use holdfast_plumbing::lock;
+use holdfast_protocol::api::{ReadKind, SnapshotRef};
 use holdfast_protocol::{Digest, Token};
+use holdfast_session::reads;
 use holdfast_web::{Exchange, streamed};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -151,6 +153,7 @@ impl Job {
         } else {
             None
         };
+        reads::record(vault.client(), SnapshotRef { host: target.host, id: target.snapshot }, ReadKind::Console);
         Ok(Self { name, tree, item, format, untrusted, notes })
     }
 

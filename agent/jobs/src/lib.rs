@@ -1,7 +1,8 @@
-//! Backups as the user describes them: a [`Job`], the jobs file, running a job between its hooks, and schedules.
+//! Backups as the user describes them: a [`Job`], the jobs file, running a job between its hooks, schedules and drills.
 //!
 //! Nothing here prints. Warnings go to the session's `Report`, and results to the caller's [`Observer`].
 
+pub mod drill;
 mod error;
 mod excludes;
 pub mod file;

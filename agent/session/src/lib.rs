@@ -6,6 +6,7 @@
 pub mod create;
 pub mod enrolment;
 mod error;
+pub mod evidence;
 mod frontend;
 pub mod groups;
 pub mod home;
@@ -19,6 +20,7 @@ pub mod placement;
 pub mod programs;
 pub mod pushed;
 pub mod quarantine;
+pub mod reads;
 pub mod recovery;
 pub mod replica;
 pub mod runs;

@@ -34,6 +34,7 @@ const READING_CALLS: &[&str] = &[
     api::ListGroups::NAME,
     api::GetJobs::NAME,
     api::ListHostJobs::NAME,
+    api::ListJobSeries::NAME,
     api::ReadLog::NAME,
     api::Locate::NAME,
     api::ReadSegment::NAME,

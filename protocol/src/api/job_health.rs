@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, call};
+use super::{Done, SeriesDrill, SnapshotRead, call};
 use crate::records::check_name;
 use crate::{Array, HostId, RunId, Seconds, SnapshotId, Timestamp};
 
@@ -248,7 +248,8 @@ pub struct UnwatchJob {
 }
 call!(UnwatchJob, "unwatch-job", Done);
 
-/// Returns one page of the ended runs of a host's jobs that started at or after `from` and before `until`.
+/// Returns one page of the ended runs of a host's jobs that started at or after `from` and before `until`, with
+/// the drills and the reads of its snapshots in that time.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListJobRuns {
     pub host: HostId,
@@ -265,12 +266,17 @@ pub struct PastRun {
 }
 
 /// One page of runs.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct JobRunPage {
     /// In the order in which they started.
     pub runs: Vec<PastRun>,
     /// How many more there were on the days of this page, which were dropped because the host had too many in a day.
     pub dropped: u64,
+    /// Each day has the last drill of each series with each outcome.
+    pub drills: Vec<SeriesDrill>,
+    pub reads: Vec<SnapshotRead>,
+    /// Like `dropped`, for the reads.
+    pub dropped_reads: u64,
     /// Pass this as `from` for the next page. It is null on the last page.
     pub next: Option<Timestamp>,
 }

@@ -9,6 +9,7 @@ mod backup;
 mod copy;
 mod disk;
 mod error;
+mod evidence;
 mod groups;
 mod hosts;
 mod job_health;
@@ -32,7 +33,7 @@ pub use alerts::{
     Alert, AlertPage, AlertRules, AlertRulesInForce, Cause, Collapse, GetAlertRules, ListAlerts, ReleaseAlert, Rewrite,
     SetAlertRules,
 };
-pub use audit::{LogPage, ReadLog};
+pub use audit::{LogPage, ReadLog, ReadTicketLog};
 pub use backup::{
     Abandon, Checkpoint, Confirm, Lease, Lookup, MAX_CHECKPOINT_PACKS, MAX_CONFIRM_PACKS, MAX_LOOKUP_CHUNKS,
     MAX_SIGNED_PACKS, OpenLease, Poll, Progress, STACK_LOOKUP_BYTES, SignUploads, Upload,
@@ -43,6 +44,10 @@ pub use copy::{
 };
 pub use disk::{DISK_FULL, DiskSpace};
 pub use error::{ApiError, ErrorCode};
+pub use evidence::{
+    DrillFailure, DrillOutcome, DrillResult, JobSeries, ListJobSeries, ReadKind, RecordRead, RecordSeriesDrill,
+    SeriesDrill, SnapshotRead,
+};
 pub use groups::{CreateGroup, GroupInfo, GroupPage, GroupSetting, ListGroups, RemoveGroup, SetGroup};
 pub use hosts::{
     CheckIn, CheckedIn, GetQuota, HostInfo, HostPage, HostState, IsDisplaced, ListHosts, MAX_CLONES, Machine,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, DiskSpace, Done, Host, JobStatus, call};
+use super::{Alert, DiskSpace, Done, Host, JobStatus, SeriesDrill, WatchedJob, call};
 use crate::records::Config;
 use crate::{Bytes, RunId, Seconds, SnapshotId, Timestamp};
 
@@ -73,7 +73,7 @@ pub struct LastRun {
     pub found_damage: bool,
 }
 
-/// A restore drill: a key holder read whole snapshots back, and found nothing missing or damaged.
+/// A restore drill: a key holder read snapshots or samples of them back, and found nothing missing or damaged.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Drill {
     pub time: Timestamp,
@@ -89,6 +89,8 @@ pub struct Drill {
 pub enum DrillKind {
     Restore,
     DeepVerify,
+    /// The command `drill`, which restores a sample of each.
+    Sample,
 }
 
 /// Records a restore drill. The control plane has no key, so it cannot check the claim.
@@ -168,6 +170,15 @@ pub struct HostStatus {
     /// Sorted by name.
     #[serde(default)]
     pub jobs: Vec<JobStatus>,
+    /// The drill that stands for each job, and for each other series whose drill has failed.
+    #[serde(default)]
+    pub drills: Vec<SeriesDrill>,
+}
+
+impl HostStatus {
+    pub fn drill_of(&self, job: &WatchedJob) -> Option<&SeriesDrill> {
+        self.drills.iter().find(|drill| job.source == Some(drill.source))
+    }
 }
 
 /// A summary of one host's snapshots outside the trash. The sizes are as the host reported them.

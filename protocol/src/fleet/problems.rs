@@ -64,6 +64,7 @@ impl Fleet {
                 problems.push(Problem::of_vault("run_failed", format!("The last run of {name} failed")));
             }
         }
+        problems.extend(failed_drills(self));
         problems.extend(overdue_upkeep(self, intervals));
         problems.extend(self.hosts.iter().flat_map(|host| &host.alerts).map(Problem::of_alert));
         problems
@@ -98,6 +99,28 @@ fn vault_problems(fleet: &Fleet) -> Vec<Problem> {
     problems
 }
 
+/// They make one problem, since a full scratch disk fails the drills of a whole fleet at once.
+fn failed_drills(fleet: &Fleet) -> Option<Problem> {
+    const MOST_NAMED: usize = 5;
+    let mut failures = Vec::new();
+    for host in fleet.hosts.iter().filter(|host| host.backups.snapshots > 0) {
+        for drill in &host.drills {
+            let Some(cause) = drill.result.outcome.failure() else { continue };
+            let what = match host.jobs.iter().find(|status| status.job.source == Some(drill.source)) {
+                Some(status) => format!("the job \"{}\"", status.job.name),
+                None => format!("snapshot {:.8}", drill.snapshot),
+            };
+            failures.push(format!("{what} of {} ({cause})", host.host.name));
+        }
+    }
+    if failures.len() > MOST_NAMED {
+        let others = failures.drain(MOST_NAMED..).count();
+        failures.push(format!("{others} more"));
+    }
+    let message = format!("A drill failed for {}; mend that, and run `holdfast drill` again", failures.join(", "));
+    (!failures.is_empty()).then(|| Problem::of_vault("drill", message))
+}
+
 /// Upkeep that should have run by now, and has not.
 fn overdue_upkeep(fleet: &Fleet, intervals: UpkeepIntervals) -> Vec<Problem> {
     let vault = &fleet.vault;
@@ -116,6 +139,6 @@ fn overdue_upkeep(fleet: &Fleet, intervals: UpkeepIntervals) -> Vec<Problem> {
     };
     check("maintenance", "maintain", intervals.maintained.or(default), vault.maintained.map(|run| run.ended));
     check("verification", "verify", intervals.verified.or(default), vault.verified.map(|run| run.ended));
-    check("restore drill", "verify --deep", intervals.drilled, vault.drill.as_ref().map(|drill| drill.time));
+    check("restore drill", "drill", intervals.drilled, vault.drill.as_ref().map(|drill| drill.time));
     problems
 }

@@ -71,6 +71,9 @@ fn vault_metrics(fleet: &Fleet, out: &mut Metrics) {
     out.single("locked_until_timestamp_seconds", "When the first needed lock ends.", until);
     let drill = seconds(fleet.vault.drill.as_ref().map(|drill| drill.time));
     out.single("last_drill_timestamp_seconds", "The last restore drill.", drill);
+    let drills = fleet.hosts.iter().filter(|host| host.backups.snapshots > 0).flat_map(|host| &host.drills);
+    let failed = drills.filter(|drill| drill.result.outcome.failure().is_some()).count();
+    out.single("failed_drills", "Jobs and other series whose drill has failed.", failed as u64);
     let runs = |of: fn(Option<LastRun>) -> u64| fleet.runs().map(|(name, run)| (label("workflow", name), of(run)));
     out.family("last_run_timestamp_seconds", "When it ended.", runs(|run| seconds(run.map(|run| run.ended))));
     out.family("last_run_failed", "1 if it failed.", runs(|run| run.is_some_and(|run| run.failed).into()));

@@ -161,3 +161,39 @@ fn slices_of_sound_chunks_that_make_other_bytes_are_found_by_name() {
     assert_eq!(files_in(&machine.path("out")), ["right", "whole"].map(|name| machine.path("out").join(name)));
     assert_eq!(std::fs::read(machine.path("out/right")).unwrap(), b"one 2 three");
 }
+
+#[test]
+fn a_drill_of_a_crafted_snapshot_writes_only_plain_files_within_its_budget() {
+    let mut machine = Machine::with_vault();
+    let server = FaultyServer::of(&mut machine);
+    let commit = |entries: &dyn Fn(&[Extent]) -> Vec<Entry>| {
+        let mut host = Host::of(&machine, &server);
+        let good = [Extent::Chunk(host.chunk(b"contents"))];
+        host.commit(&entries(&good));
+    };
+    let long = "x".repeat(300) + ".txt";
+    commit(&|good| {
+        let mut privileged = entry(&["set-id"], Kind::File, good);
+        privileged.head.as_mut().unwrap().meta.mode = 0o6777;
+        vec![
+            entry(&["a"; 100], Kind::File, good),
+            entry(&["device"], Kind::BlockDevice(8, 0), &[]),
+            entry(&["link"], Kind::Symlink(b"/".to_vec()), &[]),
+            privileged,
+            entry(&[&long], Kind::File, good),
+        ]
+    });
+    let check = r#"sh -c 'find "$0" ! -type d ! -name errors -printf "%y %m %P\n" | sort >found'"#;
+    machine.command(["drill", "--host", "first", "--check-folder", "--check", check]).run().exits(0);
+    let found = std::fs::read_to_string(machine.path("found")).unwrap();
+    assert_eq!(found, "f 600 files/set-id\nf 600 renamed/1\nf 600 renamed/2.txt\n");
+
+    commit(&|good| vec![entry(&["sparse"], Kind::File, &[Extent::Hole(1 << 60), good[0].clone()])]);
+    let drilled = machine.run("drill --budget 8K --json").exits(0).json();
+    assert_eq!(drilled["bytes"], 8192);
+    machine.run("drill --budget 2E").exits(1).says("too little for a sample of 1.00 EiB");
+
+    commit(&|good| vec![entry(&["..", "source", "escaped"], Kind::File, good), entry(&["good"], Kind::File, good)]);
+    machine.run("drill").exits(4).says("could lead outside its folder");
+    assert!(files_in(&machine.path("source")).is_empty());
+}

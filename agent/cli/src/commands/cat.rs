@@ -4,6 +4,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::tree::{Escaped, Kind};
+use holdfast_protocol::api::ReadKind;
 use holdfast_session::select::SnapshotSpec;
 use serde_json::json;
 
@@ -31,7 +32,9 @@ impl Cat {
             return Err(Exit::Usage.with("name a file after the snapshot, as in latest:/etc/hosts"));
         }
         context.terminal.reserve_output();
-        let (snapshot, tree, item) = browse::locate(context, &self.snap, &self.filter.to_filter())?;
+        let (history, browser) = browse::open(context)?;
+        let (snapshot, tree, item) =
+            browse::locate_in(context, (&history, &browser), &self.snap, &self.filter.to_filter())?;
         let (path, size) = (&self.snap.path, item.size);
         match &item.head.kind {
             Kind::File => {}
@@ -39,6 +42,7 @@ impl Cat {
             Kind::Symlink(target) => bail!("{path} is a symlink to {}; name the file itself", Escaped(target)),
             other => bail!("{path} is a {}, which has no contents", other.name()),
         }
+        history.record_read(&snapshot, ReadKind::Cat);
         let mut contents = tree.open(Arc::new(item));
         let mut out = platform::raw_output().map_err(output_error)?;
         let copied = if out.is_terminal() {

@@ -7,6 +7,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::export::{self, Format};
 use holdfast_plumbing::files;
 use holdfast_plumbing::format::{count, size};
+use holdfast_protocol::api::ReadKind;
 use holdfast_session::select::SnapshotSpec;
 use serde_json::{Value, json};
 
@@ -61,6 +62,7 @@ impl Export {
         let (snapshot, tree, from) =
             browse::locate_in(context, (&history, &browser), &self.snap, &self.filter.to_filter())?;
         let untrusted = history.untrusted(&snapshot, self.allow_privileged)?;
+        history.record_read(&snapshot, ReadKind::Export);
         let progress = context.terminal.progress(&context.report);
         let write = |file: &File| {
             let mut out = BufWriter::with_capacity(BUFFER_BYTES, file);

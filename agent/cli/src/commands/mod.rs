@@ -11,6 +11,7 @@ mod default;
 mod diff;
 mod doctor;
 mod download;
+mod drill;
 mod enroll;
 mod export;
 mod find;
@@ -31,6 +32,7 @@ mod policy;
 mod purge;
 mod recover;
 mod repair;
+mod report;
 mod restore;
 mod schedule;
 mod serve;
@@ -82,6 +84,8 @@ pub enum Command {
     Purge(purge::Purge),
     Maintain(maintain::Maintain),
     Verify(verify::Verify),
+    Drill(drill::Drill),
+    Report(report::Report),
     Repair(repair::Repair),
     Recover(recover::Recover),
     #[command(subcommand)]
@@ -141,6 +145,8 @@ impl Command {
             Self::Verify(command) => command.run(context),
             Self::Repair(command) => command.run(context),
             Self::Recover(command) => command.run(context),
+            Self::Drill(command) => command.run(context),
+            Self::Report(command) => command.run(context),
             Self::Host(command) => command.run(context),
             Self::Enroll(command) => command.run(context),
             Self::Group(command) => command.run(context),

@@ -9,7 +9,7 @@ use holdfast_engine::restore::{self, Change, Options, Overwrite};
 use holdfast_engine::tree::{Kind, Root, TreePath};
 use holdfast_engine::{Counters, Error, Reader, thaw};
 use holdfast_plumbing::format::{count, size};
-use holdfast_protocol::api::DrillKind;
+use holdfast_protocol::api::{DrillKind, ReadKind};
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_session::select::{History, SnapshotSpec};
 use holdfast_session::vault::Vault;
@@ -100,6 +100,7 @@ impl Restore {
             return self.preview(context, &reader, &root, &options);
         }
 
+        history.record_read(snapshot, ReadKind::Restore);
         let whole = options.from.is_root() && options.include.is_empty() && options.exclude.is_empty();
         let started = Instant::now();
         let progress = context.terminal.progress(&context.report);

@@ -201,7 +201,9 @@ impl fuser::Filesystem for Filesystem {
 
     fn open(&self, _: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
         let opened = self.node(number).and_then(|node| {
-            let contents = self.layout.trees[node.tree.ok_or(Errno::EISDIR)?].1.open(Arc::clone(&node.item));
+            let tree = node.tree.ok_or(Errno::EISDIR)?;
+            self.layout.record_read(tree);
+            let contents = self.layout.trees[tree].1.open(Arc::clone(&node.item));
             Ok(self.files.insert((node, contents)))
         });
         match opened {

@@ -1,14 +1,17 @@
 //! The folders above the snapshots: `hosts/HOST/TIME_ID`, and the `latest` links.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::Result;
+use holdfast_engine::Client;
 use holdfast_engine::browse::{Browser, Item, Tree};
 use holdfast_engine::tree::{Head, Kind, Meta, Time, TreePath};
 use holdfast_plumbing::format::local_time;
 use holdfast_protocol::Timestamp;
+use holdfast_protocol::api::{ReadKind, SnapshotRef};
 use holdfast_protocol::records::Snapshot;
+use holdfast_session::reads;
 use holdfast_session::select::{self, Filter, History};
 
 /// Something in the mount.
@@ -23,6 +26,9 @@ pub struct Layout {
     pub root: Node,
     /// With the name of each snapshot, for messages.
     pub trees: Vec<(String, Tree)>,
+    /// The snapshot of each tree, and whether the vault has been told that it is read.
+    reads: Vec<(SnapshotRef, Once)>,
+    client: Client,
     /// What the folders above the snapshots hold.
     folders: BTreeMap<TreePath, BTreeMap<Vec<u8>, Node>>,
 }
@@ -56,7 +62,8 @@ impl Layout {
         let top = TreePath::root();
         let now = Timestamp::from(std::time::SystemTime::now());
         let root = node(None, top.clone(), Kind::Folder, now);
-        let mut layout = Self { root, trees: Vec::new(), folders: BTreeMap::new() };
+        let client = history.reader.client.clone();
+        let mut layout = Self { root, trees: Vec::new(), reads: Vec::new(), client, folders: BTreeMap::new() };
         layout.add(&top, "hosts", Kind::Folder, now);
         let hosts = top.join(b"hosts");
         let latest = select::latest(&history.listed(filter), history.this_host).ok();
@@ -73,8 +80,15 @@ impl Layout {
             let inside = node(Some(layout.trees.len()), TreePath::root(), Kind::Folder, time);
             layout.folders.entry(folder).or_default().insert(name.into(), inside);
             layout.trees.push((format!("{:.8}", snapshot.id), browser.tree(root.tree)));
+            layout.reads.push((SnapshotRef { host: snapshot.host, id: snapshot.id }, Once::new()));
         }
         Ok(layout)
+    }
+
+    /// Tells the vault, the first time that a file in this tree is opened.
+    pub fn record_read(&self, tree: usize) {
+        let (snapshot, told) = &self.reads[tree];
+        told.call_once(|| reads::record(&self.client, *snapshot, ReadKind::Mount));
     }
 
     fn add(&mut self, folder: &TreePath, name: &str, kind: Kind, time: Timestamp) {

@@ -81,7 +81,7 @@ function figures({ totals, vault }) {
       : ["Object Lock", "None", vault.locks ? "nothing to lock" : "deletion is not prevented"],
     ["Maintained", ago(vault.maintained?.ended), outcome(vault.maintained)],
     ["Verified", ago(vault.verified?.ended), outcome(vault.verified)],
-    ["Restore drill", ago(vault.drill?.time), vault.drill ? "went well" : command("verify --deep")],
+    ["Restore drill", ago(vault.drill?.time), vault.drill ? "the last that passed" : command("drill")],
   ]);
 }
 

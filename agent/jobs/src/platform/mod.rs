@@ -8,6 +8,6 @@ mod windows;
 
 pub use stop::Stop;
 #[cfg(unix)]
-pub use unix::{Group, belongs_to_root, has_ended, is_root, path_of};
+pub use unix::{Group, belongs_to_root, has_ended, is_open_to_others, is_root, path_of};
 #[cfg(windows)]
-pub use windows::{Group, belongs_to_root, has_ended, is_root, path_of};
+pub use windows::{Group, belongs_to_root, has_ended, is_open_to_others, is_root, path_of};

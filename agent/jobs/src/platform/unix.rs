@@ -50,3 +50,7 @@ pub fn is_root() -> bool {
 pub fn belongs_to_root(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| std::os::unix::fs::MetadataExt::uid(&metadata) == 0)
 }
+
+pub fn is_open_to_others(file: &std::fs::Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::mode(file) & 0o077 != 0
+}

@@ -62,3 +62,8 @@ pub fn is_root() -> bool {
 pub fn belongs_to_root(_: &std::path::Path) -> bool {
     false
 }
+
+/// A file's access list is not looked at.
+pub fn is_open_to_others(_: &std::fs::Metadata) -> bool {
+    false
+}

@@ -7,11 +7,13 @@ use anyhow::{Context as _, Result};
 use holdfast_plumbing::location::as_url;
 use holdfast_plumbing::text;
 use holdfast_session::Session;
+use holdfast_session::select::History;
 use holdfast_session::vault::{self, Vault};
 
+use crate::drill::Drill;
 use crate::error::Error;
-use crate::file;
 use crate::vaults::{overrules_vaults, vaults_of};
+use crate::{file, platform};
 
 /// A scheduler starts its commands with next to no environment. These say where things are, and how to reach them.
 const KEPT_VARIABLES: [&str; 10] = [
@@ -84,6 +86,48 @@ pub fn backup(session: &Session, name: &str, jobs_file: Option<&Path>) -> Result
         }
     }
     Ok(words)
+}
+
+/// The arguments that run `drill` with these `options`. They say where its secrets are, and hold none.
+pub fn drill(session: &Session, drill: &Drill, options: Vec<String>) -> Result<Vec<String>> {
+    let refuse = |rule: &str| Err(Error::InvalidSchedule(rule.to_owned()).into());
+    let settings = &session.settings;
+    let location = vault::chosen_location(session)?;
+    let mut words = vec!["drill".to_owned(), format!("--vault={}", absolute(&location)?)];
+    match (&settings.password_file, &settings.password_command) {
+        (Some(file), _) => words.push(format!("--password-file={}", secret_file(file)?)),
+        (_, Some(command)) if command.contains(session.passphrase.get()?) => {
+            return refuse(
+                "--password-command has the passphrase in it, where other users could see it; use --password-file",
+            );
+        }
+        (_, Some(command)) => words.push(format!("--password-command={command}")),
+        _ => {
+            return refuse(
+                "nobody can type the passphrase for a scheduled drill; give --password-file or --password-command",
+            );
+        }
+    }
+    match &settings.token_file {
+        Some(file) => words.push(format!("--token-file={}", secret_file(file)?)),
+        None if as_url(&location).is_some() && session.given_token()?.is_some() => {
+            return refuse(
+                "a schedule keeps neither HOLDFAST_TOKEN nor --stack; give --token-file, or run `holdfast login`",
+            );
+        }
+        None => {}
+    }
+    drill.plan(&History::open(&Vault::open_at(session, &location)?)?)?;
+    Ok([words, options].concat())
+}
+
+/// A pipe, such as the shell's `<(...)`, would be gone by the first run.
+fn secret_file(file: &Path) -> Result<String> {
+    if !file.metadata().is_ok_and(|found| found.is_file() && !platform::is_open_to_others(&found)) {
+        let rule = format!("{} must be a file that only its owner can read; `chmod 600` makes it so", file.display());
+        return Err(Error::InvalidSchedule(rule).into());
+    }
+    absolute(file)
 }
 
 /// The options for every command that say how hard to work, how long to try and what to log.

@@ -7,12 +7,13 @@ use holdfast_engine::tree::{Cover, Cursor, Entry, Escaped, Head, Kind, Root, Tre
 use holdfast_engine::{Reader, Untrusted};
 use holdfast_plumbing::format::local_time;
 use holdfast_protocol::HostId;
-use holdfast_protocol::api::ListedSnapshot;
+use holdfast_protocol::api::{ListedSnapshot, ReadKind, SnapshotRef};
 use holdfast_protocol::records::Snapshot;
 
 use super::filter::Filter;
 use super::spec::SnapshotSpec;
 use crate::error::Error;
+use crate::reads;
 use crate::vault::{CloneCheck, Vault};
 
 /// The snapshots of a vault, and the means to read them.
@@ -22,6 +23,7 @@ pub struct History {
     pub all: Vec<ListedSnapshot>,
     pub this_host: Option<HostId>,
     clone_check: Option<CloneCheck>,
+    is_read_only: bool,
 }
 
 impl History {
@@ -30,7 +32,14 @@ impl History {
         let mut all = reader.client.snapshots()?;
         all.retain(|listed| reader.covers(&listed.snapshot));
         let this_host = vault.this_host()?;
-        Ok(Self { reader, all, this_host, clone_check: CloneCheck::new(vault)? })
+        Ok(Self { reader, all, this_host, clone_check: CloneCheck::new(vault)?, is_read_only: vault.is_read_only() })
+    }
+
+    /// Tells the vault that files of this snapshot are about to be read.
+    pub fn record_read(&self, snapshot: &Snapshot, kind: ReadKind) {
+        if !self.is_read_only {
+            reads::record(&self.reader.client, SnapshotRef { host: snapshot.host, id: snapshot.id }, kind);
+        }
     }
 
     /// Those outside the trash that `filter` admits, oldest first.

@@ -4,9 +4,9 @@ use holdfast_protocol::Digest;
 use holdfast_protocol::api::{Call, Host, Role};
 
 use crate::api::calls::{
-    backup, check_in, copy, create, damage, download, fence, groups, hosts, invitations, job_health, jobs, keyrings,
-    leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share, space, status,
-    suspect_uploads, tokens, trash,
+    backup, check_in, copy, create, damage, download, evidence, fence, groups, hosts, invitations, job_health, jobs,
+    keyrings, leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share,
+    space, status, suspect_uploads, tokens, trash,
 };
 use crate::base::error::Result;
 use crate::storage::rows::TokenRow;
@@ -135,6 +135,10 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Host(job_health::report));
     table.call(Gate::Roles(MONITORS, job_health::list_runs));
     table.call(Gate::Roles(ADMIN, job_health::unwatch));
+    table.call(Gate::RolesOrLimited(READERS, evidence::record_drill));
+    table.call(Gate::RolesOrLimited(READERS, evidence::job_series));
+    table.call(Gate::RolesOrLimited(READERS, evidence::record_read));
+    table.call(Gate::Roles(MONITORS, evidence::ticket_log));
     table.call(Gate::Host(fence::intact));
     table.call(Gate::Roles(ADMIN, fence::begin_revising));
     table.call(Gate::Roles(ADMIN, fence::withhold));

@@ -337,3 +337,76 @@ fn a_host_follows_its_own_thresholds_or_else_those_of_its_group() {
     agent.rig.admin(SetAlertRules { host: Some(host), rules: Some(AlertRules::default()) });
     assert_eq!(agent.alerts(), ["db failing"]);
 }
+
+fn drill(agent: &Agent, snapshot: SnapshotRef, outcome: DrillOutcome, checked: bool) {
+    agent.rig.admin(RecordSeriesDrill { snapshot, result: DrillResult { outcome, files: 1, bytes: 1, checked } });
+}
+
+fn whole_history(agent: &Agent, host: HostId) -> JobRunPage {
+    agent.rig.admin(ListJobRuns { host, from: Timestamp(0), until: Timestamp(i64::MAX) })
+}
+
+#[test]
+fn a_failed_drill_is_a_problem_until_one_shows_what_it_could_not() {
+    let mut agent = Agent::new();
+    agent.schedule("db", DAY, false);
+    agent.save("db", 0);
+    let snapshot = agent.rig.snapshots()[0].reference();
+    let has_problem = || agent.rig.problems().contains(&"drill");
+    for (outcome, checked, is_problem) in [
+        (DrillOutcome::Failed(DrillFailure::Damaged), false, true),
+        (DrillOutcome::Empty, false, true),
+        (DrillOutcome::Passed, false, false),
+        (DrillOutcome::Failed(DrillFailure::Check), true, true),
+        (DrillOutcome::Failed(DrillFailure::Scratch), false, true),
+        (DrillOutcome::Passed, false, true),
+    ] {
+        drill(&agent, snapshot, outcome, checked);
+        assert_eq!(has_problem(), is_problem, "{outcome:?}");
+    }
+    agent.wait(40 * 24);
+    agent.rig.run(RECOVER);
+    assert!(has_problem());
+    drill(&agent, snapshot, DrillOutcome::Passed, true);
+    assert!(!has_problem());
+    assert_eq!(whole_history(&agent, snapshot.host).drills.len(), 6);
+
+    let result = DrillResult { outcome: DrillOutcome::Passed, files: 1, bytes: 0, checked: false };
+    assert_eq!(agent.rig.refusal(Caller::Owner, RecordSeriesDrill { snapshot, result }), ErrorCode::BadRequest);
+
+    agent.rig.admin(UnwatchJob { host: snapshot.host, job: "db".to_owned() });
+    drill(&agent, snapshot, DrillOutcome::Failed(DrillFailure::Damaged), false);
+    agent.wait(34 * 24);
+    assert!(has_problem());
+    agent.wait(2 * 24);
+    assert!(!has_problem());
+}
+
+#[test]
+fn reads_are_recorded_once_an_hour_and_a_flood_pushes_out_none_from_before() {
+    let agent = Agent::new();
+    let snapshots = Vec::from_iter((0..20).map(|_| agent.rig.backup_with_stats(0..1, Stats::default()).at));
+    for name in ["ann", "bob"] {
+        agent.rig.admin(AddToken { name: name.to_owned(), role: Role::Restore, token: Digest::of(name.as_bytes()) });
+    }
+    let read = |name, snapshot, kind| agent.rig.call(Caller::Bearer(name), RecordRead { snapshot, kind }).unwrap();
+    let reads = || whole_history(&agent, snapshots[0].host);
+    read("ann", snapshots[0], ReadKind::Restore);
+    read("ann", snapshots[0], ReadKind::Restore);
+    assert_eq!(reads().reads.len(), 1);
+    agent.wait(1);
+    read("ann", snapshots[0], ReadKind::Restore);
+    let first = reads().reads;
+    assert_eq!(first.len(), 2);
+
+    for kind in [ReadKind::Cat, ReadKind::Export, ReadKind::Mount, ReadKind::Console, ReadKind::Drill, ReadKind::Other]
+    {
+        for snapshot in &snapshots {
+            read("ann", *snapshot, kind);
+        }
+    }
+    read("bob", snapshots[1], ReadKind::Restore);
+    let page = reads();
+    assert_eq!((page.reads.len(), page.dropped_reads), (100, 23));
+    assert_eq!((&page.reads[..2], page.reads[99].by.as_str()), (&first[..], "bob"));
+}

@@ -64,6 +64,14 @@ fn a_limited_token_gets_only_what_its_key_opens_also_after_a_recovery() {
             ];
             assert_eq!(refusals.map(|error| error.map(|error| error.code)), [(!is_allowed).then_some(Forbidden); 3]);
         }
+        for ((snapshot, _), is_allowed) in all.into_iter().zip(allowed) {
+            let result = DrillResult { outcome: DrillOutcome::Passed, files: 1, bytes: 1, checked: false };
+            let refusals = [
+                rig.call(who, RecordSeriesDrill { snapshot, result }).err(),
+                rig.call(who, RecordRead { snapshot, kind: ReadKind::Cat }).err(),
+            ];
+            assert_eq!(refusals.map(|error| error.map(|error| error.code)), [(!is_allowed).then_some(NotFound); 2]);
+        }
         let refusals = [
             rig.refusal(who, GetKeyring {}),
             rig.refusal(who, ListKeyrings {}),

@@ -83,6 +83,7 @@ fn copy_routes(admin: &Client, host: HostId, keyring: SealedKeyring) -> Vec<Rout
 /// The calls that look after a snapshot, in an order in which an administrator can make them all.
 fn care_routes(snapshot: SnapshotRef) -> Vec<Route> {
     let id = RunId(unique());
+    let result = api::DrillResult { outcome: api::DrillOutcome::Passed, files: 1, bytes: 1, checked: false };
     vec![
         route(GetPolicy { host: None }, WATCHERS),
         route(SetPolicy { host: None, policy: None }, &[Admin]),
@@ -108,6 +109,10 @@ fn care_routes(snapshot: SnapshotRef) -> Vec<Route> {
         route(api::ReleaseAlert { host: snapshot.host }, &[Admin]),
         route(api::ReportJobs { now: Timestamp(0), reports: Vec::new(), schedules: Vec::new() }, &[Backup]),
         route(api::ListJobRuns { host: snapshot.host, from: Timestamp(0), until: Timestamp(1) }, WATCHERS),
+        route(api::RecordSeriesDrill { snapshot, result }, READERS),
+        route(api::ListJobSeries { host: snapshot.host }, READERS),
+        route(api::RecordRead { snapshot, kind: api::ReadKind::Restore }, READERS),
+        route(api::ReadTicketLog { from: Timestamp(0), after: None }, WATCHERS),
         route(api::UnwatchJob { host: snapshot.host, job: "home".to_owned() }, &[Admin]),
         route(api::GetAlertRules::default(), WATCHERS),
         route(api::SetAlertRules { host: None, rules: None }, &[Admin]),

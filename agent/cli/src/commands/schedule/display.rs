@@ -36,6 +36,7 @@ pub fn describe(folder: &ScheduleFolder, schedule: &Schedule) -> Result<(Value, 
         None => "cut off".to_owned(),
         Some(0) => "done".to_owned(),
         Some(3) => "INCOMPLETE".to_owned(),
+        Some(4) if schedule.task.first().is_some_and(|command| command == "drill") => "FAILED".to_owned(),
         Some(4) => "found DAMAGE".to_owned(),
         Some(exit) => format!("FAILED with exit {exit}"),
     };

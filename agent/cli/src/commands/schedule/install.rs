@@ -7,6 +7,7 @@ use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
 
 use super::display::{describe, needs_login, output};
+use crate::args::DrillArgs;
 use crate::context::Context;
 use crate::exit::Exit;
 
@@ -14,7 +15,8 @@ const EXAMPLES: &str = "Examples:
   holdfast schedule install --job home --every 4h --on-mains
   sudo holdfast schedule install --system --job server --at 02:00
   holdfast schedule install --maintain --vault /mnt/usb/vault
-  holdfast schedule install --verify --vault /mnt/usb/vault --on sunday --at 14:00";
+  holdfast schedule install --verify --vault /mnt/usb/vault --on sunday --at 14:00
+  holdfast schedule install --drill --budget 5G --password-file /root/holdfast-passphrase";
 
 /// Install a systemd timer, a launchd job or a Task Scheduler job, or change one
 #[derive(clap::Args)]
@@ -23,12 +25,12 @@ pub struct Install {
     #[command(flatten)]
     task: Task,
     /// Where the jobs are [default: jobs.toml in the config folder]
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["maintain", "verify"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["maintain", "verify", "drill"])]
     jobs_file: Option<PathBuf>,
-    /// What to call the schedule [default: the job's name, maintain or verify]
+    /// What to call the schedule [default: the job's name, maintain, verify, drill or drill-JOB]
     #[arg(long)]
     name: Option<String>,
-    /// How often to run, from 15m up [default: as the job says, or else 1d, or 1w with --on]
+    /// How often to run, from 15m up [default: as the job says, or else 1d, or 1w with --on or --drill]
     #[arg(long, value_name = "PERIOD")]
     every: Option<Every>,
     /// The local time of day [default: the first run is now]
@@ -52,20 +54,25 @@ pub struct Install {
     /// Another system's scheduler, so that all three can be tested on one
     #[arg(long, hide = true)]
     scheduler: Option<SchedulerArg>,
+    #[command(flatten, next_help_heading = "Options for --drill")]
+    drill_options: DrillArgs,
 }
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = false)]
+#[group(required = true, multiple = true)]
 struct Task {
-    /// Back up with this job from the jobs file
+    /// Back up with this job from the jobs file or, with --drill, drill only this job
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
     /// Run `maintain` on a folder vault
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["job", "verify", "drill"])]
     maintain: bool,
     /// Run `verify --quick` on a folder vault, which reads every pack once in 30 days
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["job", "drill"])]
     verify: bool,
+    /// Run `drill`. It gets the passphrase from the --password-file or --password-command that you give here
+    #[arg(long)]
+    drill: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -87,19 +94,31 @@ impl From<SchedulerArg> for Scheduler {
 
 impl Install {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let task_name = self.task.job.as_deref().unwrap_or(if self.task.maintain { "maintain" } else { "verify" });
-        let task = || match &self.task.job {
+        if !self.task.drill && !self.drill_options.is_empty() {
+            return Err(Exit::Usage.with("--host, --budget, --include, --check and --scratch go only with --drill"));
+        }
+        let job = self.task.job.as_deref();
+        let task_name = match (self.task.drill, job) {
+            (true, Some(job)) => format!("drill-{job}"),
+            (true, None) => "drill".to_owned(),
+            (false, Some(job)) => job.to_owned(),
+            (false, None) => (if self.task.maintain { "maintain" } else { "verify" }).to_owned(),
+        };
+        let task = || match job {
+            _ if self.task.drill => {
+                task::drill(&context.session, &self.drill_options.to_drill(job)?, self.drill_options.for_schedule(job)?)
+            }
             Some(job) => task::backup(&context.session, job, self.jobs_file.as_deref()),
-            None => task::upkeep_of_chosen_vault(&context.session, task_name),
+            None => task::upkeep_of_chosen_vault(&context.session, &task_name),
         };
         let given = Timing {
-            every: self.every.map(|every| every.0),
+            every: self.every.map(|every| every.0).or(self.task.drill.then_some(Seconds::days(7))),
             at: self.at.map(|time| time.0),
             on: self.on.map(|day| day.0),
             jitter: self.jitter,
         };
         let load = |name| holdfast_jobs::file::load(&context.session.home, self.jobs_file.as_deref(), name);
-        let job = self.task.job.as_deref().map(load).transpose()?.unwrap_or_default();
+        let job = job.filter(|_| !self.task.drill).map(load).transpose()?.unwrap_or_default();
         let installation = Installation {
             timing: given.or(Timing::of(&job)),
             on_mains: self.on_mains || job.on_mains,
@@ -108,7 +127,7 @@ impl Install {
             scheduler: self.scheduler.map(Into::into),
         };
         let (folder, schedule) =
-            installation.install(&context.session, self.name.as_deref().unwrap_or(task_name), task)?;
+            installation.install(&context.session, self.name.as_deref().unwrap_or(&task_name), task)?;
         announce(context, &folder, &schedule).map(|()| Exit::Done)
     }
 }

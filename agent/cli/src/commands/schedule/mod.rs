@@ -17,10 +17,10 @@ use crate::terminal::table;
 pub use self::display::login_advice;
 pub use self::upkeep::UpkeepArgs;
 
-/// Have the system run a job, or a folder vault's upkeep, by itself
+/// Have the system run a job, a drill or a folder vault's upkeep by itself
 #[derive(clap::Subcommand)]
 pub enum Schedule {
-    Install(install::Install),
+    Install(Box<install::Install>),
     Show(Show),
     Remove(Remove),
     Run(Run),

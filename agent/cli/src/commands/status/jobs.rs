@@ -2,7 +2,7 @@
 
 use holdfast_plumbing::format::{json_time, local_time};
 use holdfast_protocol::Timestamp;
-use holdfast_protocol::api::{HostStatus, JobOutcome, JobRun, JobStatus};
+use holdfast_protocol::api::{HostStatus, JobOutcome, JobRun, JobStatus, SeriesDrill};
 use holdfast_protocol::fleet::Fleet;
 use serde_json::{Value, json};
 
@@ -24,6 +24,8 @@ fn row(host: &HostStatus, JobStatus { job, state, cause }: &JobStatus) -> Vec<St
     let state = state.name().replace('_', " ");
     let time = |time: Option<Timestamp>| time.map_or("never".to_owned(), local_time);
     let running = job.running.map(|run| format!("running since {}", local_time(run.started)));
+    let drill = host.drill_of(job).and_then(|drill| drill.result.outcome.failure());
+    let drill = drill.map(|cause| format!("its drill FAILED: {cause}"));
     vec![
         host.host.name.clone(),
         job.name.clone(),
@@ -31,11 +33,11 @@ fn row(host: &HostStatus, JobStatus { job, state, cause }: &JobStatus) -> Vec<St
         time(job.last_good),
         time(job.last.map(|run| run.time())),
         job.schedule.map_or("no schedule".to_owned(), |schedule| local_time(schedule.due)),
-        Vec::from_iter(cause.map(|cause| cause.to_string()).into_iter().chain(running)).join("; "),
+        Vec::from_iter(cause.map(|cause| cause.to_string()).into_iter().chain(running).chain(drill)).join("; "),
     ]
 }
 
-fn run_json(run: JobRun) -> Value {
+pub fn run_json(run: JobRun) -> Value {
     let outcome = match run.outcome {
         JobOutcome::Failed(_) => json!("failed"),
         other => json!(other),
@@ -46,12 +48,19 @@ fn run_json(run: JobRun) -> Value {
     })
 }
 
-pub fn to_json(JobStatus { job, state, cause }: &JobStatus) -> Value {
+pub fn drill_json(SeriesDrill { time, by, snapshot, result, .. }: &SeriesDrill) -> Value {
+    json!({
+        "time": json_time(*time), "by": by, "snapshot": snapshot, "outcome": result.outcome.name(),
+        "cause": result.outcome.failure(), "files": result.files, "bytes": result.bytes, "checked": result.checked,
+    })
+}
+
+pub fn to_json(host: &HostStatus, JobStatus { job, state, cause }: &JobStatus) -> Value {
     json!({
         "job": job.name, "state": state, "cause": cause, "failures": job.failures, "incomplete": job.incomplete,
         "last_run": job.last.map(run_json), "last_good": job.last_good.map(json_time),
         "running_since": job.running.map(|run| json_time(run.started)),
         "due": job.schedule.map(|schedule| json_time(schedule.due)),
-        "every_seconds": job.schedule.map(|schedule| schedule.every),
+        "every_seconds": job.schedule.map(|schedule| schedule.every), "drill": host.drill_of(job).map(drill_json),
     })
 }

@@ -12,6 +12,7 @@ use holdfast_protocol::fleet::{Fleet, FleetTotals, Health, Problem, UpkeepInterv
 use holdfast_session::vault::Vault;
 use serde_json::{Value, json};
 
+pub use self::jobs::{drill_json, run_json};
 use crate::context::Context;
 use crate::dead_chunks;
 use crate::exit::Exit;
@@ -148,8 +149,12 @@ fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool)
         Some(run) => local_time(run.ended),
         None => "never".to_owned(),
     };
-    let drill = vault.drill.as_ref().map_or("never; `holdfast verify --deep` is one".to_owned(), |drill| {
-        let kind = if drill.kind == DrillKind::Restore { "restore" } else { "deep verify" };
+    let drill = vault.drill.as_ref().map_or("never; run `holdfast drill`".to_owned(), |drill| {
+        let kind = match drill.kind {
+            DrillKind::Restore => "restore",
+            DrillKind::DeepVerify => "deep verify",
+            DrillKind::Sample => "sample",
+        };
         format!("{}, a {kind} of {} by {}", local_time(drill.time), count(drill.snapshots, "snapshot"), drill.by)
     });
     let dead = vault.deep_estimate.map_or("not measured; `holdfast status --deep` does that".to_owned(), |last| {
@@ -178,7 +183,7 @@ fn host_json(status @ HostStatus { host, active, overdue, backups, uploaded_byte
         "last": backups.last.map(backup), "last_good": backups.last_good.map(backup), "snapshots": backups.snapshots,
         "logical_bytes": backups.logical_bytes, "uploaded_bytes": uploaded_bytes,
         "locked_until": backups.locked_until.map(json_time), "alerts": Value::from_iter(alerts.iter().map(alert_json)),
-        "health": status.health(), "jobs": Value::from_iter(status.jobs.iter().map(jobs::to_json)),
+        "health": status.health(), "jobs": Value::from_iter(status.jobs.iter().map(|job| jobs::to_json(status, job))),
     })
 }
 

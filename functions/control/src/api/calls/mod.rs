@@ -9,6 +9,7 @@ pub mod copy;
 pub mod create;
 pub mod damage;
 pub mod download;
+pub mod evidence;
 pub mod fence;
 pub mod groups;
 pub mod hosts;

@@ -45,7 +45,7 @@ fn reviewed(vault: &Vault, now: Timestamp, after: Option<Bytes>) -> Result<Page<
 
 /// About how much a host takes in a reply, and never much less.
 fn reply_bytes(watched: &WatchedHost, row: &HostStatusRow) -> usize {
-    let json = serde_json::to_vec(&(&watched.host, &row.backups, &row.alerts, &row.jobs));
+    let json = serde_json::to_vec(&(&watched.host, &row.backups, &row.alerts, &row.jobs, &row.drills));
     json.map_or(0, |json| json.len()) + 150 + 50 * row.jobs.len()
 }
 
@@ -69,6 +69,7 @@ pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Re
             uploaded_packs: usage.packs,
             alerts: row.open_alerts().cloned().collect(),
             jobs,
+            drills: row.drills,
         }
     };
     let status = VaultStatus {

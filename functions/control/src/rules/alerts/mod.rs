@@ -6,6 +6,7 @@
 mod collapse;
 mod commit;
 mod deliver;
+mod drills;
 mod history;
 mod hold;
 mod job_reports;
@@ -18,6 +19,7 @@ mod thresholds;
 
 pub use self::commit::check_new_backup;
 pub use self::deliver::{Channel, WatchReport, test_channels, watch};
+pub use self::drills::take_drill;
 pub use self::history::{history, order_after, refresh_status, refresh_statuses};
 pub use self::hold::{apply, is_held, log_and_apply, status_row};
 pub use self::job_reports::take_reports;

@@ -3,6 +3,7 @@
 use holdfast_protocol::api::{AlertRules, Cause, Host, HostState, JobStatus};
 use holdfast_protocol::{HostId, Seconds, Timestamp};
 
+use super::drills::forget_old_drills;
 use super::job_state::{JobJudge, grace};
 use super::thresholds::{inherited_rules, vault_rules};
 use crate::base::error::Result;
@@ -45,6 +46,7 @@ impl WatchedHost {
 pub fn review(row: &mut HostStatusRow, watched: &WatchedHost, now: Timestamp) {
     let judge = watched.judge(row, now);
     row.jobs.retain(|job| judge.is_listed(job));
+    forget_old_drills(row, now);
     review_backups(row, watched, judge.rules, now);
     review_jobs(row, watched, judge);
 }

@@ -1,6 +1,6 @@
 //! The rows behind status and alerts.
 
-use holdfast_protocol::api::{Alert, AlertRules, Backups, Cause, Host, WatchedJob};
+use holdfast_protocol::api::{Alert, AlertRules, Backups, Cause, Host, SeriesDrill, WatchedJob};
 use holdfast_protocol::{Array, HostId, SnapshotId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,9 @@ tables! {
         /// The sources that are judged by their jobs, even by one that has been removed, and not by their snapshots.
         #[serde(default)]
         pub job_sources: Vec<Array<16>>,
+        /// The drill that stands for each job, and for each other series whose drill has failed. Oldest first.
+        #[serde(default)]
+        pub drills: Vec<SeriesDrill>,
     }
 }
 
