@@ -9,12 +9,13 @@ from pathlib import Path
 
 from . import inputs, report
 from .compare import compare
+from .history import history
 from .network import network
 from .reading import reading
 from .scale import Bench, scale
 from .tools import Holdfast, Tool, earlier, peers
 
-PARTS = [*inputs.DATASETS, "reading", "scale", "network"]
+PARTS = [*inputs.DATASETS, "history", "reading", "scale", "network"]
 
 
 def arguments() -> argparse.Namespace:
@@ -34,6 +35,8 @@ def main() -> None:
     # So that servers and scratch folders are cleared away.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     parts, rounds = args.parts or PARTS, args.rounds or (1 if args.quick else 3)
+    if "cold" in parts and os.geteuid() != 0:
+        raise SystemExit("the part `cold` empties the page cache, which only root may: name the other parts")
     built = Path(os.environ["HOLDFAST_BENCH_INPUTS"]).absolute()
     built.mkdir(parents=True, exist_ok=True)
     kinds: list[type[Tool]] = [Holdfast, *([] if args.alone else peers())]
@@ -48,11 +51,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=built) as disk, tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         if datasets := [dataset(name) for name in inputs.DATASETS if name in parts]:
             print("".join(f"- {data.name}: {data.description}\n" for data in datasets))
-            results = compare(datasets, kinds, rounds, Path(disk) / "source", Path(scratch))
+            results = compare(datasets, kinds, rounds, Path(disk), Path(scratch))
             print(report.tables(results), flush=True)
             if args.chart:
                 args.chart.write_text(report.chart(results))
         bench = Bench(Path(disk), Path(scratch), rounds, 10 if args.quick else 1)
+        if "history" in parts:
+            print(history(bench), flush=True)
         if "reading" in parts:
             print(reading(bench, dataset("source")), flush=True)
         if "scale" in parts:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .inputs import Dataset
-from .measure import Cost, check_same, remove, warm
-from .tools import Tool
+from .measure import Cost, check_same, empty_page_cache, remove, warm
+from .tools import Duplicity, Tool
 
 
 @dataclass
@@ -36,6 +36,8 @@ def checked_restore(tool: Tool) -> Cost:
 def one_round(data: Dataset, tools: list[Tool], source: Path, results: Results) -> None:
     def record(step: str, action: Callable[[Tool], Cost]) -> None:
         for tool in tools:
+            if data.cold:
+                empty_page_cache()
             cost = action(tool)
             print(f"{data.name}, {step}: {tool.name()} {cost.wall:.2f} s", file=sys.stderr)
             results.costs[f"{data.name}, {step}"].setdefault(tool.name(), []).append(cost)
@@ -46,14 +48,16 @@ def one_round(data: Dataset, tools: list[Tool], source: Path, results: Results) 
 
     def lay_out(stage: int) -> None:
         data.lay_out(stage, source)
-        warm(source)
+        if not data.cold:
+            warm(source)
 
     lay_out(0)
     for tool in tools:
         tool.init()
     record("first backup", Tool.backup)
-    record_size("after one backup")
-    if data.name == "source":
+    if not data.cold:
+        record_size("after one backup")
+    if data.name in ("source", "cold"):
         record("unchanged", Tool.backup)
 
     later: dict[Tool, list[Cost]] = {tool: [] for tool in tools}
@@ -67,11 +71,12 @@ def one_round(data: Dataset, tools: list[Tool], source: Path, results: Results) 
     record("restore", checked_restore)
 
 
-def compare(datasets: list[Dataset], kinds: list[type[Tool]], rounds: int, source: Path, scratch: Path) -> Results:
-    results = Results()
+def compare(datasets: list[Dataset], kinds: list[type[Tool]], rounds: int, disk: Path, scratch: Path) -> Results:
+    results, source = Results(), disk / "source"
     for data in datasets:
+        parent = disk if data.cold else scratch
         for number in range(rounds):
-            tools = [kind(scratch / kind.name(), source) for kind in kinds]
+            tools = [kind(parent / kind.name(), source) for kind in kinds if kind is not Duplicity or data.scattered]
             turn = number % len(tools)
             one_round(data, tools[turn:] + tools[:turn], source, results)
             for tool in tools:

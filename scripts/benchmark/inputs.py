@@ -4,11 +4,14 @@ import random
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from .measure import MIB, files_in, remove, run
+from . import workloads
+from .measure import MIB, files_in, remove, run, size_mib
 
 SYSTEM_FOLDERS = ["/usr/bin", "/usr/share", "/usr/lib"]
+DATABASE_DAYS = 6
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,10 @@ class Dataset:
     #: What it was made of here, for the report.
     description: str
     stages: list[Path]
+    #: Whether each tool reads it from the disk and not from memory, and keeps its vault on the disk too.
+    cold: bool = False
+    #: Whether it changes in small scattered places, and so duplicity is the peer to beat for size.
+    scattered: bool = False
 
     def lay_out(self, stage: int, source: Path) -> None:
         """Touch only the files whose contents differ, as an upgrade in place would."""
@@ -113,4 +120,47 @@ def media(inputs: Path, quick: bool, shrink: int = 1) -> Dataset:
     return Dataset("media", f"{total // 10**6} MB of random files", [once(inputs / f"media-{total}", build)])
 
 
-DATASETS: dict[str, Callable[[Path, bool], Dataset]] = {"source": source, "image": image, "media": media}
+def daily_copies(folder: Path, days: int, workload: Callable[[Path, int], None]) -> list[Path]:
+    """A folder for the first day, and one for each of the days that follow."""
+
+    def build(top: Path) -> None:
+        (top / "0").mkdir()
+        for day in range(days + 1):
+            if day > 0:
+                shutil.copytree(top / str(day - 1), top / str(day))
+            workload(top / str(day), day)
+
+    return [once(folder, build) / str(day) for day in range(days + 1)]
+
+
+def scattered(name: str, what: str, stages: list[Path]) -> Dataset:
+    description = f"{what} of {size_mib(stages[0]):.0f} MiB, in {len(stages)} versions"
+    return Dataset(name, description, stages, scattered=True)
+
+
+def database(inputs: Path, quick: bool) -> Dataset:
+    rows = 600_000 // (8 if quick else 1)
+    stages = daily_copies(inputs / f"database-{rows}", DATABASE_DAYS, partial(workloads.database, rows=rows))
+    return scattered("database", "an SQLite file", stages)
+
+
+def dump(inputs: Path, quick: bool) -> Dataset:
+    databases = database(inputs, quick).stages
+    folder = inputs / f"dump-of-{databases[0].parent.name}"
+    stages = daily_copies(folder, DATABASE_DAYS, lambda stage, day: workloads.dump(databases[day], stage))
+    return scattered("dump", "the database as SQL,", stages)
+
+
+def mailbox(inputs: Path, quick: bool) -> Dataset:
+    messages = 8_000 // (8 if quick else 1)
+    stages = daily_copies(inputs / f"mailbox-{messages}", 1, partial(workloads.mailbox, messages=messages))
+    return scattered("mailbox", "an mbox file", stages)
+
+
+def cold(inputs: Path, quick: bool) -> Dataset:
+    return Dataset("cold", "the first of the source trees, from the disk", source(inputs, quick).stages[:1], cold=True)
+
+
+DATASETS: dict[str, Callable[[Path, bool], Dataset]] = {
+    build.__name__: build for build in [source, image, media, database, dump, mailbox, cold]
+}

@@ -70,6 +70,12 @@ def check_same(expected: Path, actual: Path) -> None:
     run("diff", "-rq", "--no-dereference", expected, actual)
 
 
+def empty_page_cache() -> None:
+    """So that the next command reads from the disk. Only root may."""
+    os.sync()
+    Path("/proc/sys/vm/drop_caches").write_text("3")
+
+
 def warm(source: Path) -> None:
     """Leave the source in the page cache and nothing waiting to be written, so that no tool pays for either."""
     os.sync()

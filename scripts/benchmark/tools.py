@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -138,6 +139,26 @@ class Bupstash(Tool):
         return self.call("restore", "--quiet", "--into", self.target, f"number={self.backups}")
 
 
+class Duplicity(Tool):
+    """It stores each version as a difference from the last, which is small. GnuPG compresses for it, with zlib."""
+
+    program = "duplicity"
+
+    def env(self) -> dict[str, str]:
+        return {"PASSPHRASE": PASSPHRASE}
+
+    def init(self) -> None:
+        self.vault.mkdir()
+
+    def save(self) -> Cost:
+        # It tells backups apart by their times in whole seconds, and sleeps if two would share one.
+        time.sleep(1)
+        return self.call("--verbosity", "error", self.source, self.vault.as_uri())
+
+    def load(self) -> Cost:
+        return self.call("restore", "--verbosity", "error", self.vault.as_uri(), self.target)
+
+
 class Kopia(Tool):
     program = "kopia"
 
@@ -189,4 +210,4 @@ class Duplicacy(Tool):
 
 def peers() -> list[type[Tool]]:
     optional: list[type[Tool]] = [Kopia, Duplicacy]
-    return [Restic, Borg, Bupstash, *(tool for tool in optional if shutil.which(tool.program))]
+    return [Restic, Borg, Bupstash, Duplicity, *(tool for tool in optional if shutil.which(tool.program))]
