@@ -24,6 +24,8 @@ const intervalMinutes = text(/^\d+ ?[mhd]$/i, INTERVAL)
 
 const ADDRESS = `must be one email address for alarms, or "${NOBODY}" to have them mailed to nobody`;
 
+const secretName = text(/^[\w/+=.@-]{1,200}$/, "must be the name of a secret in Secrets Manager");
+
 const LOG_DAYS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288];
 
 /** Every setting, with its default. docs/reference/settings.md explains each. */
@@ -44,7 +46,8 @@ export const schema = z.object({
   maintainEvery: intervalMinutes.prefault("1d"),
   verifyEvery: intervalMinutes.prefault("1d"),
   watchEvery: intervalMinutes.refine((minutes) => minutes <= 480, "must be an interval from 1m to 8h").prefault("15m"),
-  webhookSecret: text(/^[\w/+=.@-]{1,200}$/, "must be the name of a secret in Secrets Manager").optional(),
+  webhookSecret: secretName.optional(),
+  heartbeatSecret: secretName.optional(),
   dashboard: z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], "must be true or false").default(false),
   shardConcurrency: whole(1, 1000).optional(),
   apiRate: whole(1, 10000).default(200),
@@ -74,9 +77,9 @@ export function withoutNulls(given: Given): Given {
   return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== null));
 }
 
-/** A value for a message. What is wrongly given for the webhook's secret is most likely the URL itself. */
+/** A value for a message. What is wrongly given for a secret's name is most likely the URL itself. */
 export function shown(name: string, value: unknown): string {
-  const isSecret = /webhook/i.test(name) && !schema.shape.webhookSecret.safeParse(value).success;
+  const isSecret = /webhook|heartbeat/i.test(name) && !secretName.safeParse(value).success;
   return isSecret ? '"(not shown here)"' : JSON.stringify(value);
 }
 

@@ -7,7 +7,7 @@ import type { ITopic } from "aws-cdk-lib/aws-sns";
 import { Construct } from "constructs";
 import { allow } from "./access";
 import { type Base, rustFunction } from "./function";
-import type { Settings } from "./settings";
+import { NOBODY, type Settings } from "./settings";
 import type { Workflow } from "./workflow";
 
 /** How many checks did all their work. It is made of Lambda's own metrics, which are free. */
@@ -29,7 +29,8 @@ export function wholeChecks({ stackName, watchEvery }: Settings): MathExpression
 export class Watch extends Construct {
   constructor(scope: Construct, base: Base, topic: ITopic, workflows: Workflow[]) {
     super(scope, "Watch");
-    const { stackName, watchEvery, webhookSecret } = base.settings;
+    const { stackName, alarmEmail, watchEvery, webhookSecret, heartbeatSecret } = base.settings;
+    const secrets = [webhookSecret, heartbeatSecret].flatMap((name) => (name ? [this.secretArn(name)] : []));
     const renew = workflows.find(({ name }) => name === "renew")?.machine.stateMachineArn;
     assert(renew);
     const watcher = rustFunction(this, {
@@ -40,11 +41,13 @@ export class Watch extends Construct {
         HOLDFAST_TOPIC: topic.topicArn,
         HOLDFAST_MACHINE_RENEW: renew,
         ...(webhookSecret && { HOLDFAST_WEBHOOK_SECRET: webhookSecret }),
+        ...(heartbeatSecret && { HOLDFAST_HEARTBEAT_SECRET: heartbeatSecret }),
+        ...(alarmEmail === NOBODY && { HOLDFAST_NO_ALARM_EMAIL: "true" }),
       },
       statements: [
         allow(["sns:Publish"], [topic.topicArn]),
         allow(["states:StartExecution"], [renew]),
-        ...(webhookSecret ? [allow(["secretsmanager:GetSecretValue"], [this.secretArn(webhookSecret)])] : []),
+        ...(secrets.length > 0 ? [allow(["secretsmanager:GetSecretValue"], secrets)] : []),
       ],
     });
     new Rule(this, "Schedule", {

@@ -60,13 +60,16 @@ test("only the API reads the admin secret, and no step of a workflow starts anot
   }
 });
 
-test("the check for alerts has the table, the topic, renew and the webhook's secret, and no bucket", () => {
+test("the check for alerts has the table, the topic, renew and its channels' secrets, and no bucket", () => {
   const beyondTable = (template) =>
     grants(resource("WatchFunctionRole", template))
       .filter(({ action }) => !/^(dynamodb|logs):/.test(action))
       .map(({ action, on }) => `${action} ${on.split(":").at(-1)}`);
   assert.deepEqual(beyondTable(standard), ["sns:Publish <AlarmsTopic>", "states:StartExecution <renewMachine>"]);
-  assert.deepEqual(beyondTable(tuned).slice(2), ["secretsmanager:GetSecretValue Lab/webhook-??????"]);
+  assert.deepEqual(beyondTable(tuned).slice(2).sort(), [
+    "secretsmanager:GetSecretValue Lab/heartbeat-??????",
+    "secretsmanager:GetSecretValue Lab/webhook-??????",
+  ]);
   for (const name of FUNCTIONS) assert.deepEqual(targets(ofFunction(name), "sns:Publish"), []);
 });
 

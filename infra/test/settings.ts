@@ -24,6 +24,7 @@ test("a bad setting is refused by name", () => {
     alarmEmail: ["ops", "a@example.com,b@example.com", 5, "", false, null],
     watchEvery: ["9h"],
     webhookSecret: ["https://hooks.example.com/a"],
+    heartbeatSecret: ["https://ping.example.com/a"],
     dashboard: ["maybe", 1],
     logDays: [2],
     architecture: ["amd64"],

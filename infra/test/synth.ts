@@ -26,6 +26,7 @@ export const tuned = Template.fromStack(
     maintainEvery: "90m",
     verifyEvery: "3d",
     webhookSecret: "Lab/webhook",
+    heartbeatSecret: "Lab/heartbeat",
     dashboard: "True",
     shardConcurrency: 7,
     apiRate: 11,

@@ -17,6 +17,7 @@ test("a schedule runs the check, which knows the topic, and the webhook's secret
   assert.equal(text(variables("Holdfast-watch", standard).HOLDFAST_MACHINE_RENEW), "<renewMachine>");
   assert.equal(variables("Holdfast-watch", standard).HOLDFAST_WEBHOOK_SECRET, undefined);
   assert.equal(variables("Lab-watch", tuned).HOLDFAST_WEBHOOK_SECRET, "Lab/webhook");
+  assert.equal(variables("Lab-watch", tuned).HOLDFAST_HEARTBEAT_SECRET, "Lab/heartbeat");
 });
 
 test("three intervals without a whole check raise an alarm", () => {

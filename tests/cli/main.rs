@@ -17,6 +17,7 @@ mod false_health;
 mod file_selection;
 mod find_and_diff;
 mod full_disk;
+mod hearing;
 mod hosts;
 mod ignore_files;
 mod job_health;

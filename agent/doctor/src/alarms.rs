@@ -110,42 +110,52 @@ fn await_action(
     Ok(None)
 }
 
-/// Has the function that sends hosts' alerts send a test, with its own rights.
-pub fn stack_alerts(aws: &Aws, stack: &str, vault: VaultId) -> Result<Outcome> {
+/// Has the function that sends alerts send a test, with its own rights. The inner error is the request's.
+fn invoke_test(aws: &Aws, stack: &str, vault: VaultId) -> Result<Result<Vec<ChannelTested>, PortError>> {
     let event = json!({"step": "test-alerts", "state": {"vault": vault}});
     let reply = match aws.invoke(&format!("{stack}-watch"), &event) {
         Ok(reply) => reply,
-        Err(error) => return Ok(could_not_ask(&error, "lambda:InvokeFunction")),
+        Err(error) => return Ok(Err(error)),
     };
     if let Some(cause) = reply["errorMessage"].as_str() {
         bail!("the function {stack}-watch failed: {cause}");
     }
-    let channels: Vec<ChannelTested> = serde_json::from_value(reply).context("the function's reply is malformed")?;
-    Ok(judge(&channels))
+    serde_json::from_value(reply).map(Ok).context("the function's reply is malformed")
+}
+
+/// Sends a test through each of a stack's channels, with the user's AWS credentials.
+pub fn test_stack_channels(stack: &str) -> Result<Vec<ChannelTested>> {
+    let tested = invoke_test(&Aws::load()?, stack, VaultId::default())?;
+    tested.with_context(|| format!("cannot invoke the function {stack}-watch, which takes lambda:InvokeFunction"))
+}
+
+pub fn stack_alerts(aws: &Aws, stack: &str, vault: VaultId) -> Result<Outcome> {
+    Ok(match invoke_test(aws, stack, vault)? {
+        Ok(channels) => judge(&channels),
+        Err(error) => could_not_ask(&error, "lambda:InvokeFunction"),
+    })
 }
 
 pub fn server_alerts(scratch: &Scratch) -> Result<Outcome> {
-    let mut channels = match scratch.owner()?.call(&TestAlerts {}) {
+    let channels = match scratch.owner()?.call(&TestAlerts {}) {
         Err(error) if error.code() == Some(ErrorCode::NotFound) => {
             let outcome = Outcome::not_run("this URL is a stack's, whose alarms are tried with AWS credentials");
             return Ok(outcome.with_advice("Use --stack NAME."));
         }
         channels => channels?,
     };
-    // Nobody is called by a line in the server's own output.
-    channels.retain(|tested| tested.channel != "log");
     Ok(judge(&channels))
 }
 
 fn judge(channels: &[ChannelTested]) -> Outcome {
     if channels.is_empty() {
-        let advice = "Start the server with --webhook-file or HOLDFAST_WEBHOOK.";
+        let advice = "Name a mail address or a webhook in its alerts.toml, and start it again.";
         return Outcome::failed("alerts go nowhere but to the server's own output", advice);
     }
     let refusal = |tested: &ChannelTested| Some(format!("the {}: {}", tested.channel, tested.error.as_ref()?));
     let refusals = Vec::from_iter(channels.iter().filter_map(refusal));
     if !refusals.is_empty() {
-        let advice = "Check that channel's settings. docs/reference/alerts.md says what a webhook must do.";
+        let advice = "Check that channel's settings. docs/reference/delivery.md says what each must do.";
         return Outcome::failed(format!("cannot send a test to {}", refusals.join("; or to ")), advice);
     }
     let names = Vec::from_iter(channels.iter().map(|tested| tested.channel.as_str())).join(" and the ");

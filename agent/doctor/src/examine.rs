@@ -78,7 +78,7 @@ fn check_all<'a>(
         }
         Target::Folder(_) => {
             list.run_with("quota", &created, &advice, |scratch| quotas::disk(scratch))?;
-            list.record("alerts", Outcome::skipped("a folder sends none; run `holdfast status --check` from a timer"))
+            list.record("alerts", Outcome::skipped("a folder's are tried by `holdfast alerts test`"))
         }
     }
 }

@@ -17,6 +17,7 @@ mod scratch;
 mod target;
 mod workflows;
 
+pub use alarms::test_stack_channels;
 pub use examine::{Options, examine};
 pub use finding::{Finding, Outcome, Status};
 pub use target::Target;

@@ -29,3 +29,4 @@ pub use job::Job;
 pub use observer::{Observer, Outcome, SavedSnapshot};
 pub use platform::is_root;
 pub use run::{DryRun, Run, dry_run};
+pub use vaults::vaults_of;

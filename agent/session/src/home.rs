@@ -81,6 +81,16 @@ impl Home {
         self.config.join("pushed-jobs.json")
     }
 
+    /// Says where a server on this machine, or a folder vault, sends its alerts.
+    pub fn alerts_file(&self) -> PathBuf {
+        self.config.join("alerts.toml")
+    }
+
+    /// When the channels were last told of each folder vault that could not be checked.
+    pub fn alert_reminders(&self) -> PathBuf {
+        self.config.join("alert-reminders.json")
+    }
+
     pub fn server_state(&self) -> PathBuf {
         self.config.join("server")
     }

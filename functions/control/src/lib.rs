@@ -25,4 +25,4 @@ pub use crate::base::error::StepError;
 pub use crate::base::options::Options;
 pub use crate::base::ports;
 pub use crate::base::sampling::Sampling;
-pub use crate::rules::alerts::{Channel, Notice, WatchReport, alert_json, test_channels};
+pub use crate::rules::alerts::{Channel, Notice, WatchReport, alert_json, is_reminder_due, test_channels};

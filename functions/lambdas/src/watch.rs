@@ -1,9 +1,10 @@
-//! The scheduled check for alerts, with the stack's topic and its webhook.
+//! The scheduled check for alerts, with the stack's topic, its webhook and its heartbeat.
 
 use anyhow::{Result, ensure};
 use holdfast_aws::{Aws, Topic};
 use holdfast_control::{Channel, Control, Notice, WatchReport, test_channels};
-use holdfast_webhook::Webhook;
+use holdfast_protocol::api::ChannelTested;
+use holdfast_webhook::{Heartbeat, Webhook};
 use serde_json::{Value, json};
 
 use crate::variable;
@@ -11,11 +12,11 @@ use crate::variable;
 /// A webhook whose secret cannot be used is still a channel, so that alerts wait for it.
 struct WebhookFromSecret(Result<Webhook, String>);
 
-impl WebhookFromSecret {
-    fn read(aws: &Aws, name: &str) -> Self {
-        let text = aws.secret(name).map_err(|error| error.to_string());
-        Self(text.and_then(|text| Webhook::new(&text.ok_or_else(|| format!("there is no secret {name:?}"))?)))
-    }
+/// Makes something of the secret that the variable names, if it is set.
+fn from_secret<T>(aws: &Aws, setting: &str, new: fn(&str) -> Result<T, String>) -> Option<Result<T, String>> {
+    let name = variable(setting).ok()?;
+    let text = aws.secret(&name).map_err(|error| error.to_string());
+    Some(text.and_then(|text| new(&text.ok_or_else(|| format!("there is no secret {name:?}"))?)))
 }
 
 impl Channel for WebhookFromSecret {
@@ -31,13 +32,17 @@ impl Channel for WebhookFromSecret {
 struct Channels {
     topic: Topic,
     webhook: Option<WebhookFromSecret>,
+    heartbeat: Option<Result<Heartbeat, String>>,
 }
 
 impl Channels {
     fn open(aws: &Aws) -> Result<Self> {
-        let topic = Topic::new(aws, variable("HOLDFAST_TOPIC")?);
-        let webhook = variable("HOLDFAST_WEBHOOK_SECRET").ok().map(|name| WebhookFromSecret::read(aws, &name));
-        Ok(Self { topic, webhook })
+        let has_address = variable("HOLDFAST_NO_ALARM_EMAIL").is_err();
+        Ok(Self {
+            topic: Topic::new(aws, variable("HOLDFAST_TOPIC")?, has_address),
+            webhook: from_secret(aws, "HOLDFAST_WEBHOOK_SECRET", Webhook::new).map(WebhookFromSecret),
+            heartbeat: from_secret(aws, "HOLDFAST_HEARTBEAT_SECRET", Heartbeat::new),
+        })
     }
 
     fn all(&self) -> Vec<&dyn Channel> {
@@ -49,10 +54,16 @@ impl Channels {
     }
 }
 
-/// Sends each channel a test message for `holdfast doctor`, and returns how each took it.
+/// Sends each channel a test message, pings the heartbeat, and returns how each took it.
 pub fn test_alerts(aws: &Aws, state: Value) -> Result<Value> {
     let vault = serde_json::from_value(state["vault"].clone())?;
-    Ok(json!(test_channels(vault, &Channels::open(aws)?.all())))
+    let channels = Channels::open(aws)?;
+    let mut tested = test_channels(vault, &channels.all());
+    tested.extend(channels.heartbeat.map(|heartbeat| match heartbeat {
+        Ok(heartbeat) => heartbeat.test(),
+        Err(cause) => ChannelTested { channel: Heartbeat::NAME.to_owned(), error: Some(cause) },
+    }));
+    Ok(json!(tested))
 }
 
 /// Fails unless the check did all its work, which is what the stack's alarm goes by.
@@ -65,7 +76,12 @@ pub fn run(aws: &Aws, control: &Control) -> Result<Value> {
     if let Some(WebhookFromSecret(Err(cause))) = &channels.webhook {
         report.failures.push(format!("cannot use the webhook's secret: {cause}"));
     }
-    let WatchReport { hosts, overdue_hosts, open_alerts, failures } = report;
+    match &channels.heartbeat {
+        Some(Ok(heartbeat)) => heartbeat.ping_if_well(&mut report),
+        Some(Err(cause)) => report.failures.push(format!("cannot use the heartbeat's secret: {cause}")),
+        None => {}
+    }
+    let WatchReport { hosts, overdue_hosts, open_alerts, failures, .. } = report;
     // The stack's dashboard plots the fields of this line.
     tracing::info!(hosts, overdue_hosts, open_alerts, "checked the hosts");
     ensure!(failures.is_empty(), "{}", failures.join("; "));

@@ -1,14 +1,14 @@
-//! Telling the observer and a webhook of hosts' alerts, and of the runs for which a stack has CloudWatch alarms.
+//! Who hears what the server finds: the observer, and the channels for alerts.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use holdfast_channels::Channels;
 use holdfast_control::{Channel, Notice};
 use holdfast_plumbing::{lock, run_reports};
 use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{Report, RunStatus, Task};
-use holdfast_webhook::Webhook;
 use serde_json::{Value, json};
 
 /// A workflow that keeps going wrong is reported this often.
@@ -75,25 +75,27 @@ impl Channel for ObserverChannel {
     fn send(&self, notice: &Notice) -> Result<(), String> {
         self.0.alerts_changed(notice)
     }
+
+    fn reaches_people(&self) -> bool {
+        false
+    }
 }
 
 pub struct Notifier {
     observer: ObserverChannel,
-    webhook: Option<Webhook>,
+    pub channels: Channels,
     /// When the webhook was last told of each vault's workflow, if that has not gone well since.
     last_posted: Mutex<BTreeMap<(VaultId, String), Instant>>,
 }
 
 impl Notifier {
-    pub fn new(observer: Arc<dyn Observer>, webhook: Option<Webhook>) -> Self {
-        Self { observer: ObserverChannel(observer), webhook, last_posted: Mutex::default() }
+    pub fn new(observer: Arc<dyn Observer>, channels: Channels) -> Self {
+        Self { observer: ObserverChannel(observer), channels, last_posted: Mutex::default() }
     }
 
     pub fn alert_channels(&self) -> Vec<&dyn Channel> {
         let mut channels: Vec<&dyn Channel> = vec![&self.observer];
-        if let Some(webhook) = &self.webhook {
-            channels.push(webhook);
-        }
+        channels.extend(self.channels.list());
         channels
     }
 
@@ -104,7 +106,7 @@ impl Notifier {
             return;
         }
         self.observer.0.run_finished(run);
-        let Some(webhook) = &self.webhook else { return };
+        let Some(webhook) = &self.channels.webhook else { return };
         let key = (run.vault, workflow_name(run.task));
         if run.went_well() {
             lock(&self.last_posted).remove(&key);

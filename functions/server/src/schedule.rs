@@ -8,6 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use holdfast_channels::Reminders;
+use holdfast_control::WatchReport;
 use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_plumbing::run_reports::{MAX_MAINTAIN_RUNS, frees_more, new_id};
 use holdfast_protocol::api::{GetVault, Run, RunStatus, SCRATCH_LIFETIME, Task};
@@ -51,14 +53,23 @@ pub fn start(store: &Arc<ServedStore>, notifier: Arc<Notifier>, periods: Periods
     erase_old_scratch_vaults(Arc::clone(store));
     let store = Arc::clone(store);
     thread::spawn(move || {
+        let mut reminders = Reminders::default();
         loop {
+            let vaults = vault_count(&store);
             // If a panic ended this thread, nobody would hear that the alerts had stopped.
-            if catch_unwind(AssertUnwindSafe(|| check_for_alerts(&store, &notifier))).is_err() {
+            if catch_unwind(AssertUnwindSafe(|| check_for_alerts(&store, &notifier, &mut reminders))).is_err() {
                 tracing::error!("a check for alerts crashed");
             }
-            thread::sleep(Duration::from_secs(periods.alerts.0));
+            // A new vault is checked at once, so that its status says where alerts go.
+            for _ in (0..periods.alerts.0).take_while(|_| vault_count(&store) == vaults) {
+                thread::sleep(Duration::from_secs(1));
+            }
         }
     });
+}
+
+fn vault_count(store: &ServedStore) -> Option<usize> {
+    Some(store.control_plane().ok()??.vaults().ok()?.len())
 }
 
 fn erase_old_scratch_vaults(store: Arc<ServedStore>) {
@@ -72,15 +83,16 @@ fn erase_old_scratch_vaults(store: Arc<ServedStore>) {
     });
 }
 
-fn check_for_alerts(store: &ServedStore, notifier: &Notifier) {
-    match store.control_plane() {
-        Ok(Some(plane)) => {
-            for cause in plane.api.watch(&notifier.alert_channels()).failures {
-                tracing::error!(cause, "cannot raise or send alerts");
-            }
-        }
-        Ok(None) => {}
-        Err(error) => tracing::error!(cause = format!("{error:#}"), "cannot check for alerts"),
+fn check_for_alerts(store: &ServedStore, notifier: &Notifier, reminders: &mut Reminders) {
+    let mut report = match store.control_plane() {
+        Ok(Some(plane)) => plane.api.watch(&notifier.alert_channels()),
+        // Its disk may be missing, so this is no time for a heartbeat.
+        Ok(None) => return,
+        Err(error) => WatchReport::of_unchecked(format!("cannot open the vault: {error:#}")),
+    };
+    notifier.channels.finish_check(&mut report, reminders, SystemClock.now());
+    for cause in report.failures {
+        tracing::error!(cause, "cannot raise or send alerts");
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use holdfast_channels::Channels;
 use holdfast_protocol::api;
 use holdfast_webhook::Webhook;
 use zeroize::Zeroizing;
@@ -27,6 +28,9 @@ pub struct Settings {
     pub certificate: Option<CertificateFiles>,
     pub state_folder: PathBuf,
     pub periods: Periods,
+    /// Says where alerts go.
+    pub alerts_file: Option<PathBuf>,
+    /// It overrules the file's.
     pub webhook_url: Option<Zeroizing<String>>,
 }
 
@@ -51,8 +55,12 @@ pub struct Overview {
 
 impl Server {
     pub fn open(settings: Settings, observer: Arc<dyn Observer>) -> Result<Self> {
-        let webhook = settings.webhook_url.map(|url| Webhook::new(&url).map_err(InvalidSetting)).transpose()?;
-        let notifier = Arc::new(Notifier::new(observer, webhook));
+        let channels = settings.alerts_file.as_deref().map(Channels::read).transpose().map_err(InvalidSetting)?;
+        let mut channels = channels.unwrap_or_default();
+        if let Some(url) = &settings.webhook_url {
+            channels.webhook = Some(Webhook::new(url).map_err(InvalidSetting)?);
+        }
+        let notifier = Arc::new(Notifier::new(observer, channels));
         let http = holdfast_web::Server::bind(settings.listen)?;
         let state = StateFolder::open(&settings.state_folder)?;
         let endpoint = Endpoint::new(http.address(), settings.names, settings.certificate, &state)?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anyhow::Result;
 use holdfast_aws::Bucket;
 use holdfast_control::ports::{Clock, Objects, Ports, SystemClock};
-use holdfast_control::{Caller, Control, Options, test_channels};
+use holdfast_control::{Caller, Control, Options};
 use holdfast_local::{Folder, OpenError};
 use holdfast_plumbing::location::{as_url, is_bucket};
 use holdfast_plumbing::lock;
@@ -151,6 +151,13 @@ impl ServedStore {
         }
     }
 
+    fn check_admin(&self, vault: VaultId, caller: Caller) -> Result<(), ApiError> {
+        match (caller, self.control_plane_for_call()?) {
+            (Caller::Bearer(token), Some(plane)) if plane.api.is_admin(vault, Digest::of(token.as_bytes()))? => Ok(()),
+            _ => self.check_owner(caller).map_err(|_| ApiError::new(ErrorCode::Forbidden, "this takes an admin token")),
+        }
+    }
+
     /// Whether a request with a token of this digest is worth reading.
     pub fn knows_token(&self, vault: VaultId, token: Digest) -> Result<bool, ApiError> {
         if let Some(scratch) = self.scratch_folders().filter(|_| vault.is_scratch()) {
@@ -164,8 +171,8 @@ impl ServedStore {
 
     pub fn call(&self, vault: VaultId, name: &str, caller: Caller, body: &[u8]) -> Result<Vec<u8>, ApiError> {
         if name == TestAlerts::NAME {
-            self.check_owner(caller)?;
-            return Ok(json!(test_channels(vault, &self.notifier.alert_channels())).to_string().into_bytes());
+            self.check_admin(vault, caller)?;
+            return Ok(json!(self.notifier.channels.test(vault)).to_string().into_bytes());
         }
         if let Some(scratch) = self.scratch_folders().filter(|_| vault.is_scratch()) {
             return match name {

@@ -11,7 +11,8 @@ const NAME: &str = "@everyone <@1> <at>all</at> [a](https://b) ``` **c** {{DATE(
 fn received(path: &str, text: &str) -> Value {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let webhook = Webhook::new(&format!("http://{}{path}", listener.local_addr().unwrap())).unwrap();
-    let webhook = Webhook { agent: Agent::config_builder().proxy(None).build().new_agent(), ..webhook };
+    let webhook =
+        Webhook(Receiver { agent: ureq::Agent::config_builder().proxy(None).build().new_agent(), ..webhook.0 });
     let receiver = std::thread::spawn(move || {
         let mut stream = BufReader::new(listener.accept().unwrap().0);
         let head = (&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());

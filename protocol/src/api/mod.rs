@@ -89,8 +89,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use space::{FindUnshared, GetSpaceTerms, MAX_UNSHARED_PACKS, SpaceTerms};
 pub use status::{
-    Backup, Backups, DeepEstimate, Drill, DrillKind, FreeUnclaimed, GetGrowth, GetStatus, HostStatus, LastRun,
-    RecentBackups, RecordDrill, RecordEstimate, StatusPage, TrustClock, VaultCounts, VaultStatus,
+    Backup, Backups, DeepEstimate, Delivery, Drill, DrillKind, FreeUnclaimed, GetGrowth, GetStatus, HostStatus,
+    LastRun, RecentBackups, RecordDrill, RecordEstimate, StatusPage, TrustClock, VaultCounts, VaultStatus,
 };
 pub use thaw::{PackThawState, Thaw};
 pub use tickets::{

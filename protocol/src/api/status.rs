@@ -52,6 +52,20 @@ pub struct VaultStatus {
     pub rolled_back: Option<Timestamp>,
     /// Null for a bucket, and for a folder whose file system does not tell.
     pub disk: Option<DiskSpace>,
+    /// Null until something has checked for alerts.
+    #[serde(default)]
+    pub delivery: Option<Delivery>,
+}
+
+/// Where alerts go, as the last check for them found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Delivery {
+    /// When that check was, to within an hour.
+    pub checked: Timestamp,
+    /// The channels that reach people, such as `mail` and `webhook`.
+    pub channels: Vec<String>,
+    /// The channels that did not take what was waiting for them.
+    pub failing: Vec<String>,
 }
 
 /// Declares that the last recovery saw every snapshot, so that the data which none of them needs may be freed.

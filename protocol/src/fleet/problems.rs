@@ -12,6 +12,7 @@ const DEFAULT_INTERVAL: Seconds = Seconds::days(8);
 const HELD: &str = "its earlier snapshots are held until `holdfast alerts release HOST`";
 const CLOCK_BEHIND: &str = "The clock is behind a time that the vault has seen; correct it, or if it is right, run \
                             `holdfast maintain --trust-clock`";
+const NO_CHECK: &str = "Nothing has checked for alerts for 8 days or more, so none is being sent";
 const ROLLED_BACK: &str = "The catalog was found out of date, and has been rebuilt; find out what put it back, and run \
                            `holdfast verify`";
 
@@ -39,6 +40,10 @@ pub struct Problem {
 impl Problem {
     pub fn of_vault(kind: &'static str, message: impl Into<String>) -> Self {
         Self { host: None, job: None, kind, message: message.into() }
+    }
+
+    pub fn of_failing_channel(name: &str) -> Self {
+        Self::of_vault("channel", format!("Alerts cannot be sent to the {name}; run `holdfast alerts test`"))
     }
 
     fn of_alert(alert: &Alert) -> Self {
@@ -95,6 +100,12 @@ fn vault_problems(fleet: &Fleet) -> Vec<Problem> {
     }
     if vault.rolled_back.is_some() {
         report("rolled_back", ROLLED_BACK);
+    }
+    if let Some(delivery) = vault.delivery.as_ref().filter(|delivery| !delivery.channels.is_empty()) {
+        if delivery.checked + DEFAULT_INTERVAL < vault.now {
+            report("channel", NO_CHECK);
+        }
+        problems.extend(delivery.failing.iter().map(|name| Problem::of_failing_channel(name)));
     }
     problems
 }

@@ -37,13 +37,14 @@ fn damage_reaches_the_webhook_once_however_often_it_is_found() {
 
     let pack = files_in(&server.path("vault/packs")).into_iter().max_by_key(|pack| pack.metadata().unwrap().len());
     fs::remove_file(pack.unwrap()).unwrap();
-    let told = bodies.recv_timeout(Duration::from_secs(300)).unwrap();
+    let mut posts = std::iter::repeat_with(|| bodies.recv_timeout(Duration::from_secs(300)).unwrap());
+    let told = posts.find(|body| !body["run"].is_null()).unwrap();
     assert!(told["text"].as_str().unwrap().contains("DAMAGE") && told["run"]["task"] == "verify", "{told}");
     while served.lines().iter().filter(|line| line["damaged"] == true).count() < 3 {
         served.assert_running();
         std::thread::sleep(Duration::from_millis(100));
     }
-    assert!(bodies.try_recv().is_err() && !served.log().contains("hush"));
+    assert!(bodies.try_iter().all(|body| body["run"].is_null()) && !served.log().contains("hush"));
 }
 
 /// Answers one request, and returns its first line and its body.

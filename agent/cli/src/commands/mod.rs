@@ -45,6 +45,7 @@ mod token;
 mod verify;
 
 use anyhow::Result;
+use holdfast_session::vault::chosen_location;
 
 use crate::context::Context;
 use crate::exit::Exit;
@@ -141,11 +142,11 @@ impl Command {
             Self::Undelete(command) => command.run(context),
             Self::Hold(command) => command.run(context),
             Self::Purge(command) => command.run(context),
-            Self::Maintain(command) => command.run(context),
-            Self::Verify(command) => command.run(context),
+            Self::Maintain(command) => then_send_alerts(context, command.run(context)),
+            Self::Verify(command) => then_send_alerts(context, command.run(context)),
             Self::Repair(command) => command.run(context),
             Self::Recover(command) => command.run(context),
-            Self::Drill(command) => command.run(context),
+            Self::Drill(command) => then_send_alerts(context, command.run(context)),
             Self::Report(command) => command.run(context),
             Self::Host(command) => command.run(context),
             Self::Enroll(command) => command.run(context),
@@ -156,4 +157,12 @@ impl Command {
             Self::Log(command) => command.run(context),
         }
     }
+}
+
+/// Upkeep is what finds most of a folder vault's problems, and its own failure is one.
+fn then_send_alerts(context: &Context, outcome: Result<Exit>) -> Result<Exit> {
+    if let Ok(location) = chosen_location(&context.session) {
+        alerts::send_after_command(context, &location);
+    }
+    outcome
 }

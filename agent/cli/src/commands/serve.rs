@@ -45,7 +45,10 @@ pub struct Serve {
     /// How often it raises and sends alerts
     #[arg(long, value_name = "PERIOD", default_value = "5m", value_parser = interval)]
     watch_every: Seconds,
-    /// Read a URL to post alerts to from this file, instead of HOLDFAST_WEBHOOK
+    /// Says where alerts go: mail, a webhook and a heartbeat [default: alerts.toml in the config folder]
+    #[arg(long, value_name = "FILE")]
+    alerts_file: Option<PathBuf>,
+    /// Read a URL to post alerts to from this file, instead of HOLDFAST_WEBHOOK or the alerts file
     #[arg(long, value_name = "FILE")]
     webhook_file: Option<PathBuf>,
 }
@@ -81,6 +84,7 @@ impl Serve {
             certificate: self.tls_cert.zip(self.tls_key).map(|(chain, key)| CertificateFiles { chain, key }),
             state_folder: self.state.unwrap_or_else(|| context.session.home.server_state()),
             periods: Periods { maintain: self.maintain_every, verify: self.verify_every, alerts: self.watch_every },
+            alerts_file: self.alerts_file.or(Some(context.session.home.alerts_file()).filter(|file| file.exists())),
             webhook_url,
         })
     }
@@ -116,7 +120,10 @@ impl Observer for Terminal {
     fn alerts_changed(&self, notice: &Notice) -> Result<(), String> {
         tracing::info!(vault = %notice.vault, "{}", notice.text());
         let alerts: Vec<_> = notice.alerts.iter().map(alert_json).collect();
-        let json = json!({"type": "alerts", "vault": notice.vault, "alerts": alerts});
+        let json = match &notice.problems[..] {
+            [] => json!({"type": "alerts", "vault": notice.vault, "alerts": alerts}),
+            problems => json!({"type": "problems", "vault": notice.vault, "problems": problems}),
+        };
         self.result(json, notice.text().lines()).map_err(|error| error.to_string())
     }
 }

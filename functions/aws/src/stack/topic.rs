@@ -12,17 +12,23 @@ pub struct Topic {
     aws: Aws,
     client: Client,
     arn: String,
+    /// Whether the stack has subscribed an address to it.
+    has_address: bool,
 }
 
 impl Topic {
-    pub fn new(aws: &Aws, arn: String) -> Self {
-        Self { aws: aws.clone(), client: Client::new(&aws.config), arn }
+    pub fn new(aws: &Aws, arn: String, has_address: bool) -> Self {
+        Self { aws: aws.clone(), client: Client::new(&aws.config), arn, has_address }
     }
 }
 
 impl Channel for Topic {
     fn name(&self) -> &str {
         "topic"
+    }
+
+    fn reaches_people(&self) -> bool {
+        self.has_address
     }
 
     fn send(&self, notice: &Notice) -> Result<(), String> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdfast_protocol::api::{self, ApiError, ErrorCode, RunStatus};
+use holdfast_protocol::api::{self, ApiError, ErrorCode, Role, RunStatus};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::{Digest, TicketId, VaultId, paths};
 use serde_json::Value;
@@ -73,6 +73,14 @@ impl Control {
                 || store.get::<TicketRow>(&TicketId::of(token))?.is_some_and(|row| row.token == token)),
             Err(error) => Err(error),
         }
+    }
+
+    /// Whether this is the digest of the owner's secret, or of an admin token that works.
+    pub fn is_admin(&self, vault: VaultId, token: Digest) -> Result<bool> {
+        if self.options.owner == Some(token) {
+            return Ok(true);
+        }
+        Ok(access::authenticate(&Vault::open(&self.store(vault))?, token)?.role == Role::Admin)
     }
 
     /// Runs one step, such as `ingest.work`. While the output's `more` is true, it must run again on the new `state`.

@@ -1,4 +1,5 @@
 mod rules;
+mod sending;
 
 use anyhow::{Result, bail};
 use holdfast_control::alert_json;
@@ -11,11 +12,12 @@ use holdfast_session::vault::Vault;
 use serde_json::{Value, json};
 
 use self::rules::{Scope, Thresholds};
+pub use self::sending::send_after_command;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::table;
 
-/// List and release alerts, and say what raises them
+/// List, send and release alerts, and say what raises them
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast alerts\n  holdfast alerts release laptop-7\n  \
                         holdfast alerts set --host mail --overdue 6h")]
@@ -39,6 +41,12 @@ enum Action {
     /// Stop expecting a job that its host no longer runs, and end its alerts. It comes back if the host reports it
     #[command(after_help = "Example:\n  holdfast alerts unwatch db-1 old-dump")]
     Unwatch { host: String, job: String },
+    /// Send a test message through each channel, and ping the heartbeat
+    #[command(after_help = "Examples:\n  holdfast alerts test\n  holdfast alerts test --stack Holdfast")]
+    Test,
+    /// Send a folder vault's alerts now, as `backup`, `maintain` and `verify` do when they end
+    #[command(after_help = "Example:\n  holdfast alerts send --vault /mnt/usb/vault")]
+    Send,
     /// Print the thresholds in force
     #[command(after_help = "Example:\n  holdfast alerts rules --host mail")]
     Rules(Scope),
@@ -58,14 +66,16 @@ enum Action {
 
 impl Alerts {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let vault = Vault::open(&context.session)?;
+        let vault = || Vault::open(&context.session);
         match self.action.unwrap_or(Action::List { all: false }) {
-            Action::List { all } => print(context, &list(&vault.lister()?, all)?),
-            Action::Release { host } => release(context, &vault.writer()?, &host),
-            Action::Unwatch { host, job } => unwatch(context, &vault.writer()?, &host, job),
-            Action::Rules(scope) => scope.show(context, &vault.lister()?),
-            Action::Set { scope, thresholds } => scope.change(context, &vault, Some(thresholds)),
-            Action::Reset(scope) => scope.change(context, &vault, None),
+            Action::List { all } => print(context, &list(&vault()?.lister()?, all)?),
+            Action::Test => return sending::test(context),
+            Action::Send => return sending::send(context),
+            Action::Release { host } => release(context, &vault()?.writer()?, &host),
+            Action::Unwatch { host, job } => unwatch(context, &vault()?.writer()?, &host, job),
+            Action::Rules(scope) => scope.show(context, &vault()?.lister()?),
+            Action::Set { scope, thresholds } => scope.change(context, &vault()?, Some(thresholds)),
+            Action::Reset(scope) => scope.change(context, &vault()?, None),
         }
         .map(|()| Exit::Done)
     }

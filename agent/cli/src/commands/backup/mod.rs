@@ -11,6 +11,7 @@ use holdfast_session::vault::{self, Vault};
 
 use self::job_args::JobArgs;
 use self::summary::Printer;
+use super::alerts::send_after_command;
 use super::init::Init;
 use super::schedule::UpkeepArgs;
 use crate::context::Context;
@@ -73,7 +74,12 @@ impl Backup {
         }
         let printer = Printer(context);
         let run = Run::new(&context.session, &job, &printer, self.host.as_deref());
-        run.back_up(|| open_or_create(context, self.init, &self.host, self.upkeep)).map(Exit::from)
+        let outcome = run.back_up(|| open_or_create(context, self.init, &self.host, self.upkeep));
+        match holdfast_jobs::vaults_of(&context.session, &job) {
+            [] => vault::chosen_location(&context.session).iter().for_each(|usual| send_after_command(context, usual)),
+            named => named.iter().for_each(|location| send_after_command(context, location)),
+        }
+        outcome.map(Exit::from)
     }
 
     fn load(&self, context: &Context, name: &str) -> Result<Job> {

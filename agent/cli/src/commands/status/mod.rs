@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use holdfast_control::alert_json;
 use holdfast_plumbing::format::{count, json_time, local_time, size};
+use holdfast_plumbing::location::as_url;
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
-use holdfast_protocol::api::{Backup, DrillKind, HostStatus, LastRun};
+use holdfast_protocol::api::{Backup, Delivery, DrillKind, HostStatus, LastRun};
 use holdfast_protocol::fleet::{Fleet, FleetTotals, Health, Problem, UpkeepIntervals};
 use holdfast_session::vault::Vault;
 use serde_json::{Value, json};
@@ -67,7 +68,8 @@ impl Status {
             (true, true) => context.terminal.summary(json, verdict.collect()).map(|()| Exit::Done),
             (true, false) => context.terminal.result(json, verdict).map(|()| Exit::Attention),
             (false, _) => {
-                let figures = vault_lines(&fleet, &totals, self.deep).into_iter().chain(deep.map(|deep| deep.line));
+                let figures = vault_lines(&fleet, &totals, self.deep, as_url(&vault.location).is_none());
+                let figures = figures.into_iter().chain(deep.map(|deep| deep.line));
                 let mut parts = vec![host_lines(&fleet), jobs::lines(&fleet), figures.collect(), verdict.collect()];
                 parts.retain(|part| !part.is_empty());
                 let lines = parts.join(&String::new());
@@ -133,7 +135,7 @@ fn host_lines(fleet: &Fleet) -> Vec<String> {
     table(&Vec::from_iter([heading].into_iter().chain(fleet.hosts.iter().map(row))))
 }
 
-fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool) -> Vec<String> {
+fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool, is_folder: bool) -> Vec<String> {
     let (before, after) = (size(totals.logical_bytes), size(totals.stored_bytes));
     let space = format!("{before} in {}, stored in {after}", count(totals.snapshots, "snapshot"));
     let locks = match totals.locked_until {
@@ -173,7 +175,18 @@ fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool)
     }
     rows.extend([("Maintenance", run(vault.maintained)), ("Verification", run(vault.verified))]);
     rows.push(("Restore drill", drill));
+    rows.push(("Alerts", destination(vault.delivery.as_ref(), is_folder)));
     table(&Vec::from_iter(rows.into_iter().map(|(name, value)| vec![name.to_owned(), value])))
+}
+
+fn destination(delivery: Option<&Delivery>, is_folder: bool) -> String {
+    match delivery {
+        Some(Delivery { checked, channels, .. }) if !channels.is_empty() => {
+            format!("go to the {}; last checked {}", channels.join(" and the "), local_time(*checked))
+        }
+        None if !is_folder => "not checked for yet".to_owned(),
+        _ => "go nowhere; `holdfast alerts test` says how to have them sent".to_owned(),
+    }
 }
 
 fn host_json(status @ HostStatus { host, active, overdue, backups, uploaded_bytes, alerts, .. }: &HostStatus) -> Value {
@@ -200,6 +213,7 @@ fn to_json(Fleet { vault, hosts }: &Fleet, totals: &FleetTotals, problems: &[Pro
         "locks": vault.locks, "lock_seconds": vault.config.settings.lock, "locked_until": totals.locked_until.map(json_time),
         "renewed": run(vault.renewed), "maintained": run(vault.maintained), "verified": run(vault.verified),
         "deep_estimate": vault.deep_estimate.map(|last| json!({"time": json_time(last.time), "bytes": last.bytes})),
+        "delivery": vault.delivery.as_ref().map(|it| json!({"checked": json_time(it.checked), "channels": it.channels, "failing": it.failing})),
         "disk": vault.disk, "drill": drill, "hosts": Value::from_iter(hosts.iter().map(host_json)),
     })
 }

@@ -3,7 +3,7 @@
 use holdfast_protocol::api::{
     AlertPage, AlertRulesInForce, DeepEstimate, Done, Drill, FreeUnclaimed, GetAlertRules, GetGrowth, GetStatus,
     HostStatus, ListAlerts, RecordDrill, RecordEstimate, ReleaseAlert, SetAlertRules, StatusPage, TrustClock,
-    VaultCounts, VaultStatus,
+    VaultCounts,
 };
 use holdfast_protocol::log::Event;
 use holdfast_protocol::{Bytes, Seconds, Timestamp};
@@ -11,10 +11,10 @@ use holdfast_protocol::{Bytes, Seconds, Timestamp};
 use crate::api::paging::page;
 use crate::base::error::{Result, bad_request};
 use crate::base::ports::Page;
-use crate::nouns::{clock, disk, hosts, log, quarantine};
+use crate::nouns::{clock, hosts, log};
 use crate::rules::alerts::WatchedHost;
 use crate::rules::{alerts, retention};
-use crate::storage::rows::{GrowthRow, HostRow, HostStatusRow, LastRunsRow, ShortenedLock, TokenRow, UsageRow};
+use crate::storage::rows::{GrowthRow, HostRow, HostStatusRow, LastRunsRow, TokenRow, UsageRow};
 use crate::storage::{Key, Vault, transact};
 
 /// Log entries stay for good, so drills get no more than one in this period.
@@ -53,42 +53,14 @@ pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Re
     let clock = clock::read(vault)?;
     let Page { items: rows, next } = reviewed(vault, clock.date(), after)?;
     let mut usage = vault.get_many::<UsageRow>(rows.iter().map(|(watched, _)| watched.host.id))?;
-    let LastRunsRow { renewed, maintained, verified, drill, size, deep_estimate, rolled_back, shortened, .. } =
-        vault.get(&())?.unwrap_or_default();
-    let host = |(watched, mut row): (WatchedHost, HostStatusRow)| {
-        let jobs = watched.job_statuses(&row, clock.date());
-        let WatchedHost { host, active, .. } = watched;
-        row.backups.locked_until = row.backups.locked_until.map(|until| ShortenedLock::limit(shortened, until));
-        let usage = usage.remove(&host.id).unwrap_or_default();
-        HostStatus {
-            host,
-            active,
-            overdue: row.is_overdue(),
-            backups: row.backups,
-            uploaded_bytes: usage.bytes,
-            uploaded_packs: usage.packs,
-            alerts: row.open_alerts().cloned().collect(),
-            jobs,
-            drills: row.drills,
-        }
+    let last_runs = vault.get::<LastRunsRow>(&())?.unwrap_or_default();
+    let host = |(watched, row): (WatchedHost, HostStatusRow)| {
+        let usage = usage.remove(&watched.host.id).unwrap_or_default();
+        let status = alerts::host_status(watched, &row, &last_runs, clock.date());
+        HostStatus { uploaded_bytes: usage.bytes, uploaded_packs: usage.packs, ..status }
     };
-    let status = VaultStatus {
-        now: vault.now(),
-        config: vault.row.config.clone(),
-        locks: vault.has_locks(),
-        recovering: vault.row.recovering,
-        quarantine: quarantine::has_damage(vault)?,
-        renewed,
-        maintained,
-        verified,
-        drill,
-        census: size,
-        deep_estimate,
-        clock_behind: clock.behind(),
-        rolled_back,
-        disk: disk::space(vault),
-    };
-    Ok(StatusPage { vault: status, hosts: rows.into_iter().map(host).collect(), next })
+    let hosts = rows.into_iter().map(host).collect();
+    Ok(StatusPage { vault: alerts::vault_status(vault, &last_runs, &clock)?, hosts, next })
 }
 
 pub fn free_unclaimed(vault: &Vault, _: &TokenRow, _: FreeUnclaimed) -> Result<Done> {

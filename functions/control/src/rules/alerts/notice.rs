@@ -1,14 +1,17 @@
 //! Alerts as people and programs receive them.
 
 use holdfast_protocol::api::{Alert, Cause};
+use holdfast_protocol::fleet::Problem;
 use holdfast_protocol::{Digest, Timestamp, VaultId};
 use serde_json::{Value, json};
 
-/// One message. With no alerts, it is a test.
+/// One message. With no alerts and no problems, it is a test.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
     pub vault: VaultId,
     pub alerts: Vec<Alert>,
+    /// What is wrong with the vault as a whole.
+    pub problems: Vec<Problem>,
 }
 
 fn instant(time: Timestamp) -> jiff::Timestamp {
@@ -54,21 +57,38 @@ fn line(alert @ Alert { job, cause, ended, .. }: &Alert) -> String {
 }
 
 impl Notice {
+    pub fn of_alerts(vault: VaultId, alerts: Vec<Alert>) -> Self {
+        Self { vault, alerts, problems: Vec::new() }
+    }
+
+    pub fn of_problems(vault: VaultId, problems: Vec<Problem>) -> Self {
+        Self { vault, alerts: Vec::new(), problems }
+    }
+
+    /// A vault that cannot be opened has no known id.
+    pub fn known_vault(&self) -> Option<VaultId> {
+        Some(self.vault).filter(|vault| *vault != VaultId::default())
+    }
+
     /// The subject is short and in ASCII, as SNS demands, so it has no host's name.
     pub fn subject(&self) -> String {
-        if self.alerts.is_empty() {
-            return "Holdfast: a test of alerts, sent by holdfast doctor".to_owned();
-        }
         let rewrite = self.alerts.iter().any(|alert| matches!(alert.cause, Cause::Rewrite(_)));
-        let what = match self.alerts.len() {
+        let what = match (self.alerts.len(), self.problems.len()) {
+            (0, 0) => return "Holdfast: a test of alerts".to_owned(),
             _ if rewrite => "possible ransomware".to_owned(),
-            1 => "1 alert".to_owned(),
-            count => format!("{count} alerts"),
+            (0, 1) => "1 problem".to_owned(),
+            (0, count) => format!("{count} problems"),
+            (1, _) => "1 alert".to_owned(),
+            (count, _) => format!("{count} alerts"),
         };
-        format!("Holdfast: {what} in vault {}", self.vault)
+        match self.known_vault() {
+            Some(vault) => format!("Holdfast: {what} in vault {vault}"),
+            None => format!("Holdfast: {what}"),
+        }
     }
 
     pub fn text(&self) -> String {
-        Vec::from_iter([self.subject()].into_iter().chain(self.alerts.iter().map(line))).join("\n")
+        let problems = self.problems.iter().map(|problem| problem.message.clone());
+        Vec::from_iter([self.subject()].into_iter().chain(self.alerts.iter().map(line)).chain(problems)).join("\n")
     }
 }

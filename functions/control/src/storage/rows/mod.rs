@@ -41,7 +41,7 @@ pub use self::packs::{
 };
 pub use self::quarantine::QuarantineRow;
 pub use self::revisions::{PurgeRow, RevisionsRow};
-pub use self::runs::{GrowthRow, LastRunsRow, RunRow, ShortenedLock, TurnRow, VerifiedRow};
+pub use self::runs::{GrowthRow, LastRunsRow, RunRow, SentProblem, ShortenedLock, TurnRow, VerifiedRow};
 pub use self::snapshots::{ClaimRow, LockProgress, LoggedStateRow, SNAPSHOTS_PER_WRITE, SnapshotRow, SnapshotState};
 pub use self::tickets::{GrantRow, TicketRow};
 pub use self::vaults::{HasPacksRow, Layout, RegistryRow, VaultRow};

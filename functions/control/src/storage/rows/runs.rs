@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use holdfast_protocol::api::{DeepEstimate, Drill, LastRun, Run, VaultCounts};
+use holdfast_protocol::api::{DeepEstimate, Delivery, Drill, LastRun, Run, VaultCounts};
 use holdfast_protocol::{PackId, RunId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,11 @@ tables! {
         pub rolled_back: Option<Timestamp>,
         #[serde(default)]
         pub shortened: Option<ShortenedLock>,
+        #[serde(default)]
+        pub delivery: Option<Delivery>,
+        /// The vault's problems that have been sent, and have lasted.
+        #[serde(default)]
+        pub sent_problems: Vec<SentProblem>,
     }
 
     /// The vault's size as it was last measured on each day, oldest first.
@@ -57,6 +62,13 @@ tables! {
     GrowthRow[b'G', ()] {
         pub days: Vec<VaultCounts>,
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SentProblem {
+    pub channel: String,
+    pub message: String,
+    pub time: Timestamp,
 }
 
 /// `verify` has found a lock that is shorter than it should be. No snapshot's own date can be trusted until a renewal

@@ -1,0 +1,114 @@
+//! Sending a folder vault's alerts, and testing the channels of any vault.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use holdfast_channels::{Channels, Reminders};
+use holdfast_control::ports::{Clock, SystemClock};
+use holdfast_control::{Control, Options, WatchReport};
+use holdfast_local::Folder;
+use holdfast_plumbing::format::count;
+use holdfast_plumbing::location::as_url;
+use holdfast_protocol::api::{ChannelTested, ErrorCode, TestAlerts};
+use holdfast_session::home::{read_whole, write_whole};
+use holdfast_session::vault::{Vault, chosen_location};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+
+fn read_channels(context: &Context) -> Result<Channels> {
+    let file = context.session.home.alerts_file();
+    if !file.exists() {
+        bail!(
+            "this machine sends alerts nowhere; write a line such as mail-to = 'you@example.com' in {}",
+            file.display()
+        );
+    }
+    Channels::read(&file).map_err(|cause| Exit::Usage.with(cause))
+}
+
+/// A folder that cannot be opened, as when its disk is unplugged, is a problem to send like any other.
+fn check(context: &Context, channels: &Channels, path: &Path) -> Result<WatchReport> {
+    let path = std::path::absolute(path)?.display().to_string();
+    let mut report = match Folder::open(path.as_ref()).and_then(|folder| folder.check_rows().map(|()| folder)) {
+        Ok(folder) => Control::new(folder.ports(), Options::default()).watch(&channels.list()),
+        Err(error) => WatchReport::of_unchecked(format!("cannot check the vault in {path}: {error}")),
+    };
+    let file = context.session.home.alert_reminders();
+    // Without them, a message is only sent once more.
+    let before: BTreeMap<String, Reminders> = read_whole(&file, "remove it").ok().flatten().unwrap_or_default();
+    let mut after = before.clone();
+    channels.finish_check(&mut report, after.entry(path).or_default(), SystemClock.now());
+    after.retain(|_, reminders| !reminders.is_empty());
+    if after != before {
+        write_whole(&file, &after)?;
+    }
+    Ok(report)
+}
+
+pub fn send(context: &Context) -> Result<Exit> {
+    let location = chosen_location(&context.session)?;
+    if as_url(&location).is_some() {
+        return Err(Exit::Usage.with("a stack or a server sends its own alerts; this command is for a folder"));
+    }
+    if !context.session.home.alerts_file().exists() {
+        // The vault may still expect the channels of a file that has been removed.
+        check(context, &Channels::default(), &location)?;
+    }
+    let report = check(context, &read_channels(context)?, &location)?;
+    if !report.failures.is_empty() {
+        bail!("{}", report.failures.join("; "));
+    }
+    let line = match report.open_alerts + report.problems {
+        0 => "All is well".to_owned(),
+        found => format!("Every channel has been told of {}", count(found, "problem")),
+    };
+    let json = json!({"open_alerts": report.open_alerts, "problems": report.problems});
+    context.terminal.summary(json, vec![line]).map(|()| Exit::Done)
+}
+
+/// Follows a command that may have changed a folder vault's health, on a machine that has an alerts file. The command
+/// keeps its own exit code.
+pub fn send_after_command(context: &Context, location: &Path) {
+    let is_wanted = context.session.home.alerts_file().exists() && context.report.check_interrupt().is_ok();
+    if !is_wanted || as_url(location).is_some() {
+        return;
+    }
+    match read_channels(context).and_then(|channels| check(context, &channels, location)) {
+        // The command has said that itself.
+        Ok(WatchReport { failures, unchecked, .. }) => {
+            failures.iter().filter(|cause| !unchecked.contains(cause)).for_each(|cause| context.report.warn(cause))
+        }
+        Err(error) => context.report.warn(format!("no alert was sent: {error:#}")),
+    }
+}
+
+fn test_each(context: &Context) -> Result<Vec<ChannelTested>> {
+    let session = &context.session;
+    if let Some(stack) = &session.settings.stack {
+        return holdfast_doctor::test_stack_channels(stack);
+    }
+    let vault = Vault::open(session)?;
+    if vault.folder.is_some() {
+        return Ok(read_channels(context)?.test(vault.id));
+    }
+    vault.admin()?.call(&TestAlerts {}).map_err(|error| match error.code() {
+        Some(ErrorCode::NotFound) => anyhow!("a stack's channels are tested with AWS credentials; give --stack NAME"),
+        _ => error.into(),
+    })
+}
+
+pub fn test(context: &Context) -> Result<Exit> {
+    let tested = test_each(context)?;
+    if tested.is_empty() {
+        bail!("the server sends alerts only to its own output; give it an alerts file, and start it again");
+    }
+    let line = |ChannelTested { channel, error }: &ChannelTested| match error {
+        Some(cause) => format!("The {channel} FAILED: {cause}"),
+        None => format!("The {channel} accepted a test; check that it arrived"),
+    };
+    context.terminal.result(json!(tested), tested.iter().map(line))?;
+    Ok(if tested.iter().all(|tested| tested.error.is_none()) { Exit::Done } else { Exit::Failed })
+}
