@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .inputs import Dataset
-from .measure import Cost, check_same, empty_page_cache, remove, warm
+from .measure import Cost, check_same, empty_page_cache, measure, remove, warm
 from .tools import Duplicity, Tool
 
 
@@ -26,10 +26,14 @@ class Results:
         return {step: {t: statistics.median(mib) for t, mib in tools.items()} for step, tools in self.sizes.items()}
 
 
-def checked_restore(tool: Tool) -> Cost:
-    cost = tool.restore()
+def check_restored(tool: Tool) -> None:
     check_same(tool.source, tool.target)
     remove(tool.target)
+
+
+def checked_restore(tool: Tool) -> Cost:
+    cost = tool.restore()
+    check_restored(tool)
     return cost
 
 
@@ -68,7 +72,21 @@ def one_round(data: Dataset, tools: list[Tool], source: Path, results: Results) 
     if len(data.stages) > 1:
         record("second backup" if len(data.stages) == 2 else "later backups", lambda tool: Cost.total(later[tool]))
         record_size("after all backups")
-    record("restore", checked_restore)
+    if not data.cold:
+        record("restore", checked_restore)
+        return
+
+    # Holdfast ends only once the files are on the disk. A peer may leave them in memory, for `sync` to write.
+    with_sync: dict[Tool, Cost] = {}
+
+    def restore_then_sync(tool: Tool) -> Cost:
+        cost = tool.restore()
+        with_sync[tool] = Cost.total([cost, measure(["sync"], {})[0]])
+        check_restored(tool)
+        return cost
+
+    record("restore", restore_then_sync)
+    record("restore and sync", with_sync.__getitem__)
 
 
 def compare(datasets: list[Dataset], kinds: list[type[Tool]], rounds: int, disk: Path, scratch: Path) -> Results:
