@@ -27,6 +27,8 @@ pub fn backups(bill: &mut Bill, usage: &Usage) {
     // A backup checks in, asks about the key and opens a lease.
     let mut backup = bill.charges(Cause::Backups, backups);
     backup.api_calls(3.0).add(1.0, SECRET_CALL).table_reads(27.0).table_writes(9.0).add(3.0, S3_READ).seconds(0.5);
+    // It asks whether it has been moved to another group, and reports its job's start and end.
+    backup.api_calls(3.0).table_reads(27.0).table_writes(9.0).add(3.0, S3_READ).seconds(0.2);
     // Its commit reads the lists, and the host's snapshots twice, and stores the record and a note of it.
     backup.table_reads(20.0).table_writes(8.0).add(3.0, S3_READ).add(2.0, S3_WRITE).seconds(0.4);
     backup.scans(2.0 * usage.snapshot_row_bytes() / usage.hosts.max(1.0));

@@ -1,6 +1,6 @@
 //! A fleet on `holdfast serve`.
 
-use holdfast_test_support::{Machine, ServeProcess, fleet};
+use holdfast_test_support::{Machine, ServeProcess, fleet, organisation};
 
 #[test]
 fn fifty_hosts_back_up_at_once_during_maintenance_and_every_snapshot_restores() {
@@ -12,4 +12,12 @@ fn fifty_hosts_back_up_at_once_during_maintenance_and_every_snapshot_restores() 
     admin.run("verify --deep").exits(0);
     let is_bad = |line: &serde_json::Value| line["level"] == "ERROR" || line["status"] == "failed";
     assert!(!served.lines().iter().any(is_bad), "{}", served.log());
+}
+
+#[test]
+fn twenty_hosts_in_two_groups_follow_their_jobs_while_people_come_and_go() {
+    let (server, mut founder) = (Machine::new(), Machine::new());
+    let served = ServeProcess::start(&server);
+    let created = served.init(&founder, "").exits(0).json();
+    organisation::run(&mut founder, &created, 15, 5);
 }

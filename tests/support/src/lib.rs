@@ -20,6 +20,8 @@ mod machine;
 #[cfg(feature = "suites")]
 mod memory_stack;
 #[cfg(feature = "suites")]
+pub mod organisation;
+#[cfg(feature = "suites")]
 mod serve_process;
 #[cfg(feature = "suites")]
 mod shell;

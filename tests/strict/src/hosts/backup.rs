@@ -5,11 +5,14 @@ use std::time::Duration;
 use holdfast_engine::backup::{PackSize, TREE_FRAME_BYTES, TREE_PACK_BYTES};
 use holdfast_engine::segments::lay_out_list;
 use holdfast_engine::{Client, Error, Result};
-use holdfast_protocol::api::{CheckIn, GetKeyNotice, Lease, Lookup, Machine, OpenLease, STACK_LOOKUP_BYTES};
+use holdfast_protocol::api::{
+    CheckIn, FetchPlacement, GetKeyNotice, JobEvent, JobOutcome, JobReport, JobRun, Lease, Lookup, Machine, OpenLease,
+    ReportJobs, STACK_LOOKUP_BYTES,
+};
 use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::pack::Pack;
 use holdfast_protocol::records::{Contents, Stats};
-use holdfast_protocol::{Array, Digest, FrameSet, PackId, PackKind, SnapshotId};
+use holdfast_protocol::{Array, Digest, FrameSet, PackId, PackKind, RunId, SnapshotId, Timestamp};
 
 use super::files::{Files, StoredFrame};
 use super::packs::{NewFrame, Packer, WeighedPack, new_frames, sealed};
@@ -47,7 +50,11 @@ impl Host {
 
     pub fn back_up(&mut self, client: &Client) -> Result<SnapshotId> {
         self.check_in(client)?;
+        let id = RunId::from_slice(&u128::from(self.check_ins).to_be_bytes()).expect("it has a run's length");
+        let run = JobRun { id, started: host_time(), ended: None, outcome: JobOutcome::Running, snapshot: None };
+        report(client, run)?;
         client.call(&GetKeyNotice {})?;
+        client.call(&FetchPlacement {})?;
         let parent = self.parent.as_ref();
         let lease = client.call(&OpenLease { parent: parent.map(|parent| parent.snapshot) })?;
         if parent.is_some() && !(lease.parent_pinned && lease.quarantined.is_empty()) {
@@ -84,6 +91,8 @@ impl Host {
         let snapshot = lease.id.snapshot();
         self.parent = Some(Parent { snapshot, segments, pack_bytes: uploader.pack_size.bytes() });
         self.files = files;
+        let ended = Some(host_time());
+        report(client, JobRun { ended, outcome: JobOutcome::Complete, snapshot: Some(snapshot), ..run })?;
         Ok(snapshot)
     }
 
@@ -94,6 +103,16 @@ impl Host {
         self.check_ins = client.call(&CheckIn { machine, count: self.check_ins, token })?.count;
         Ok(())
     }
+}
+
+/// The vault corrects a host's clock, so any start will do.
+fn host_time() -> Timestamp {
+    Timestamp(actors::now().as_millis() as i64)
+}
+
+fn report(client: &Client, run: JobRun) -> Result<()> {
+    let reports = vec![JobReport { job: "daily".to_owned(), event: JobEvent::Run(run) }];
+    client.call(&ReportJobs { now: host_time(), reports, schedules: Vec::new() }).map(drop)
 }
 
 /// Reads the new data a group at a time, asks whether the vault has it, and uploads it. Returns each pack's frames.
