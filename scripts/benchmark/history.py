@@ -57,7 +57,7 @@ def one_day(bench: Bench, name: str, workload: Workload, kind: type[Holdfast], t
 
 def long_history(bench: Bench, name: str, workload: Workload) -> list[str]:
     tool = Dated(bench.scratch / "history", bench.source)
-    # With no trash to wait for, the vault holds only the snapshots that are kept.
+    # The trash lasts as long as the lock period.
     tool.call("init", "--lock", "1s")
     periods = ["--keep-all", "1s", "--keep-daily", "off", "--keep-weekly", "off", "--keep-monthly", "off"]
     tool.call("policy", "set", *periods, "--keep-last", str(KEPT))
@@ -68,6 +68,11 @@ def long_history(bench: Bench, name: str, workload: Workload) -> list[str]:
         workload(bench.source, day)
         tool.call("backup", "--json", bench.source)
         uploaded += json.loads(tool.printed.splitlines()[-1])["stored_bytes"] if day else 0
+        tool.call("maintain")
+    with_trash = tool.stored_mib()
+    # The snapshot that has just expired, and the old generations of compacted packs, go in the runs that follow.
+    for _ in range(2):
+        tool.day += 1
         tool.call("maintain")
     tool.call("restore", "--json", f"latest:{bench.source}", "--target", tool.target)
     fetched = json.loads(tool.printed.splitlines()[-1])["fetched_bytes"] / MIB
@@ -80,7 +85,7 @@ def long_history(bench: Bench, name: str, workload: Workload) -> list[str]:
     for folder in [bench.source, tool.folder, fresh.folder]:
         remove(folder)
     ratios = [f"{mib / live:.2f} ({verdict(mib / live, HISTORY_TARGET)})" for mib in [stored, fetched]]
-    return [name, f"{live:.1f}", *ratios, f"{uploaded / DAYS / MIB:.2f}"]
+    return [name, f"{live:.1f}", f"{with_trash / live:.2f}", *ratios, f"{uploaded / DAYS / MIB:.2f}"]
 
 
 def history(bench: Bench) -> str:
@@ -93,11 +98,7 @@ def history(bench: Bench) -> str:
         long_history(bench, "one large file", workloads.large_file),
         long_history(bench, "many small files", workloads.small_files),
     ]
-    return "\n".join(
-        [
-            table(["A day's edits", "First backup, MiB", "Added, KiB", "Added, %", "Target"], days),
-            table(
-                [f"After {DAYS} days", "Live, MiB", "Vault ÷ live", "Fetched ÷ live", "A day's upload, MiB"], histories
-            ),
-        ]
-    )
+    day_heading = ["A day's edits", "First backup, MiB", "Added, KiB", "Added, %", "Target"]
+    ratios = ["Vault ÷ live, with the trash", "Vault ÷ live", "Fetched ÷ live"]
+    history_heading = [f"After {DAYS} days", "Live, MiB", *ratios, "A day's upload, MiB"]
+    return "\n".join([table(day_heading, days), table(history_heading, histories)])
