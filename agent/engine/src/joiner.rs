@@ -1,92 +1,69 @@
 //! Puts many sliced chunks together, without fetching a frame again for each.
 //!
 //! One chunk can need dozens of frames, and its neighbours need the same ones, which is too much to hold in memory. So
-//! the chunks of the frames that have been read wait in a nameless temporary file, under a key that is never stored.
+//! the chunks of the frames that have been read wait in scratch space.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
-use holdfast_protocol::{FrameRef, PackId, Place};
-use tracing::info;
+use holdfast_protocol::{FrameRef, Place};
 
 use crate::frame::Chunks;
-use crate::keys::{FrameKey, PackKey, Ticket};
+use crate::scratch::{Kept, Scratch, Stay};
 use crate::tree::{ChunkRef, SlicedChunk};
-use crate::{Error, Reader, Result, platform};
+use crate::{Error, Reader, Result};
 
-/// A spool that has reached either limit is dropped, and its frames are fetched again if they are needed.
-const MAX_SPOOL_BYTES: u64 = 1 << 30;
-const MAX_SPOOL_CHUNKS: usize = 1 << 19;
+/// Once either limit is reached, the frames are dropped, and fetched again if they are needed.
+const MAX_KEPT_BYTES: usize = 1 << 30;
+const MAX_KEPT_CHUNKS: usize = 1 << 19;
 
-struct Spool {
-    file: File,
-    key: PackKey,
-    /// Where each slot of each frame is in the file.
-    frames: HashMap<FrameRef, Vec<Range<u64>>>,
-    bytes: u64,
+#[derive(Default)]
+struct KeptFrames {
+    /// Each frame's chunks end to end, and where each slot is among them.
+    frames: HashMap<FrameRef, (Kept, Vec<Range<usize>>)>,
+    bytes: usize,
     chunks: usize,
 }
 
-impl Spool {
-    fn create() -> io::Result<Self> {
-        Ok(Self {
-            file: tempfile::tempfile()?,
-            key: Ticket::new_pack_key(),
-            frames: HashMap::new(),
-            bytes: 0,
-            chunks: 0,
-        })
-    }
-
-    fn is_full(&self) -> bool {
-        self.bytes >= MAX_SPOOL_BYTES || self.chunks >= MAX_SPOOL_CHUNKS
-    }
-
-    /// No offset is written twice, so no key seals twice.
-    fn key_at(&self, offset: u64) -> FrameKey {
-        self.key.frame(FrameRef { pack: PackId(u128::from(offset).to_be_bytes()), frame: 0 })
-    }
-
-    fn with_frame(mut self, at: FrameRef, frame: &Chunks) -> io::Result<Self> {
+impl KeptFrames {
+    /// They only save fetches, so a frame that finds no room is left out.
+    fn add(&mut self, scratch: &Arc<Scratch>, at: FrameRef, frame: &Chunks) {
+        if self.bytes >= MAX_KEPT_BYTES || self.chunks >= MAX_KEPT_CHUNKS {
+            *self = Self::default();
+        }
         let mut all = Vec::new();
         let mut slots = Vec::new();
         for chunk in frame.iter() {
-            let start = self.bytes + all.len() as u64;
-            let mut sealed = chunk.to_vec();
-            self.key_at(start).seal(&mut sealed);
-            slots.push(start..start + sealed.len() as u64);
-            all.extend(sealed);
+            slots.push(all.len()..all.len() + chunk.len());
+            all.extend_from_slice(chunk);
         }
-        platform::write_at(&self.file, self.bytes, &all)?;
-        self.bytes += all.len() as u64;
+        self.bytes += all.len();
         self.chunks += slots.len();
-        self.frames.insert(at, slots);
-        Ok(self)
+        if let Some(kept) = scratch.keep(all.into(), Stay::Long) {
+            self.frames.insert(at, (kept, slots));
+        }
     }
 
-    /// `None` if it does not have the chunk, or cannot read it back.
-    fn get(&self, place: Place) -> Option<Vec<u8>> {
-        let range = self.frames.get(&place.frame_ref())?.get(usize::from(place.slot))?;
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        platform::read_at(&self.file, range.start, &mut bytes).ok()?;
-        let length = self.key_at(range.start).open(&mut bytes)?.len();
-        bytes.truncate(length);
-        Some(bytes)
+    fn get(&self, place: Place) -> Option<Cow<'_, [u8]>> {
+        let (kept, slots) = self.frames.get(&place.frame_ref())?;
+        kept.read(slots.get(usize::from(place.slot))?.clone())
     }
 }
 
 pub(crate) struct Joiner<'a> {
     reader: &'a Reader,
-    /// The frame that was fetched last. It goes to the spool only when another is needed.
+    /// The frame that was fetched last. It is set aside only when another is needed.
     newest: Option<(FrameRef, Chunks)>,
-    spool: Option<Spool>,
+    scratch: Arc<Scratch>,
+    kept: KeptFrames,
 }
 
 impl<'a> Joiner<'a> {
     pub fn new(reader: &'a Reader) -> Self {
-        Self { reader, newest: None, spool: None }
+        let scratch = Scratch::new(&reader.client, None, Scratch::USUAL_MEMORY_BYTES);
+        Self { reader, newest: None, scratch, kept: KeptFrames::default() }
     }
 
     /// The chunk's bytes, checked against its id.
@@ -94,11 +71,11 @@ impl<'a> Joiner<'a> {
         let mut bytes = vec![0; sliced.length as usize];
         for chunk in sliced.stored_chunks() {
             self.reader.client.report.check_interrupt()?;
-            let spooled = self.spool.as_ref().and_then(|spool| spool.get(chunk.place));
-            match spooled.filter(|stored| stored.len() == chunk.length as usize) {
-                Some(stored) => sliced.fill(&mut bytes, &chunk, &stored),
-                None => sliced.fill(&mut bytes, &chunk, self.fetch(&chunk)?),
+            if let Some(stored) = self.kept.get(chunk.place).filter(|stored| stored.len() == chunk.length as usize) {
+                sliced.fill(&mut bytes, &chunk, &stored);
+                continue;
             }
+            sliced.fill(&mut bytes, &chunk, self.fetch(&chunk)?);
         }
         if !self.reader.has_id(&bytes, sliced.id) {
             return Err(Error::damaged("the tree", "a chunk's slices do not match its id"));
@@ -112,18 +89,11 @@ impl<'a> Joiner<'a> {
             Some((at, frame)) if at == wanted => frame,
             other => {
                 if let Some((at, frame)) = other {
-                    self.set_aside(at, &frame);
+                    self.kept.add(&self.scratch, at, &frame);
                 }
                 self.reader.frame(wanted)?
             }
         };
         self.reader.chunk(&self.newest.insert((wanted, frame)).1, chunk)
-    }
-
-    /// The spool only saves fetches, so on a full disk it is dropped, and the work goes on.
-    fn set_aside(&mut self, at: FrameRef, frame: &Chunks) {
-        let spool = self.spool.take().filter(|spool| !spool.is_full()).map_or_else(Spool::create, Ok);
-        let spool = spool.and_then(|spool| spool.with_frame(at, frame));
-        self.spool = spool.inspect_err(|cause| info!(%cause, "cannot keep frames in the temporary folder")).ok();
     }
 }
