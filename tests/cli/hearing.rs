@@ -147,6 +147,13 @@ fn a_channel_that_fails_is_a_problem_that_the_others_hear_of_and_it_catches_up()
     let mails = Vec::from_iter(listeners.mails.try_iter());
     assert!(mails.len() == 1 && mails[0].contains("incomplete"), "{mails:?}");
     assert!(!machine.run("status --check").exits(5).stdout.contains("cannot be sent"));
+
+    write(machine.path("home/config/alerts.toml"), "web-hook = 'mistyped'");
+    machine.run("backup source").exits(0).says("is no key");
+    machine.run("status --check").exits(5).says("alerts file");
+    fs::remove_file(machine.path("home/config/alerts.toml")).unwrap();
+    machine.run("alerts send").exits(1).says("nowhere");
+    assert!(!machine.run("status").exits(0).stdout.contains("alerts file"));
 }
 
 #[test]

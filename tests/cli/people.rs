@@ -15,7 +15,7 @@ fn enrolled(admin: &Machine, name: &str, options: &str) -> Machine {
     let mut machine = Machine::new();
     machine.set("HOLDFAST_PASSWORD", format!("the passphrase on {name}"));
     write(machine.path("code"), admin.run(&format!("host invite {options}")).exits(0).stdout);
-    machine.run(&format!("enroll --code-file code --host {name}")).exits(0);
+    machine.run(&format!("enroll --code-file code --host {name} --no-schedule")).exits(0);
     write(machine.path("source/file"), noise(1, 100_000));
     machine
 }
@@ -75,6 +75,7 @@ fn a_user_reads_their_own_machine_and_a_help_desk_its_group() {
     let [mut laptop, neighbour] = ["laptop", "neighbour"].map(|name| enrolled(&admin, name, "--group laptops"));
     let office = enrolled(&admin, "office", "");
     let before = back_up(&laptop);
+    give_key(&admin, &laptop, "alice --host neighbour").exits(1).says("made on laptop");
     give_key(&admin, &laptop, "alice --host laptop").exits(0).says("never read the 1 snapshot");
     give_key(&admin, &office, "helpdesk --group laptops").exits(0);
     let [own, neighbours, _outside] = [&laptop, &neighbour, &office].map(back_up);

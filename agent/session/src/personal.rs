@@ -40,12 +40,13 @@ impl LimitedKey {
 /// The request for this machine's key, and whether that key is new.
 pub fn request(session: &Session, vault: VaultId, replace: bool) -> Result<(KeyRequest, bool)> {
     session.home.prepare()?;
+    let host = session.home.enrolment(vault)?.map(|enrolment| enrolment.host.id);
     if !replace && let Some(locked) = session.home.personal_key(vault)? {
         let key = PersonalKey::unlock(&locked, session.passphrase.get()?);
         let key = key.context("this machine has a key already; if its passphrase is lost, add --replace")?;
-        return Ok((key.request(vault), false));
+        return Ok((key.request(vault, host), false));
     }
     let key = PersonalKey::random();
     session.home.save_personal_key(vault, &key.lock(session.passphrase.choose()?)?)?;
-    Ok((key.request(vault), true))
+    Ok((key.request(vault, host), true))
 }

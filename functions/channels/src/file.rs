@@ -32,7 +32,8 @@ fn parse(text: &str) -> Result<Channels, String> {
         password: take("mail-password"),
     };
     let channels = Channels {
-        mail: (mail != MailSettings::default()).then(|| Mail::new(mail)).transpose()?,
+        mail: if mail == MailSettings::default() { Vec::new() } else { Mail::for_each_address(mail)? },
+        unreadable: None,
         webhook: take("webhook").map(|url| Webhook::new(&url)).transpose()?,
         heartbeat: take("heartbeat").map(|url| Heartbeat::new(&url)).transpose()?,
     };
@@ -75,7 +76,10 @@ mod tests {
     #[test]
     fn keys_may_be_spelt_in_other_ways() {
         let channels = parse("\r\nMail_To = ['a@example.com', 'B <b@example.com>']\r\nWEBHOOK = 'https://a.example/b'");
-        assert_eq!(Vec::from_iter(channels.unwrap().list().iter().map(|it| it.name())), ["mail", "webhook"]);
+        assert_eq!(
+            Vec::from_iter(channels.unwrap().list().iter().map(|it| it.name())),
+            ["mail to a@example.com", "mail to b@example.com", "webhook"]
+        );
     }
 
     #[test]

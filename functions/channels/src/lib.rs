@@ -16,9 +16,28 @@ use crate::mail::Mail;
 
 #[derive(Default)]
 pub struct Channels {
-    mail: Option<Mail>,
+    /// One for each address, so that a wrong one keeps nothing from the others.
+    mail: Vec<Mail>,
     pub webhook: Option<Webhook>,
     heartbeat: Option<Heartbeat>,
+    unreadable: Option<Unreadable>,
+}
+
+/// Stands for the channels of a file that cannot be read, so that the vault's status reports them as failing.
+struct Unreadable(String);
+
+impl Channel for Unreadable {
+    fn name(&self) -> &str {
+        "channels of the alerts file"
+    }
+
+    fn send(&self, _: &Notice) -> Result<(), String> {
+        Err(self.0.clone())
+    }
+
+    fn fault(&self) -> Option<String> {
+        Some(self.0.clone())
+    }
 }
 
 /// When each channel last heard that a vault could not be checked. The vault's own catalog cannot remember that.
@@ -32,10 +51,16 @@ impl Reminders {
 }
 
 impl Channels {
+    pub fn unreadable(cause: String) -> Self {
+        Self { unreadable: Some(Unreadable(cause)), ..Self::default() }
+    }
+
     /// Those that take messages, which the heartbeat does not.
     pub fn list(&self) -> Vec<&dyn Channel> {
-        let mail = self.mail.iter().map(|mail| mail as &dyn Channel);
-        mail.chain(self.webhook.iter().map(|webhook| webhook as &dyn Channel)).collect()
+        let mut list = Vec::from_iter(self.mail.iter().map(|mail| mail as &dyn Channel));
+        list.extend(self.webhook.iter().map(|webhook| webhook as &dyn Channel));
+        list.extend(self.unreadable.iter().map(|unreadable| unreadable as &dyn Channel));
+        list
     }
 
     /// Sends each channel a test message, and pings the heartbeat.

@@ -14,6 +14,8 @@ use lettre::{Message, SmtpTransport, Transport};
 use url::Url;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Each alert notes every address that it has reached.
+const MAX_ADDRESSES: usize = 10;
 
 #[derive(Default, PartialEq, Eq)]
 pub struct MailSettings {
@@ -27,7 +29,8 @@ pub struct MailSettings {
 pub struct Mail {
     transport: SmtpTransport,
     from: Mailbox,
-    to: Mailboxes,
+    to: Mailbox,
+    name: String,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -55,13 +58,14 @@ fn server(text: &str) -> Option<(String, u16, Encryption)> {
 }
 
 impl Mail {
-    pub fn new(settings: MailSettings) -> Result<Self, String> {
-        let to = settings.to.and_then(|to| text::trim(&to).parse::<Mailboxes>().ok());
-        let first = to.as_ref().and_then(|to| to.iter().next().cloned());
-        let (to, first) = to.zip(first).ok_or("mail-to must be one or more addresses, with commas between them")?;
-        let from = match settings.from {
+    pub fn for_each_address(settings: MailSettings) -> Result<Vec<Self>, String> {
+        let addresses = Vec::from_iter(settings.to.iter().flat_map(|to| text::trim(to).parse::<Mailboxes>()).flatten());
+        if !(1..=MAX_ADDRESSES).contains(&addresses.len()) {
+            return Err(format!("mail-to must be 1 to {MAX_ADDRESSES} addresses, with commas between them"));
+        }
+        let from: Mailbox = match settings.from {
             Some(from) => text::trim(&from).parse().map_err(|_| "mail-from must be one address")?,
-            None => Mailbox::new(Some("Holdfast".to_owned()), first.email),
+            None => Mailbox::new(Some("Holdfast".to_owned()), addresses[0].email.clone()),
         };
         let (host, port, encryption) =
             server(settings.server.as_deref().unwrap_or("localhost")).ok_or("mail-server must be HOST or HOST:PORT")?;
@@ -78,20 +82,24 @@ impl Mail {
             (None, None) => builder,
             _ => return Err("give both mail-user and mail-password, or neither".to_owned()),
         };
-        Ok(Self { transport: builder.build(), from, to })
+        let transport = builder.build();
+        let mail = |to: &Mailbox| Self {
+            transport: transport.clone(),
+            from: from.clone(),
+            to: to.clone(),
+            name: if addresses.len() == 1 { "mail".to_owned() } else { format!("mail to {}", to.email) },
+        };
+        Ok(addresses.iter().map(mail).collect())
     }
 }
 
 impl Channel for Mail {
     fn name(&self) -> &str {
-        "mail"
+        &self.name
     }
 
     fn send(&self, notice: &Notice) -> Result<(), String> {
-        let mut message = Message::builder().from(self.from.clone()).subject(notice.subject());
-        for to in self.to.iter() {
-            message = message.to(to.clone());
-        }
+        let message = Message::builder().from(self.from.clone()).to(self.to.clone()).subject(notice.subject());
         // Some services refuse a message that has no id.
         let message = message.message_id(None).header(ContentType::TEXT_PLAIN).body(notice.text());
         let sent = self.transport.send(&message.map_err(|error| error.to_string())?);

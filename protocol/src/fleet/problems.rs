@@ -128,7 +128,8 @@ fn failed_drills(fleet: &Fleet) -> Option<Problem> {
         let others = failures.drain(MOST_NAMED..).count();
         failures.push(format!("{others} more"));
     }
-    let message = format!("A drill failed for {}; mend that, and run `holdfast drill` again", failures.join(", "));
+    let advice = "mend that, and run `holdfast drill` again, with --check if that drill had one";
+    let message = format!("A drill failed for {}; {advice}", failures.join(", "));
     (!failures.is_empty()).then(|| Problem::of_vault("drill", message))
 }
 

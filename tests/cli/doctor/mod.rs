@@ -73,7 +73,7 @@ fn a_server_is_examined_only_by_its_owner_and_fails_while_its_alerts_go_nowhere(
     let guessed = doctor_of(&served, &admin).env("HOLDFAST_TOKEN", "not the owner's secret").run().exits(1);
     assert_eq!((checks(&guessed, "failed"), checks(&guessed, "passed")), ("credentials".to_owned(), String::new()));
 
-    let output = doctor_of(&served, &admin).run().exits(1).says("--webhook-file");
+    let output = doctor_of(&served, &admin).run().exits(1).says("alerts.toml");
     assert_eq!((checks(&output, "failed"), checks(&output, "not_run")), ("alerts".to_owned(), String::new()));
     assert!(!server.path("vault").exists() && !format!("{output:?}").contains(&served.secret));
     assert!(!served.lines().iter().any(|line| line["type"] == "run"), "{}", served.log());

@@ -85,7 +85,10 @@ pub fn run(founder: &mut Machine, created: &Value, laptop_count: usize, server_c
     admin.run("status --check").exits(5).says("pushed-db");
 
     // The founder leaves. Whoever stays mends that job, and changes the other group's.
-    admin.run("key remove admin").exits(0).says("signing key");
+    let latecomer = Machine::new();
+    write(latecomer.path("code"), founder.run("host invite").exits(0).stdout);
+    admin.run("key remove admin").exits(0).says("signing key").says("1 open invitation");
+    latecomer.run("enroll --code-file code").exits(12);
     founder.run("job push jobs.toml --group laptops").exits(12);
     push(&admin, "servers", SERVER_JOBS);
     push(&admin, "laptops", &format!("{LAPTOP_JOBS}exclude = ['*.tmp']\n"));

@@ -5,7 +5,7 @@
 
 use holdfast_protocol::envelope::from_cbor;
 use holdfast_protocol::records::{PassphraseSealed, Sealed};
-use holdfast_protocol::{Array, Digest, Token, VaultId};
+use holdfast_protocol::{Array, Digest, HostId, Token, VaultId};
 
 use super::cipher::Secret;
 use super::code;
@@ -42,8 +42,8 @@ impl PersonalKey {
         self.0.derive("holdfast 2 personal key pair")
     }
 
-    pub fn request(&self, vault: VaultId) -> KeyRequest {
-        KeyRequest { vault, token: self.token().digest(), public: self.seed().public_key() }
+    pub fn request(&self, vault: VaultId, host: Option<HostId>) -> KeyRequest {
+        KeyRequest { vault, host, token: self.token().digest(), public: self.seed().public_key() }
     }
 
     /// Whose key this is and what it reads, if one of a keyring's grants is for it.
@@ -61,6 +61,8 @@ impl PersonalKey {
 /// What an administrator needs in order to give someone a limited key. It opens nothing.
 pub struct KeyRequest {
     pub vault: VaultId,
+    /// The host that it was made on, by its own word. That catches a slip, and proves nothing.
+    pub host: Option<HostId>,
     /// The digest of the key's token.
     pub token: Digest,
     pub(super) public: Array<32>,
@@ -68,15 +70,19 @@ pub struct KeyRequest {
 
 impl KeyRequest {
     pub fn code(&self) -> String {
-        code::encode_bytes(CODE_PREFIX, &[&self.public.0[..], &self.token.0, &self.vault.0].concat()).to_string()
+        let host = self.host.unwrap_or_default();
+        code::encode_bytes(CODE_PREFIX, &[&self.public.0[..], &self.token.0, &self.vault.0, &host.0].concat())
+            .to_string()
     }
 
     pub fn parse(code: &str) -> Result<Self> {
         let parse = || {
             let bytes = code::decode_bytes(CODE_PREFIX, code)?;
             let (public, rest) = bytes.split_first_chunk()?;
-            let (token, vault) = rest.split_first_chunk()?;
-            Some(Self { vault: VaultId::from_slice(vault)?, token: Digest(*token), public: Array(*public) })
+            let (token, rest) = rest.split_first_chunk()?;
+            let (vault, host) = rest.split_first_chunk()?;
+            let host = Some(HostId::from_slice(host)?).filter(|host| *host != HostId::default());
+            Some(Self { vault: VaultId(*vault), host, token: Digest(*token), public: Array(*public) })
         };
         parse().ok_or_else(|| {
             Error::Refused(format!(

@@ -35,7 +35,7 @@ fn shared() -> Keyring {
 
 fn give(keyring: &mut Keyring, name: &str, group: Option<Group>, host: Option<Host>) -> PersonalKey {
     let key = PersonalKey::random();
-    let request = KeyRequest::parse(&key.request(VaultId::default()).code()).unwrap();
+    let request = KeyRequest::parse(&key.request(VaultId::default(), None).code()).unwrap();
     keyring.add_limited_key(name, &request, NamedScope { group, host }, NOW).unwrap();
     key
 }
@@ -121,7 +121,7 @@ fn the_vault_cannot_put_a_host_in_another_scope() {
     let mut clone = follower(&keyring, None);
     clone.terms.original = Some(host(2));
     assert!(clone.for_backup(&host(1)).scope.is_vault());
-    let request = PersonalKey::random().request(VaultId::default());
+    let request = PersonalKey::random().request(VaultId::default(), None);
     assert!(keyring.add_limited_key("other", &request, NamedScope { group: None, host: Some(renamed) }, NOW).is_err());
 
     let mut swapped = notice(&keyring);

@@ -86,7 +86,7 @@ impl Drill {
             session.report.check_interrupt()?;
             let Some(snapshot) = series.newest else {
                 let result = DrillResult { outcome: DrillOutcome::Empty, files: 0, bytes: 0, checked: false };
-                let detail = Some("it has no snapshot that this key reads".to_owned());
+                let detail = Some("it has no snapshot, or none that this key reads".to_owned());
                 each(Drilled { series, result, has_part: false, detail })?;
                 continue;
             };
@@ -157,7 +157,8 @@ impl Drill {
             Err(error) => (DrillOutcome::Failed(cause_of(&error)), Some(format!("{error:#}"))),
         };
         let files = restored.files.len() as u64;
-        let result = DrillResult { outcome, files, bytes: restored.bytes, checked: self.check.is_some() };
+        let checked = self.check.is_some() && outcome != DrillOutcome::Empty;
+        let result = DrillResult { outcome, files, bytes: restored.bytes, checked };
         Ok(Drilled { series, result, has_part: restored.has_part, detail })
     }
 }

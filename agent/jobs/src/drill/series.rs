@@ -57,7 +57,9 @@ impl Choice {
         all.retain(|series| self.job.is_none() || series.job == self.job);
         match &self.job {
             _ if !all.is_empty() => {}
-            Some(job) => bail!("there is no job called {job} to drill; `holdfast status` lists the jobs"),
+            Some(job) => bail!(
+                "there is no job called {job} to drill; `holdfast status` lists the jobs, and calls a pushed one pushed-NAME"
+            ),
             None => bail!("there is no snapshot to drill"),
         }
         all.sort_by_key(|series| series.newest.map(|snapshot| snapshot.contents.stats.bytes));

@@ -336,7 +336,9 @@ pub fn a_host_keeps_to_its_own(backend: &dyn Backend) {
     assert!(!second.call(&OpenLease { parent: Some(snapshot.id) }).unwrap().parent_pinned);
 
     for (name, body, _) in lease_routes(&pack) {
-        assert!(second.post(name, &body).is_err() || name == Abandon::NAME, "{name}");
+        // The two about space name no lease, and answer for the caller's own source.
+        let is_harmless = [Abandon::NAME, api::GetSpaceTerms::NAME, api::FindUnshared::NAME].contains(&name);
+        assert!(second.post(name, &body).is_err() || is_harmless, "{name}");
     }
     assert_eq!(second.refusal(&SignUploads { lease: second.lease(), packs: vec![pack.upload()] }), BadRequest);
     // The lease is still open.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use holdfast_channels::{Channels, Reminders};
 use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_control::{Control, Options, WatchReport};
 use holdfast_local::Folder;
 use holdfast_plumbing::format::count;
 use holdfast_plumbing::location::as_url;
+use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{ChannelTested, ErrorCode, TestAlerts};
 use holdfast_session::home::{read_whole, write_whole};
 use holdfast_session::vault::{Vault, chosen_location};
@@ -18,19 +19,22 @@ use serde_json::json;
 use crate::context::Context;
 use crate::exit::Exit;
 
-fn read_channels(context: &Context) -> Result<Channels> {
+fn check_file_exists(context: &Context) -> Result<()> {
     let file = context.session.home.alerts_file();
-    if !file.exists() {
-        bail!(
-            "this machine sends alerts nowhere; write a line such as mail-to = 'you@example.com' in {}",
-            file.display()
-        );
-    }
-    Channels::read(&file).map_err(|cause| Exit::Usage.with(cause))
+    let advice = "write a line such as mail-to = 'you@example.com' in";
+    ensure!(file.exists(), "this machine sends alerts nowhere; {advice} {}", file.display());
+    Ok(())
+}
+
+/// With no file there are none, which ends what the vault expects of a file that has been removed.
+fn channels(context: &Context) -> Channels {
+    let file = context.session.home.alerts_file();
+    if file.exists() { Channels::read(&file).unwrap_or_else(Channels::unreadable) } else { Channels::default() }
 }
 
 /// A folder that cannot be opened, as when its disk is unplugged, is a problem to send like any other.
-fn check(context: &Context, channels: &Channels, path: &Path) -> Result<WatchReport> {
+fn check(context: &Context, path: &Path) -> Result<WatchReport> {
+    let channels = channels(context);
     let path = std::path::absolute(path)?.display().to_string();
     let mut report = match Folder::open(path.as_ref()).and_then(|folder| folder.check_rows().map(|()| folder)) {
         Ok(folder) => Control::new(folder.ports(), Options::default()).watch(&channels.list()),
@@ -53,11 +57,8 @@ pub fn send(context: &Context) -> Result<Exit> {
     if as_url(&location).is_some() {
         return Err(Exit::Usage.with("a stack or a server sends its own alerts; this command is for a folder"));
     }
-    if !context.session.home.alerts_file().exists() {
-        // The vault may still expect the channels of a file that has been removed.
-        check(context, &Channels::default(), &location)?;
-    }
-    let report = check(context, &read_channels(context)?, &location)?;
+    let report = check(context, &location)?;
+    check_file_exists(context)?;
     if !report.failures.is_empty() {
         bail!("{}", report.failures.join("; "));
     }
@@ -76,7 +77,7 @@ pub fn send_after_command(context: &Context, location: &Path) {
     if !is_wanted || as_url(location).is_some() {
         return;
     }
-    match read_channels(context).and_then(|channels| check(context, &channels, location)) {
+    match check(context, location) {
         // The command has said that itself.
         Ok(WatchReport { failures, unchecked, .. }) => {
             failures.iter().filter(|cause| !unchecked.contains(cause)).for_each(|cause| context.report.warn(cause))
@@ -90,11 +91,12 @@ fn test_each(context: &Context) -> Result<Vec<ChannelTested>> {
     if let Some(stack) = &session.settings.stack {
         return holdfast_doctor::test_stack_channels(stack);
     }
-    let vault = Vault::open(session)?;
-    if vault.folder.is_some() {
-        return Ok(read_channels(context)?.test(vault.id));
+    if as_url(&chosen_location(session)?).is_none() {
+        check_file_exists(context)?;
+        let channels = Channels::read(&session.home.alerts_file()).map_err(|cause| Exit::Usage.with(cause))?;
+        return Ok(channels.test(VaultId::default()));
     }
-    vault.admin()?.call(&TestAlerts {}).map_err(|error| match error.code() {
+    Vault::open(session)?.admin()?.call(&TestAlerts {}).map_err(|error| match error.code() {
         Some(ErrorCode::NotFound) => anyhow!("a stack's channels are tested with AWS credentials; give --stack NAME"),
         _ => error.into(),
     })

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use holdfast_jobs::{DryRun, Job, Run, file, health, pushed};
 use holdfast_plumbing::location::as_url;
+use holdfast_session::home::Home;
 use holdfast_session::is_no_vault;
 use holdfast_session::vault::{self, Vault};
 
@@ -91,7 +92,7 @@ impl Backup {
         }
         if self.jobs_file.is_none()
             && file::lacks(home, name)
-            && let Some(job) = pushed::load(home, name)?
+            && let Some(job) = find_pushed(home, name)?
         {
             return Ok(job);
         }
@@ -100,6 +101,14 @@ impl Backup {
             health::report_invalid_job(&context.session, self.jobs_file.as_deref(), name);
         }
         loaded
+    }
+}
+
+/// By its own name, or by the one that `status` and `schedule show` give it.
+fn find_pushed(home: &Home, name: &str) -> Result<Option<Job>> {
+    match (pushed::load(home, name)?, name.strip_prefix("pushed-")) {
+        (None, Some(own_name)) => pushed::load(home, own_name),
+        (found, _) => Ok(found),
     }
 }
 

@@ -95,6 +95,9 @@ pub fn describe(
     } else {
         format!("Pushed jobs: {} ({})", names.join(", "), Vec::from_iter(sources).join(", and "))
     }];
+    if *changed && options.allow_commands {
+        lines.push("Whoever has a full key may run commands here, through a pushed job".to_owned());
+    }
     if *changed && options.no_schedule {
         lines.push(
             "Nothing is scheduled: run `holdfast job fetch` and `holdfast backup --job NAME` yourself".to_owned(),

@@ -33,6 +33,9 @@ pub struct Add {
     /// What `holdfast key request` printed on that person's machine
     #[arg(long, value_name = "FILE", requires = "limit")]
     request_file: Option<PathBuf>,
+    /// Take a request that was not made on that host, as for someone whose machine is lost
+    #[arg(long, requires = "host")]
+    from_elsewhere: bool,
     /// Read a full key's passphrase from this file's first line, instead of HOLDFAST_NEW_PASSWORD or a prompt
     #[arg(long, value_name = "FILE", conflicts_with = "limit")]
     new_password_file: Option<PathBuf>,
@@ -86,6 +89,12 @@ impl Add {
         let (scope, hosts) = self.scope_and_hosts(admin)?;
         let limit = scope.limit().context("give --host or --group")?;
         let reach = limit.reach;
+        if matches!(reach, Reach::Host(host) if request.host != Some(host)) && !self.from_elsewhere {
+            let origin = admin.hosts()?.into_iter().find(|host| Some(host.id) == request.host);
+            let origin = origin.map_or("an account that is not enrolled".to_owned(), |host| host.name);
+            let host = &limit.name;
+            bail!("the request was made on {origin}; if its maker is to read {host}, add --from-elsewhere");
+        }
         keyring.add_limited_key(name, request, scope, admin.call(&GetVault {})?.now)?;
         let sealed = keyring::seal_next(unlocked.opened, &keyring, unlocked.given)?;
         let serial = sealed.serial;

@@ -6,9 +6,11 @@ use anyhow::{Context as _, Result};
 use holdfast_engine::keys::{FIRST_KEY, Keyring, Limit, Person, RecoveryKey};
 use holdfast_plumbing::format::{count, json_time, local_time};
 use holdfast_protocol::Reach;
-use holdfast_protocol::api::{ListedSnapshot, RevokeTokens, Role, TokenInfo};
+use holdfast_protocol::api::{
+    InvitationInfo, InvitationState, ListedSnapshot, RevokeInvitation, RevokeTokens, Role, TokenInfo,
+};
 use holdfast_session::vault::Vault;
-use holdfast_session::{enrolment, keyring, login, pushed, tokens};
+use holdfast_session::{enrolment, hosts, keyring, login, pushed, tokens};
 use serde_json::{Value, json};
 
 use super::unlocked::{InReplica, Unlocked, added_key, reads, show_recovery_key};
@@ -79,7 +81,13 @@ impl Remove {
         for name in &revoked {
             admin.call(&RevokeTokens { name: (*name).to_owned() }).context("nothing is removed yet; run this again")?;
         }
+        let mut invitations = hosts::invitations(admin)?;
+        invitations.retain(|invitation| invitation.state == InvitationState::Open && self.is_theirs(&invitation.by));
+        for InvitationInfo { proof, .. } in &invitations {
+            admin.call(&RevokeInvitation { proof: *proof }).context("the key is not removed yet; run this again")?;
+        }
         let mut json = json!({
+            "revoked_invitations": invitations.len(),
             "serial": sealed.serial, "key": new.number(), "revoked_tokens": revoked, "new_signing_key": could_sign,
             "removed": Vec::from_iter(gone.iter().map(|person| describe(person, &snapshots))),
         });
@@ -89,6 +97,9 @@ impl Remove {
 
         let mut lines = Vec::from_iter(gone.iter().flat_map(|person| what_is_left(person, &snapshots)));
         lines.extend(revoked.iter().map(|name| format!("Revoked the token {name}")));
+        if !invitations.is_empty() {
+            lines.push(format!("Revoked {} that they made", count(invitations.len() as u64, "open invitation")));
+        }
         lines.push(added_key(&new));
         if could_sign {
             lines.push("Replaced the signing key too. A host that has the new one accepts no other".to_owned());

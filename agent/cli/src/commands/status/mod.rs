@@ -181,6 +181,9 @@ fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool,
 
 fn destination(delivery: Option<&Delivery>, is_folder: bool) -> String {
     match delivery {
+        Some(Delivery { failing, .. }) if !failing.is_empty() => {
+            format!("FAIL to reach the {}", failing.join(" and the "))
+        }
         Some(Delivery { checked, channels, .. }) if !channels.is_empty() => {
             format!("go to the {}; last checked {}", channels.join(" and the "), local_time(*checked))
         }

@@ -19,6 +19,11 @@ pub trait Channel: Send + Sync {
     fn reaches_people(&self) -> bool {
         true
     }
+
+    /// Why the channel can take nothing, if that is known without a message.
+    fn fault(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Sends each channel a test message.
@@ -40,7 +45,8 @@ pub struct Sender<'a> {
 
 impl<'a> Sender<'a> {
     pub fn new(channels: &'a [&'a dyn Channel]) -> Self {
-        Self { channels, failures: BTreeMap::new() }
+        let fault = |channel: &&dyn Channel| Some((channel.name().to_owned(), channel.fault()?));
+        Self { channels, failures: channels.iter().filter_map(fault).collect() }
     }
 
     pub fn channels(&self) -> &'a [&'a dyn Channel] {
