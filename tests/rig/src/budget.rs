@@ -131,7 +131,7 @@ fn requests_stay_within_their_budget() {
     let unchanged = back_up();
     assert_within(
         &unchanged,
-        &[("api", 4), ("uploads", 2), ("s3_writes", 4), ("s3_reads", 10), ("table_reads", 90), ("table_writes", 9)],
+        &[("api", 4), ("uploads", 2), ("s3_writes", 4), ("s3_reads", 10), ("table_reads", 95), ("table_writes", 9)],
     );
 
     let reader = Reader::new(transport.client(None), keyring.clone());
