@@ -86,7 +86,9 @@ class People(Case):
         self.holdfast("host", "move", "fixture", "--group", "laptops")
         user = Holdfast(self.scratch / "user", self.vault, "the user's")
         (self.scratch / "request").write_text(user("key", "request")["request"])
-        self.holdfast("key", "add", "user", "--host", "fixture", "--request-file", self.scratch / "request")
+        self.holdfast(
+            "key", "add", "user", "--host", "fixture", "--from-elsewhere", "--request-file", self.scratch / "request"
+        )
         self.holdfast("key", "add", "second", HOLDFAST_NEW_PASSWORD="the second")
         source = self.scratch / "source"
         write_sample(source)
