@@ -1,8 +1,10 @@
 //! Mail, the webhook and the heartbeat, from a folder vault and from a server.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, channel};
@@ -179,4 +181,14 @@ fn a_server_pings_while_all_is_well_and_mails_damage() {
     remove_largest_pack(&machine);
     assert!(listeners.mails.recv_timeout(patience).unwrap().contains("damaged"));
     assert!(!served.log().contains("s3cret"));
+}
+
+#[test]
+fn a_folder_whose_name_is_not_utf8_is_checked_like_any_other() {
+    let machine = Machine::with_vault();
+    let listeners = Listeners::for_machine(&machine);
+    let name = OsStr::from_bytes(b"vault\xff");
+    fs::rename(machine.path("vault"), machine.path(name)).unwrap();
+    machine.command(["alerts", "send", "--vault"]).arg(name).run().exits(0);
+    assert_eq!(listeners.counts(), [0, 0, 1]);
 }

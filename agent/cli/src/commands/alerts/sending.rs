@@ -35,16 +35,17 @@ fn channels(context: &Context) -> Channels {
 /// A folder that cannot be opened, as when its disk is unplugged, is a problem to send like any other.
 fn check(context: &Context, path: &Path) -> Result<WatchReport> {
     let channels = channels(context);
-    let path = std::path::absolute(path)?.display().to_string();
-    let mut report = match Folder::open(path.as_ref()).and_then(|folder| folder.check_rows().map(|()| folder)) {
+    let path = std::path::absolute(path)?;
+    let name = path.display().to_string();
+    let mut report = match Folder::open(&path).and_then(|folder| folder.check_rows().map(|()| folder)) {
         Ok(folder) => Control::new(folder.ports(), Options::default()).watch(&channels.list()),
-        Err(error) => WatchReport::of_unchecked(format!("cannot check the vault in {path}: {error}")),
+        Err(error) => WatchReport::of_unchecked(format!("cannot check the vault in {name}: {error}")),
     };
     let file = context.session.home.alert_reminders();
     // Without them, a message is only sent once more.
     let before: BTreeMap<String, Reminders> = read_whole(&file, "remove it").ok().flatten().unwrap_or_default();
     let mut after = before.clone();
-    channels.finish_check(&mut report, after.entry(path).or_default(), SystemClock.now());
+    channels.finish_check(&mut report, after.entry(name).or_default(), SystemClock.now());
     after.retain(|_, reminders| !reminders.is_empty());
     if after != before {
         write_whole(&file, &after)?;
