@@ -98,6 +98,7 @@ impl Draft {
             tree,
             paths: Vec::new(),
             missed: Default::default(),
+            rules: None,
         };
         Snapshot { root, store: Arc::new(Store { packs: Mutex::new(packs), ..Store::default() }) }
     }

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use holdfast_engine::Error;
 use holdfast_engine::browse::{Browser, Item, Tree};
 use holdfast_engine::tree::{Escaped, Head, Kind, Time, TreePath};
@@ -38,10 +38,29 @@ pub fn locate_in(
     let (snapshot, root) = history.pick(snap, filter)?;
     warn_if_incomplete(context, snapshot);
     let tree = browser.tree(root.tree);
-    let Some(item) = tree.stat(&snap.path)? else {
-        bail!("snapshot {:.8} has no {}; `holdfast find` searches all snapshots", snapshot.id, snap.path)
-    };
+    let item = tree.stat(&snap.path)?.ok_or_else(|| no_such_path(snapshot, &snap.path))?;
     Ok((snapshot.clone(), tree, item))
+}
+
+pub fn no_such_path(snapshot: &Snapshot, path: &TreePath) -> anyhow::Error {
+    anyhow!("snapshot {:.8} has no {path}; `holdfast find` searches all snapshots", snapshot.id)
+}
+
+/// Gives all of `snaps` the path that any of them has, or that was `given` apart from them.
+pub fn one_path<'a>(
+    snaps: impl IntoIterator<Item = &'a mut SnapshotSpec>,
+    given: Option<TreePath>,
+) -> Result<TreePath> {
+    let snaps = Vec::from_iter(snaps);
+    let mut paths = snaps.iter().filter(|snap| snap.has_path).map(|snap| snap.path.clone()).chain(given);
+    let path = paths.next().unwrap_or_default();
+    if paths.any(|other| other != path) {
+        return Err(Exit::Usage.with("this looks at one path; give the same path, or only one"));
+    }
+    for snap in snaps {
+        snap.path = path.clone();
+    }
+    Ok(path)
 }
 
 pub fn warn_if_incomplete(context: &Context, snapshot: &Snapshot) {

@@ -13,6 +13,8 @@ mod error;
 pub mod export;
 mod fetch;
 pub mod frame;
+mod frame_lists;
+pub mod freeable;
 mod joiner;
 pub mod keys;
 mod missed;

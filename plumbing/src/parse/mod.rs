@@ -4,7 +4,7 @@ mod time;
 
 use holdfast_protocol::Seconds;
 use jiff::{Span, SpanRelativeTo, Unit};
-pub use time::{time, time_of_day};
+pub use time::{day, time, time_of_day};
 
 /// `90s`, `15min`, `12h`, `30d`, `2 weeks`, `6mo` or `1y`. A month is 30 days and a year 365.
 ///

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use holdfast_protocol::Timestamp;
 use jiff::ZonedDateTime;
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, Time, Weekday};
 use jiff::fmt::strtime;
 use jiff::tz::{Offset, TimeZone};
 
@@ -14,8 +14,33 @@ const EXPECTED: &str = "expected a time such as 2026-03-14, '2026-03-14 9:30 +01
 
 /// A date, a time of day or both, in the local zone unless it names another; or a period ago.
 pub fn time(text: &str) -> Result<Timestamp, String> {
+    time_at(text.trim(), &now()?)
+}
+
+/// The start of a local day, and that of the next. It is the day of a [`time`], or the last one that had this weekday,
+/// which may be today.
+pub fn day(text: &str) -> Result<(Timestamp, Timestamp), String> {
+    day_at(text.trim(), &now()?)
+}
+
+fn now() -> Result<ZonedDateTime, String> {
     let now = jiff::Timestamp::try_from(SystemTime::now()).map_err(|_| "this machine's clock is out of range")?;
-    time_at(text.trim(), &now.to_zoned_datetime(TimeZone::system()))
+    Ok(now.to_zoned_datetime(TimeZone::system()))
+}
+
+fn day_at(text: &str, now: &ZonedDateTime) -> Result<(Timestamp, Timestamp), String> {
+    let zone = now.time_zone();
+    let date = match weekday(text) {
+        Some(day) => now.date().tomorrow().and_then(|tomorrow| tomorrow.nth_weekday(-1, day)).map_err(|_| EXPECTED)?,
+        None => zone.to_datetime(crate::format::instant(time_at(text, now)?)).date(),
+    };
+    let start = |date: Date| zone.to_timestamp(date.to_datetime(Time::midnight())).ok();
+    let bounds = start(date).zip(date.tomorrow().ok().and_then(start)).ok_or(EXPECTED)?;
+    Ok((Timestamp(bounds.0.as_millisecond()), Timestamp(bounds.1.as_millisecond())))
+}
+
+fn weekday(word: &str) -> Option<Weekday> {
+    ["%A", "%a"].iter().find_map(|format| strtime::parse(format, word).ok()?.weekday())
 }
 
 /// `02:30`, `9:30:15.5`, `9.30` or `9 pm`.
@@ -60,7 +85,7 @@ fn from_words(text: &str, now: &ZonedDateTime) -> Result<jiff::Timestamp, String
             if !offset.is_empty() {
                 zones.push(zone(offset).ok_or(EXPECTED)?);
             }
-        } else if let Some(day) = ["%A", "%a"].iter().find_map(|format| strtime::parse(format, &word).ok()?.weekday()) {
+        } else if let Some(day) = weekday(&word) {
             weekdays.push(day);
         } else if word != "at" {
             date_words.push(word);
@@ -162,6 +187,20 @@ mod tests {
         ] {
             texts.split('|').for_each(|text| assert_eq!(in_utc(text).as_deref(), Ok(expected), "{text}"));
         }
+    }
+
+    #[test]
+    fn a_day_is_a_date_or_a_weekday_and_lasts_until_the_next_begins() {
+        let friday = "2026-04-03T00:30:00+02:00[Europe/Oslo]".parse().unwrap();
+        let day = |text| day_at(text, &friday).unwrap();
+        for (text, date) in
+            [("Tuesday", "2026-03-31"), ("fri", "today"), ("sat", "2026-03-28"), ("1h ago", "yesterday")]
+        {
+            assert_eq!(day(text).0, time_at(date, &friday).unwrap(), "{text}");
+        }
+        // The clocks went forward that Sunday.
+        let (start, end) = day("sunday");
+        assert_eq!(end.0 - start.0, 23 * 3_600_000);
     }
 
     #[test]

@@ -135,6 +135,9 @@ pub struct PackState {
     pub frames: Vec<Frame>,
     /// The size of the frames that have been collected, which a revision leaves out.
     pub swept_bytes: u64,
+    /// `maintain` rewrites the pack once this many of its bytes are dead. If null, it waits until all of them are.
+    #[serde(default)]
+    pub compacted_from: Option<u64>,
     pub hollow: UnusableSlots,
     /// It came from another vault, whose later snapshots may need any of its slots.
     pub copied: bool,

@@ -76,6 +76,7 @@ impl Host {
         let (snapshot, started, list) = (id.snapshot(), id.opened(), list::hash(&segments));
         let root = Root {
             missed: Default::default(),
+            rules: None,
             snapshot,
             host: host.id,
             host_name: host.name,

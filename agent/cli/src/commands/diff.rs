@@ -62,12 +62,7 @@ impl Totals {
 
 impl Diff {
     pub fn run(mut self, context: &Context) -> Result<Exit> {
-        if self.old.has_path && self.new.has_path && self.old.path != self.new.path {
-            return Err(Exit::Usage.with("diff compares one path in two snapshots; give the same path, or only one"));
-        }
-        let path = if self.old.has_path { &self.old.path } else { &self.new.path }.clone();
-        self.old.path = path.clone();
-        self.new.path = path.clone();
+        let path = browse::one_path([&mut self.old, &mut self.new], None)?;
         let (history, browser) = browse::open(context)?;
         let filter = self.filter.to_filter();
         let sides = [history.pick(&self.old, &filter)?, history.pick(&self.new, &filter)?];

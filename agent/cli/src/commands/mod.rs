@@ -12,6 +12,7 @@ mod diff;
 mod doctor;
 mod download;
 mod drill;
+mod du;
 mod enroll;
 mod export;
 mod find;
@@ -66,6 +67,7 @@ pub enum Command {
     Cat(cat::Cat),
     Find(find::Find),
     Diff(diff::Diff),
+    Du(du::Du),
     Export(export::Export),
     Mount(mount::Mount),
     Console(console::Console),
@@ -122,6 +124,7 @@ impl Command {
             Self::Cat(command) => command.run(context),
             Self::Find(command) => command.run(context),
             Self::Diff(command) => command.run(context),
+            Self::Du(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::Mount(command) => command.run(context),
             Self::Serve(command) => command.run(context),

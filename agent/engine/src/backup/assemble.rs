@@ -23,7 +23,7 @@ use super::uploader::Uploader;
 use crate::cache::{CachedParent, CachedPart, CachedStamp};
 use crate::client::check_format;
 use crate::segments::{ListLayout, lay_out_list};
-use crate::tree::{ChunkRef, Entry, Extent, Root, TreePath, TreeWriter};
+use crate::tree::{ChunkRef, Entry, Extent, RecordedRules, Root, TreePath, TreeWriter};
 use crate::{Error, MissedPaths, Result};
 
 /// A long file is listed in parts of this many extents. Within that range a part ends where a chunk's id says so, and
@@ -244,7 +244,11 @@ impl Assembler {
     }
 
     /// Uploads the rest and commits. Returns the snapshot's time, and what the next backup can inherit.
-    pub fn commit(mut self, paths: &[TreePath]) -> Result<(Timestamp, CachedParent, Tally)> {
+    pub fn commit(
+        mut self,
+        paths: &[TreePath],
+        rules: Option<RecordedRules>,
+    ) -> Result<(Timestamp, CachedParent, Tally)> {
         info!("uploading the rest of the data, and the tree");
         if let Some(sorter) = self.sorter.take() {
             self.place_sorted(sorter)?;
@@ -294,6 +298,7 @@ impl Assembler {
             tree,
             paths: Root::first_paths(paths),
             missed,
+            rules,
         };
         let root = root.seal(&run.host_keys)?;
         let stats = || run.report().counters.stats();

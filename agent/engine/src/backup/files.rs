@@ -22,7 +22,7 @@ use super::walk::background::walk_in_background;
 use super::walk::found::Found;
 use super::walk::scouts::Scouts;
 use crate::platform::{self, Dir, Stat, Subject};
-use crate::tree::{Head, Kind, TreePath};
+use crate::tree::{Head, Kind, RecordedRules, TreePath};
 use crate::{Error, Report, Result};
 
 #[derive(Clone)]
@@ -129,6 +129,10 @@ impl Files {
 impl Source for Files {
     fn paths(&self) -> Vec<TreePath> {
         self.origins.iter().map(|origin| origin.path.clone()).collect()
+    }
+
+    fn recorded_rules(&self) -> Option<RecordedRules> {
+        self.rules.record(self.exclude_placeholders)
     }
 
     fn add_entries(&mut self, batcher: &mut Batcher) -> Result<()> {

@@ -77,6 +77,7 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>)
     let mut stages = OrderedStages { run: Arc::clone(run), lookups: Lookups::new(run), assembler, renew_at };
 
     let paths = source.paths();
+    let rules = source.recorded_rules();
     let history = cache.as_ref().map(|cache| History::new(run, cache, trusted));
     info!("reading started");
     let clock = Stopwatch::start();
@@ -107,7 +108,7 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>)
     if run.options.needs_a_file {
         losses::miss_if_no_file(run.report(), &paths);
     }
-    let (time, next_parent, tally) = stages.assembler.commit(&paths).inspect_err(|_| journal.flush())?;
+    let (time, next_parent, tally) = stages.assembler.commit(&paths, rules).inspect_err(|_| journal.flush())?;
     journal.finish(|pieces_in_use| {
         let Some(mut cache) = cache else { return Ok(()) };
         tally.update(run, &mut cache.usage);

@@ -2,12 +2,17 @@
 
 use super::batcher::Batcher;
 use crate::Result;
-use crate::tree::TreePath;
+use crate::tree::{RecordedRules, TreePath};
 
 /// What a backup saves.
 pub trait Source: Send {
     /// The paths that the snapshot lists as its sources, sorted.
     fn paths(&self) -> Vec<TreePath>;
+
+    /// The rules that explain all that it leaves out below those paths, if they are known.
+    fn recorded_rules(&self) -> Option<RecordedRules> {
+        None
+    }
 
     /// Adds every entry, in tree order. An error means that there is no snapshot.
     fn add_entries(&mut self, batcher: &mut Batcher) -> Result<()>;

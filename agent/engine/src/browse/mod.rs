@@ -1,7 +1,7 @@
 //! Reading snapshots without restoring them. Only the nodes and frames that an answer needs are fetched.
 //!
 //! A [`Browser`] holds the caches, and may be shared between threads. It gives a [`Tree`] for each snapshot, which
-//! lists [`Item`]s and opens [`Contents`]. [`diff`] and [`find`] read several trees side by side.
+//! lists [`Item`]s and opens [`Contents`]. [`diff`], [`find`] and [`usage`] read several trees side by side.
 
 mod contents;
 mod diff;
@@ -11,6 +11,7 @@ mod frame_cache;
 mod items;
 mod merge;
 mod stream;
+mod usage;
 
 use std::sync::{Arc, Mutex};
 
@@ -23,6 +24,7 @@ pub use self::items::{HardLinkKey, Item, Items};
 pub(crate) use self::merge::each_distinct_entry;
 pub use self::stream::LinkedContents;
 use self::stream::Stream;
+pub use self::usage::{Figures, SourceGrowth, Usage, UsageQuery, UsageRow, growth, usage};
 use crate::tree::{ChunkRef, Head, Lost, TreePath};
 use crate::{Reader, Report, Result, Workers};
 

@@ -26,7 +26,7 @@ pub(crate) use index::chain_hash;
 pub(crate) use letters::Letters;
 pub use letters::{composed, folded};
 
-use crate::tree::{Escaped, TreePath};
+use crate::tree::{Escaped, RecordedRules, TreePath};
 use crate::{Error, Result};
 
 pub const MAX_PATTERNS: usize = 1_000_000;
@@ -47,6 +47,8 @@ struct List {
     last_negation: Option<usize>,
     /// How many names lead to the folder that the patterns start from.
     depth: usize,
+    /// The patterns as a user gave them, if they are short enough for a snapshot to record.
+    given: Option<Vec<String>>,
 }
 
 impl Patterns {
@@ -64,7 +66,8 @@ impl Patterns {
     pub(crate) fn from_ignore_file(folder: &TreePath, text: &str) -> Result<Self> {
         let lines = text.split(['\r', '\n']).map(|line| without_trailing(b" \t", line.as_bytes()));
         let letters = Letters::characters(false);
-        Self::from_lines(lines.filter(is_pattern), letters, folder, |line| parse(line, line, letters).map(Some))
+        let parse = |line| parse(line, line, letters).map(Some);
+        Ok(Self(Arc::new(Self::from_lines(lines.filter(is_pattern), letters, folder, parse)?)))
     }
 
     /// The bytes of a `.gitignore` in `folder`. Git ends a line only at a line feed, reads it up to its first NUL, and
@@ -73,7 +76,8 @@ impl Patterns {
         let lines = without_utf8_mark(bytes).split(|&byte| byte == b'\n');
         let lines = lines.filter_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == 0).next());
         let lines = lines.map(|line| without_trailing(b" ", line)).filter(is_pattern);
-        Self::from_lines(lines, letters, folder, |line| check_length(line).map(|()| Glob::parse(line, letters).ok()))
+        let parse = |line| check_length(line).map(|()| Glob::parse(line, letters).ok());
+        Ok(Self(Arc::new(Self::from_lines(lines, letters, folder, parse)?)))
     }
 
     /// Fails with the reason if a pattern, as a user gives it to a command, is not valid.
@@ -81,11 +85,25 @@ impl Patterns {
         parse_argument(pattern, Letters::characters(false)).map(drop)
     }
 
-    fn from_arguments(patterns: impl IntoIterator<Item = impl AsRef<str>>, ignore_case: bool) -> Result<Self> {
+    pub(crate) fn from_arguments(
+        patterns: impl IntoIterator<Item = impl AsRef<str>>,
+        ignore_case: bool,
+    ) -> Result<Self> {
         let patterns = Vec::from_iter(patterns);
         let letters = Letters::characters(ignore_case);
-        let lines = patterns.iter().map(AsRef::as_ref);
-        Self::from_lines(lines, letters, &TreePath::root(), |pattern| parse_argument(pattern, letters).map(Some))
+        let lines = || patterns.iter().map(AsRef::as_ref);
+        let parse = |pattern| parse_argument(pattern, letters).map(Some);
+        let mut list = Self::from_lines(lines(), letters, &TreePath::root(), parse)?;
+        if lines().map(str::len).sum::<usize>() <= RecordedRules::MAX_BYTES {
+            list.given = Some(lines().map(str::to_owned).collect());
+        }
+        Ok(Self(Arc::new(list)))
+    }
+
+    /// What [`Self::from_arguments`] was given, unless that is too long to be recorded.
+    pub(crate) fn given(&self) -> Option<(&[String], bool)> {
+        let given = if self.is_empty() { &[] } else { self.0.given.as_deref()? };
+        Some((given, self.0.letters.ignore_case))
     }
 
     fn from_lines<Line: Copy + Eq + std::hash::Hash>(
@@ -93,7 +111,7 @@ impl Patterns {
         letters: Letters,
         folder: &TreePath,
         parse: impl Fn(Line) -> Result<Option<Glob>>,
-    ) -> Result<Self> {
+    ) -> Result<List> {
         let mut list = List { letters, depth: folder.names().count(), ..List::default() };
         let mut seen = HashSet::new();
         for line in lines.rev().filter(|&line| seen.insert(line)) {
@@ -110,7 +128,7 @@ impl Patterns {
             }
         }
         list.last_negation = list.globs.iter().position(|glob| glob.negated);
-        Ok(Self(Arc::new(list)))
+        Ok(list)
     }
 
     pub fn is_empty(&self) -> bool {

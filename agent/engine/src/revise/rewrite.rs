@@ -122,7 +122,9 @@ impl<'a> Rewriter<'a> {
         let id = opened.lease.snapshot();
         let paths = self.target.sources_left(&self.reader, &root)?;
         let missed = self.target.missed_left(&root);
-        let sealed = Root { snapshot: id, list: list::hash(&segments), tree, paths, missed, ..root.clone() };
+        // The rules no longer explain all that the snapshot lacks, and they may name what is purged.
+        let sealed =
+            Root { snapshot: id, list: list::hash(&segments), tree, paths, missed, rules: None, ..root.clone() };
         upload.commit(Contents { stats, segments, root: sealed.seal(&keys)?, ..original })?;
         self.memory = after;
         Ok(id)

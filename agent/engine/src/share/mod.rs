@@ -77,7 +77,7 @@ pub fn open(client: Client, ticket: Ticket) -> Result<Opened> {
     let top = ticket.open_root(&client.call(&OpenTicket {})?);
     let ManifestRoot { tree, bytes } =
         top.ok_or_else(|| Error::damaged("the ticket's manifest", "it does not decrypt"))?;
-    let (snapshot, host, host_name, tags, list, paths, missed) = Default::default();
-    let root = Root { snapshot, host, host_name, tags, started: Timestamp(0), list, tree, paths, missed };
+    let (snapshot, host, host_name, tags, list, paths, missed, rules) = Default::default();
+    let root = Root { snapshot, host, host_name, tags, started: Timestamp(0), list, tree, paths, missed, rules };
     Ok(Opened { reader: Reader::for_ticket(client, ticket), root, bytes })
 }

@@ -5,7 +5,7 @@ use holdfast_protocol::records::{Sealed, Snapshot};
 use holdfast_protocol::{Bytes, Digest, HostId, SnapshotId, Timestamp, list};
 use serde::{Deserialize, Serialize};
 
-use super::{ChunkRef, TreePath};
+use super::{ChunkRef, RecordedRules, TreePath};
 use crate::keys::{HostKeys, ReadKeys};
 use crate::missed::MissedPaths;
 use crate::{Error, Result};
@@ -28,6 +28,9 @@ pub struct Root {
     pub paths: Vec<Bytes>,
     #[serde(default, skip_serializing_if = "MissedPaths::is_empty")]
     pub missed: MissedPaths,
+    /// `None` if it is not known what the backup left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<RecordedRules>,
 }
 
 /// How much of a path a backup set out to save.

@@ -1,7 +1,6 @@
 //! The frames that snapshots say they need.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use holdfast_protocol::FrameSet;
 use holdfast_protocol::api::ReadSegment;
@@ -9,9 +8,7 @@ use holdfast_protocol::list::SegmentRef;
 use holdfast_protocol::records::Snapshot;
 
 use super::outcome::unless_damaged;
-use crate::{Reader, Result, Workers};
-
-const SEGMENTS_UNDER_WAY: usize = 32;
+use crate::{Reader, Result, Workers, frame_lists};
 
 /// A segment's frames, or why it cannot be read.
 type Segment = std::result::Result<FrameSet, String>;
@@ -22,20 +19,15 @@ fn read(reader: &Reader, segment: SegmentRef) -> Result<Segment> {
 }
 
 /// The frames of every segment that can be read. [`ListReader`] reports the others, by snapshot.
-pub fn listed_frames(reader: &Arc<Reader>, workers: &Workers, snapshots: &[Snapshot]) -> Result<FrameSet> {
-    let distinct: BTreeSet<_> = snapshots.iter().flat_map(|snapshot| &snapshot.contents.segments).collect();
+pub fn listed_frames(reader: &Reader, workers: &Workers, snapshots: &[Snapshot]) -> Result<FrameSet> {
+    let distinct: BTreeSet<_> = snapshots.iter().flat_map(|snapshot| &snapshot.contents.segments).copied().collect();
     let mut all = FrameSet::default();
-    for batch in Vec::from_iter(distinct).chunks(SEGMENTS_UNDER_WAY) {
-        let start = |&&segment: &&SegmentRef| {
-            let reader = Arc::clone(reader);
-            workers.io.spawn(move || read(&reader, segment))
-        };
-        for task in Vec::from_iter(batch.iter().map(start)) {
-            if let Ok(frames) = task.wait()? {
-                all.merge(&frames);
-            }
+    frame_lists::read_each(&reader.client, workers, &Vec::from_iter(distinct), &mut |_, frames| {
+        if let Ok(frames) = unless_damaged(frames)? {
+            all.merge(&frames);
         }
-    }
+        Ok(())
+    })?;
     Ok(all)
 }
 

@@ -42,6 +42,10 @@ impl SnapshotSpec {
         if spec.path.is_root() { Ok(spec) } else { Err("this acts on whole snapshots: leave out the path".to_owned()) }
     }
 
+    pub fn latest(path: TreePath) -> Self {
+        Self { prefix: None, has_path: !path.is_root(), path }
+    }
+
     pub fn is_latest(&self) -> bool {
         self.prefix.is_none()
     }

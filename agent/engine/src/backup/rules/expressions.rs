@@ -15,6 +15,10 @@ impl Expressions {
         expressions.iter().map(|text| compile(text.as_ref())).collect::<Result<_>>().map(Self)
     }
 
+    pub(super) fn given(&self) -> Vec<String> {
+        self.0.iter().map(|expression| expression.as_str().to_owned()).collect()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -3,6 +3,7 @@
 mod expressions;
 mod git_index;
 pub mod name_filter;
+mod recorded;
 mod repository;
 
 use std::fmt;

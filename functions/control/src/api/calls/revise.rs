@@ -14,12 +14,13 @@ use crate::rules::revisions;
 use crate::rules::revisions::KeyHolder;
 use crate::storage::rows::{FrameRow, PackRow, TokenRow};
 use crate::storage::{PACK_PARTITIONS, Vault};
+use crate::workflows::maintain;
 
 /// So many frames keep a page well within a reply.
 const PAGE_FRAMES: usize = 4096;
 const PAGE_PACKS: usize = 200;
 
-fn pack_state(id: PackId, row: PackRow) -> PackState {
+fn pack_state(vault: &Vault, id: PackId, row: PackRow) -> PackState {
     let length = |frame: &FrameRow| u64::from(frame.frame.length);
     PackState {
         id,
@@ -29,6 +30,7 @@ fn pack_state(id: PackId, row: PackRow) -> PackState {
         chunks: row.chunks,
         frames: row.unswept().map(|row| row.frame).collect(),
         swept_bytes: row.frames.iter().filter(|frame| frame.is_swept()).map(length).sum(),
+        compacted_from: maintain::least_worth_dropping(vault, id, &row),
         copied: row.is_copied(),
         bundle: row.bundle.map(|location| location.id),
         scope: row.keys.first().map(|key| key.scope).unwrap_or_default(),
@@ -50,7 +52,7 @@ pub fn list(vault: &Vault, _: &TokenRow, ListPacks { after }: ListPacks) -> Resu
         let page = vault.page::<PackRow>(&[part], &[], after.as_deref(), PAGE_PACKS)?;
         for (id, row) in page.items {
             frames += row.frames.len() + row.unusable.withheld.iter().count() / 64;
-            packs.push(pack_state(id, row));
+            packs.push(pack_state(vault, id, row));
             if frames >= PAGE_FRAMES || packs.len() >= PAGE_PACKS {
                 return Ok(PackPage { packs, next: Some(Bytes([&[part][..], &id.0].concat())) });
             }
@@ -63,7 +65,7 @@ pub fn list(vault: &Vault, _: &TokenRow, ListPacks { after }: ListPacks) -> Resu
 
 pub fn get(vault: &Vault, _: &TokenRow, GetPacks { packs }: GetPacks) -> Result<Vec<PackState>> {
     check_limit(MAX_WITHHELD_PACKS, packs.len(), "packs to describe")?;
-    Ok(vault.get_many::<PackRow>(packs)?.into_iter().map(|(id, row)| pack_state(id, row)).collect())
+    Ok(vault.get_many::<PackRow>(packs)?.into_iter().map(|(id, row)| pack_state(vault, id, row)).collect())
 }
 
 pub fn sign(vault: &Vault, who: &TokenRow, call: SignedOrder<SignRevision>) -> Result<Signed> {

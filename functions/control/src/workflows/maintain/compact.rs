@@ -30,6 +30,24 @@ pub fn pays_to_drop(vault: &Vault, id: PackId, row: &PackRow, dead: u64) -> bool
     is_much && row.bundle.is_none() && tiers::compaction_saves_money(vault, id, row, dead)
 }
 
+/// The fewest dead bytes for which the pack would be compacted. `None` if it is damaged, or if no amount would pay.
+pub fn least_worth_dropping(vault: &Vault, id: PackId, row: &PackRow) -> Option<u64> {
+    let (mut too_few, mut enough) = (0, row.frames.iter().map(|row| u64::from(row.frame.length)).sum());
+    let is_sound = row.awaited.is_none() && row.frames.iter().all(|frame| !frame.quarantined);
+    if !is_sound || !pays_to_drop(vault, id, row, enough) {
+        return None;
+    }
+    while too_few + 1 < enough {
+        let middle = u64::midpoint(too_few, enough);
+        if pays_to_drop(vault, id, row, middle) {
+            enough = middle;
+        } else {
+            too_few = middle;
+        }
+    }
+    Some(enough)
+}
+
 /// A pack with condemned frames waits until they are swept or live, and a damaged one is left as it is.
 pub fn is_worth_compacting(vault: &Vault, id: PackId, row: &PackRow) -> bool {
     let dead = row.frames.iter().filter(|row| row.is_swept()).map(|row| u64::from(row.frame.length)).sum();

@@ -18,7 +18,7 @@ mod strays;
 pub use self::audit::{audit_log, audit_snapshots};
 pub use self::checkpoints::write_checkpoint;
 pub use self::collect::collect;
-pub use self::compact::pays_to_drop;
+pub use self::compact::{least_worth_dropping, pays_to_drop};
 pub use self::delete::{delete_old_rows, delete_records, delete_retired, retire_keyrings, split_retired};
 pub use self::forecast::forecast;
 pub use self::leases::expire_or_clear_lease;
