@@ -74,6 +74,22 @@ system_packages() {
     die "could not install the packages that the tests need: apt-get install ${missing[*]}"
 }
 
+# conda_packages NAME=VERSION...: installs those that $tools/conda lacks. The tests look there, and then on the path.
+conda_packages() {
+  local package missing=() verb=install
+  for package; do
+    compgen -G "$tools/conda/conda-meta/${package/=/-}-*.json" >/dev/null || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba is not on PATH, so the tests need the programs of these conda-forge packages there: $*" >&2
+    return
+  fi
+  [[ -d $tools/conda/conda-meta ]] || verb=create
+  micromamba "$verb" -qy -p "$tools/conda" -c conda-forge "${missing[@]}" >&2 ||
+    die "could not install these packages from conda-forge: ${missing[*]}"
+}
+
 node_packages() {
   need npm "install Node.js 20 or later"
   [[ $root/node_modules/.package-lock.json -nt $root/package-lock.json ]] ||

@@ -22,6 +22,8 @@ mod memory_stack;
 #[cfg(feature = "suites")]
 pub mod organisation;
 #[cfg(feature = "suites")]
+mod s3_server;
+#[cfg(feature = "suites")]
 mod serve_process;
 #[cfg(feature = "suites")]
 mod shell;
@@ -35,5 +37,6 @@ pub use crate::{
     files::{assert_same, files_in, noise, prose, write},
     machine::{Machine, PASSPHRASE, holdfast_binary},
     memory_stack::MemoryStack,
+    s3_server::{S3Server, conda_program},
     serve_process::ServeProcess,
 };
