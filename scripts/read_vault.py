@@ -289,6 +289,7 @@ class Log:
 
     def __init__(self, folder: Path, problems: Problems) -> None:
         self.fates: dict[bytes, str] = {}
+        self.tags: dict[bytes, list[str]] = {}
         self.revoked_hosts: set[bytes] = set()
         paths = objects(folder / "log", "[0-9a-f]{16}-[0-9a-f]{16}")
         self.is_missing = not paths
@@ -311,6 +312,8 @@ class Log:
             self.fates[fields["snapshot"]["id"]] = DELETED
             if fields["trashed"] is not None:
                 self.fates[fields["by"]] = TRASHED
+        elif name == "tagged":
+            self.tags[fields["snapshot"]["id"]] = fields["tags"]
         elif name == "host_revoked":
             self.revoked_hosts.add(fields["host"]["id"])
 
@@ -587,7 +590,8 @@ def without_privileges(entries: Iterable[Entry], problems: Problems) -> Iterator
 
 def describe(root: Record, log: Log) -> str:
     words = [root["snapshot"].hex(), f"{root['time']:%Y-%m-%dT%H:%M:%SZ}", root["host_name"]]
-    words += [f"[{tag}]" for tag in root["tags"]] + [shown(path) for path in root["paths"]]
+    words += [f"[{tag}]" for tag in log.tags.get(root["snapshot"], root["tags"])]
+    words += [shown(path) for path in root["paths"]]
     if root["missed_count"]:
         words.append(f"(items that the backup missed: {root['missed_count']})")
     if fate := log.fates.get(root["snapshot"]):

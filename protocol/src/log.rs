@@ -7,7 +7,7 @@ use crate::api::{AlertRules, Collapse, DrillKind, Group, GroupSetting, Host, Quo
 use crate::envelope::{Record, to_cbor};
 use crate::policy::Policy;
 use crate::pushed::{JobSet, Placement};
-use crate::records::check_name;
+use crate::records::{check_name, check_tags};
 use crate::{Bytes, Digest, FrameSet, GroupId, HostId, PackId, SnapshotId, TicketId, Timestamp};
 
 /// The most snapshots that one entry may name.
@@ -83,6 +83,10 @@ impl Record for Entry {
         };
         if matches!(&self.event, Event::TokensRevoked { tokens, .. } if tokens.len() > MAX_ENTRY_TOKENS) {
             return Err("a log entry names too many tokens".to_owned());
+        }
+        if let Event::Tagged { tags, in_source, .. } = &self.event {
+            check_tags(tags)?;
+            check_tags(in_source.as_deref().unwrap_or_default())?;
         }
         if self.event.snapshots().len() > MAX_ENTRY_SNAPSHOTS || packs > MAX_ENTRY_PACKS {
             return Err("a log entry names too many snapshots or packs".to_owned());
@@ -216,6 +220,13 @@ pub enum Event {
         #[serde(default)]
         by_copy: bool,
     },
+    /// These tags stand in for those in the snapshot's record.
+    Tagged {
+        snapshot: SnapshotRef,
+        tags: Vec<String>,
+        /// In a replica: the tags that the source had at the last copy, unless they were still the record's.
+        in_source: Option<Vec<String>>,
+    },
     /// They are gone for good: their time in the trash is over, or their commits never finished.
     Expunged {
         snapshots: Vec<SnapshotRef>,
@@ -298,7 +309,7 @@ impl Event {
             | Self::Expired { snapshots }
             | Self::Held { snapshots, .. }
             | Self::Expunged { snapshots } => snapshots,
-            Self::Undeleted { snapshot } => std::slice::from_ref(snapshot),
+            Self::Undeleted { snapshot } | Self::Tagged { snapshot, .. } => std::slice::from_ref(snapshot),
             _ => &[],
         }
     }

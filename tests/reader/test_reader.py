@@ -255,6 +255,17 @@ class FreshVault(Case):
         self.holdfast("undelete", replaced["by"])
         self.assert_restores("latest", [row for row in listing(source) if row["path"] != "new"])
 
+    def test_the_list_has_the_tags_as_they_were_last_changed(self):
+        source = self.scratch / "source"
+        write_sample(source)
+        self.holdfast.init()
+        self.holdfast.backup(source)
+        self.holdfast("tag", "--set", "first,second", "latest")
+        self.holdfast("tag", "--remove", "first", "latest")
+        listed = self.read().stdout
+        self.assertIn("[second]", listed)
+        self.assertNotIn("[first]", listed)
+
     def test_a_revoked_hosts_set_id_programs_and_devices_come_back_only_if_asked_for(self):
         source = self.scratch / "source"
         source.mkdir()

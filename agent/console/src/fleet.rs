@@ -47,12 +47,12 @@ pub fn growth(vault: &OpenVault) -> Result<Value> {
 
 /// A host's snapshots, oldest first.
 pub fn host(vault: &OpenVault, HostRequest { host }: HostRequest) -> Result<Value> {
-    let describe = |ListedSnapshot { snapshot, locked_until, trash_ends, held, .. }: &ListedSnapshot| {
+    let describe = |listed @ ListedSnapshot { snapshot, locked_until, trash_ends, held, .. }: &ListedSnapshot| {
         // A root that does not open is named when its snapshot is browsed.
         let sources = vault.reader.root(snapshot).as_ref().map(sources).unwrap_or_default();
         let shown = sources.iter().take(SHOWN_SOURCES).map(|source| Escaped(&source.to_slashes()).to_string());
         json!({
-            "id": snapshot.id, "time": snapshot.time, "host_name": snapshot.host_name, "tags": snapshot.contents.tags,
+            "id": snapshot.id, "time": snapshot.time, "host_name": snapshot.host_name, "tags": listed.tags(),
             "source": snapshot.contents.source, "stats": snapshot.contents.stats, "held": held,
             "trash_ends": trash_ends, "locked_until": (*locked_until > snapshot.time).then_some(locked_until),
             "sources": shown.collect::<Value>(), "top": names::encode(&common_ancestor(&sources).to_slashes()),

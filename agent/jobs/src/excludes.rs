@@ -29,6 +29,8 @@ struct PatternCollector<'a> {
     origins: &'a [SourcePath],
     report: &'a Report,
     patterns: Vec<String>,
+    /// Whether those that are being added match letters in either case.
+    ignores_case: bool,
     bytes: usize,
     warnings: usize,
     /// Where each start such as `~/` or `../` leads, as a pattern.
@@ -45,6 +47,7 @@ pub fn rules(job: &Job, origins: &[SourcePath], report: &Report) -> Result<Rules
         origins,
         report,
         patterns: Vec::new(),
+        ignores_case: false,
         bytes: 0,
         warnings: 0,
         starts: HashMap::new(),
@@ -53,11 +56,17 @@ pub fn rules(job: &Job, origins: &[SourcePath], report: &Report) -> Result<Rules
     };
     job.exclude_file.iter().try_for_each(|file| collector.add_file(file))?;
     job.exclude.iter().try_for_each(|given| collector.add_given(given))?;
+    let exact = collector.patterns.len();
+    collector.ignores_case = true;
+    job.iexclude_file.iter().try_for_each(|file| collector.add_file(file))?;
+    job.iexclude.iter().try_for_each(|given| collector.add_given(given))?;
     Ok(Rules {
-        patterns: Patterns::new(&collector.patterns)?,
+        patterns: Patterns::new(&collector.patterns[..exact])?,
+        caseless_patterns: Patterns::ignoring_case(&collector.patterns[exact..])?,
         expressions: Expressions::new(&job.exclude_regex.iter().map(|given| &given.0).collect::<Vec<_>>())?,
         larger_than: job.exclude_larger_than.as_ref().map(|size| size.0),
         caches: job.exclude_caches,
+        markers: job.exclude_if_present.iter().map(|given| given.0.clone()).collect(),
         one_file_system: job.one_file_system,
         ignore_files: job.ignore_file.iter().map(|name| name.0.clone()).collect(),
     })
@@ -84,7 +93,8 @@ impl PatternCollector<'_> {
     fn add_given(&mut self, given: &Pattern) -> Result<()> {
         let pattern = self.add(given, String::new)?;
         let plain = pattern.split('/').take_while(|name| !name.contains(['*', '?', '[', '\\']));
-        let as_path = |path: &[u8]| TreePath::from_slashes(&pattern::composed(path));
+        let normal = if self.ignores_case { pattern::folded } else { pattern::composed };
+        let as_path = |path: &[u8]| TreePath::from_slashes(&normal(path));
         let start = as_path(plain.collect::<Vec<_>>().join("/").as_bytes());
         let mut sources = self.origins.iter().map(|origin| as_path(&origin.path.to_slashes()));
         let is_related = |source: TreePath| start.starts_with(&source) || source.starts_with(&start);

@@ -90,7 +90,8 @@ pub fn lacks(home: &Home, name: &str) -> bool {
 }
 
 pub(crate) fn make_absolute(job: &mut Job, folder: &Path) -> Result<()> {
-    let files = [&mut job.sources, &mut job.exclude_file, &mut job.files_from].into_iter().flatten();
+    let files =
+        [&mut job.sources, &mut job.exclude_file, &mut job.iexclude_file, &mut job.files_from].into_iter().flatten();
     let vaults = job.vaults.iter_mut().filter(|location| as_url(location).is_none());
     for given in files.chain(vaults).chain(job.from_tar.iter_mut().filter(|file| !is_stdin(file))) {
         *given = resolve(folder, given)?;
@@ -99,7 +100,8 @@ pub(crate) fn make_absolute(job: &mut Job, folder: &Path) -> Result<()> {
 }
 
 fn check(job: &Job) -> Result<(), String> {
-    let mut paths = [&job.sources, &job.exclude_file, &job.files_from, &job.vaults].into_iter().flatten();
+    let mut paths =
+        [&job.sources, &job.exclude_file, &job.iexclude_file, &job.files_from, &job.vaults].into_iter().flatten();
     if paths.any(|path| path.as_os_str().is_empty()) {
         return Err("a path is empty".to_owned());
     }

@@ -7,9 +7,12 @@ use serde::Deserialize;
 
 use crate::paths::is_stdin;
 use crate::values::{
-    Day, Every, Expression, FileName, Jitter, Level, PackSize, Pattern, Period, Rate, SavedPath, Size, Tag, Threads,
-    TimeOfDay,
+    Day, Every, Expression, FileName, Jitter, Level, MarkerFile, PackSize, Pattern, Period, Rate, SavedPath, Size, Tag,
+    Threads, TimeOfDay,
 };
+
+/// What goes before a pushed job's name in `status` and among the schedules, to tell it from one in the jobs file.
+pub const PUSHED_PREFIX: &str = "pushed-";
 
 /// The fields are the keys of a job in the jobs file. Most are also options of `backup`, whose help explains them.
 #[derive(Default, Deserialize)]
@@ -28,8 +31,11 @@ pub struct Job {
 
     pub exclude: Vec<Pattern>,
     pub exclude_file: Vec<PathBuf>,
+    pub iexclude: Vec<Pattern>,
+    pub iexclude_file: Vec<PathBuf>,
     pub exclude_regex: Vec<Expression>,
     pub exclude_caches: bool,
+    pub exclude_if_present: Vec<MarkerFile>,
     pub exclude_larger_than: Option<Size>,
     pub ignore_file: Vec<FileName>,
     pub exclude_placeholders: bool,
@@ -112,9 +118,12 @@ impl Job {
             ("null", self.null, (!self.files_from.is_empty(), "a list of files")),
             ("exclude", !self.exclude.is_empty(), tree),
             ("exclude-file", !self.exclude_file.is_empty(), tree),
+            ("iexclude", !self.iexclude.is_empty(), tree),
+            ("iexclude-file", !self.iexclude_file.is_empty(), tree),
             ("exclude-regex", !self.exclude_regex.is_empty(), tree),
             ("exclude-larger-than", self.exclude_larger_than.is_some(), tree),
             ("exclude-caches", self.exclude_caches, paths),
+            ("exclude-if-present", !self.exclude_if_present.is_empty(), paths),
             ("exclude-placeholders", self.exclude_placeholders, paths),
             ("allow-empty", !self.allow_empty.is_empty(), tree),
             ("ignore-file", !self.ignore_file.is_empty(), paths),

@@ -25,7 +25,7 @@ pub mod values;
 mod vaults;
 
 pub use error::Error;
-pub use job::Job;
+pub use job::{Job, PUSHED_PREFIX};
 pub use observer::{Observer, Outcome, SavedSnapshot};
 pub use platform::is_root;
 pub use run::{DryRun, Run, dry_run};

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use holdfast_engine::backup::Expressions;
+use holdfast_engine::backup::{Expressions, Marker};
 use holdfast_engine::pattern::{Patterns, with_forward_slashes};
 use holdfast_engine::tree::TreePath;
 use holdfast_plumbing::parse;
@@ -62,6 +62,7 @@ values! {
     FileName(String) = file_name;
     Jitter(Seconds) = parse::short_period;
     Level(Option<i32>) = level;
+    MarkerFile(Marker) = marker;
     PackSize(u32) = pack_size;
     Pattern(String) = pattern;
     Period(Seconds) = period;
@@ -98,6 +99,13 @@ fn expression(text: &str) -> Result<String, String> {
 fn file_name(text: &str) -> Result<String, String> {
     let plain = !matches!(text, "" | "." | "..") && !text.contains('/');
     plain.then(|| text.to_owned()).ok_or_else(|| "expected a name without a slash, such as .gitignore".to_owned())
+}
+
+/// `NAME` or `NAME:HEADER`, as restic has it.
+fn marker(text: &str) -> Result<Marker, String> {
+    let (name, header) = text.split_once(':').unwrap_or((text, ""));
+    let name = file_name(name).map_err(|_| "expected a name without a slash, such as .nobackup")?;
+    Ok(Marker { name, header: header.to_owned() })
 }
 
 /// `None` leaves the level to the backup.

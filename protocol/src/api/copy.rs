@@ -54,6 +54,9 @@ pub struct BeginCopy {
     /// The `order` in the snapshot's record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Timestamp>,
+    /// The tags that it has in the source, if they are not those in its record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tags: Option<Vec<String>>,
     /// The last `through` of [`ListDropped`], which spares the vault reading that part of its log again.
     pub through: Option<Bytes>,
 }

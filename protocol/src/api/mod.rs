@@ -21,6 +21,7 @@ mod runs;
 mod scratch;
 mod space;
 mod status;
+mod tags;
 mod thaw;
 mod tickets;
 
@@ -67,8 +68,8 @@ pub use pushed::{
     ListHostJobs, MoveHost, Moved, PushJobs,
 };
 pub use read::{
-    GetKeyring, GetVault, ListSnapshots, ListedSnapshot, Locate, Location, PackFooter, ReadFooter, ReadSegment, Signed,
-    SnapshotPage, SnapshotRef, VaultInfo,
+    ChangedTags, GetKeyring, GetVault, ListSnapshots, ListedSnapshot, Locate, Location, PackFooter, ReadFooter,
+    ReadSegment, Signed, SnapshotPage, SnapshotRef, VaultInfo,
 };
 pub use revise::{
     BeginRevising, CountRetiredObjects, DeleteStrayFiles, FenceState, FindIntactFrames, GetPacks, IsKept, ListPacks,
@@ -92,6 +93,7 @@ pub use status::{
     Backup, Backups, DeepEstimate, Delivery, Drill, DrillKind, FreeUnclaimed, GetGrowth, GetStatus, HostStatus,
     LastRun, RecentBackups, RecordDrill, RecordEstimate, StatusPage, TrustClock, VaultCounts, VaultStatus,
 };
+pub use tags::{ChangeTags, CopyTags, TagChange, TagsCopied};
 pub use thaw::{PackThawState, Thaw};
 pub use tickets::{
     BeginTicket, Grant, GrantPacks, Granted, IssueTicket, ListTickets, LocateGranted, MAX_GRANTS, MAX_TICKET_LIFETIME,

@@ -105,9 +105,27 @@ pub struct ListedSnapshot {
     /// The hold came with a copy, and nobody has set it in this vault.
     #[serde(default)]
     pub held_by_copy: bool,
+    /// Present if its tags have been changed since the backup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retagged: Option<ChangedTags>,
+}
+
+/// The tags that stand in for those in a snapshot's record, which never changes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ChangedTags {
+    pub tags: Vec<String>,
+    /// In a replica: the tags that the source had at the last copy, unless they were still the record's.
+    pub in_source: Option<Vec<String>>,
+    /// The time of the log's entry.
+    pub changed: Timestamp,
 }
 
 impl ListedSnapshot {
+    /// The tags that it has now. Those in its record are the ones that the backup gave it.
+    pub fn tags(&self) -> &[String] {
+        self.retagged.as_ref().map_or(&self.snapshot.contents.tags, |changed| &changed.tags)
+    }
+
     pub fn reference(&self) -> SnapshotRef {
         SnapshotRef { host: self.snapshot.host, id: self.snapshot.id }
     }

@@ -129,6 +129,11 @@ fn other_calls(snapshot: &Snapshot, old: SnapshotRef, lease: LeaseId) -> Vec<Raw
         }),
         raw_call(api::UnfreezeHost { host }),
         raw_call(api::HoldCopies { snapshots: vec![old] }),
+        raw_call(api::CopyTags { snapshot: old, in_source: vec!["copied".to_owned()] }),
+        raw_call(api::ChangeTags {
+            snapshot: SnapshotRef { id: snapshot.id, ..old },
+            change: api::TagChange { clear: true, ..Default::default() },
+        }),
         raw_call(api::Poll { lease, number: 0 }),
         raw_call(api::Abandon { lease }),
         raw_call(api::GetVault {}),

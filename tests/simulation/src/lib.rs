@@ -20,6 +20,7 @@ mod script;
 pub mod setup;
 mod state_machine;
 mod story;
+pub mod tags;
 mod tearing;
 mod tiers;
 mod upstream;

@@ -7,7 +7,7 @@ use std::thread;
 use holdfast_control::Options;
 use holdfast_protocol::Seconds;
 use holdfast_simulation::scale::{Fleet, measure_workflows};
-use holdfast_simulation::{Counts, simulate};
+use holdfast_simulation::{Counts, simulate, tags};
 
 const SEEDS: u64 = 200;
 
@@ -30,6 +30,15 @@ fn the_rare_stories_keep_the_promises_too() {
     for seed in [2329, 4592, 5849, 7065] {
         assert_eq!(simulate(seed, false).result, Ok(()), "seed {seed}");
     }
+}
+
+#[test]
+fn changed_tags_outlast_recoveries_purges_and_copies() {
+    let mut counts = Counts::default();
+    for seed in 0..8 {
+        counts.merge(tags::play(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}")));
+    }
+    counts.assert_all_happened(5);
 }
 
 #[test]

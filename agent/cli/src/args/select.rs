@@ -46,6 +46,12 @@ impl SnapshotsArgs {
         !self.specs.is_empty()
     }
 
+    /// Whether they were named, or narrowed in any way.
+    pub fn are_chosen(&self) -> bool {
+        let FilterArgs { host, tags, before, after } = &self.filter;
+        self.are_named() || host.is_some() || !tags.is_empty() || before.is_some() || after.is_some()
+    }
+
     pub fn pick(&self, vault: &Vault, client: &Client) -> Result<Vec<Snapshot>> {
         select::pick_several(vault, client, &self.specs, &self.filter.to_filter())
     }

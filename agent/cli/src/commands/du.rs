@@ -126,7 +126,7 @@ impl Du {
                     && snapshot.order() <= last.order()
             })
         };
-        let is_chosen = |listed: &ListedSnapshot| filter.admits(&listed.snapshot) && leads_to_last(&listed.snapshot);
+        let is_chosen = |listed: &ListedSnapshot| filter.admits(listed) && leads_to_last(&listed.snapshot);
         let sources = engine::growth(browser, &history.all, &is_chosen, query)?;
 
         let is_whole = query.folder.is_root();

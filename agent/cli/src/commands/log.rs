@@ -183,6 +183,12 @@ impl HostNames {
                 json["held"] = (*held).into();
                 (sentence, json)
             }
+            Event::Tagged { snapshot, tags, .. } => {
+                let verb = if tags.is_empty() { "removed all tags from" } else { "set the tags of" };
+                let (sentence, mut json) = self.snapshots(verb, &[*snapshot]);
+                json["tags"] = json!(tags);
+                (if tags.is_empty() { sentence } else { format!("{sentence} to {}", tags.join(",")) }, json)
+            }
             Event::Rewrote { host, rewrite } => (
                 format!("held the earlier snapshots of {}, which {}", host.name, Cause::Rewrite(*rewrite)),
                 json!({"host": host.name, "snapshot": rewrite.snapshot, "baseline": rewrite.baseline}),

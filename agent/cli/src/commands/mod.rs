@@ -40,6 +40,7 @@ mod serve;
 mod share;
 mod snapshots;
 mod status;
+mod tag;
 mod thaw;
 mod ticket;
 mod token;
@@ -84,6 +85,7 @@ pub enum Command {
     Forget(keep::Forget),
     Undelete(keep::Undelete),
     Hold(keep::Hold),
+    Tag(tag::Tag),
     Purge(purge::Purge),
     Maintain(maintain::Maintain),
     Verify(verify::Verify),
@@ -144,6 +146,7 @@ impl Command {
             Self::Forget(command) => command.run(context),
             Self::Undelete(command) => command.run(context),
             Self::Hold(command) => command.run(context),
+            Self::Tag(command) => command.run(context),
             Self::Purge(command) => command.run(context),
             Self::Maintain(command) => then_send_alerts(context, command.run(context)),
             Self::Verify(command) => then_send_alerts(context, command.run(context)),

@@ -6,10 +6,10 @@ use holdfast_engine::revise::{KeyHolder, Obstacle, Plan, Purged, Target};
 use holdfast_engine::{Client, Error};
 use holdfast_plumbing::format::{count, json_time, local_time, size};
 use holdfast_plumbing::text;
-use holdfast_protocol::api::{ListedSnapshot, PurgeStage};
+use holdfast_protocol::api::{ListedSnapshot, PurgeStage, TicketInfo, TicketState};
 use holdfast_protocol::{Seconds, Timestamp};
 use holdfast_session::vault::{self, Vault};
-use holdfast_session::{replica, runs};
+use holdfast_session::{replica, runs, tickets};
 use serde_json::{Value, json};
 
 use crate::args::{WaitArgs, describe_backup};
@@ -63,8 +63,10 @@ impl Purge {
         let admin = if self.dry_run { vault.admin() } else { vault.writer() }?;
         let holder = vault.key_holder(&admin)?;
         let plan = holder.plan(&target)?;
+        let mut tickets = tickets::all(&admin)?;
+        tickets.retain(|ticket| ticket.state == TicketState::Active);
         if self.dry_run {
-            return show(context, &holder, &plan).map(|()| Exit::Done);
+            return show(context, &holder, &plan, &tickets).map(|()| Exit::Done);
         }
         let has_work = !plan.snapshots.is_empty() || !matches!(plan.stage, Some(PurgeStage::Deleting { .. }));
         if plan.is_replica && has_work && self.from.is_none() && !self.force {
@@ -81,7 +83,7 @@ impl Purge {
                  or give --force to erase all that expired snapshots have left behind"
             ),
             _ if self.yes => {}
-            _ => ask(context, &holder, &plan)?,
+            _ => ask(context, &holder, &plan, &tickets)?,
         }
         let source = self.from.as_ref().map(|source| replica::open_other(&context.session, source)).transpose()?;
         let progress = context.terminal.progress(&context.report);
@@ -94,7 +96,13 @@ impl Purge {
             context.report.warn(describe(obstacle));
         }
         let by = (!purged.complete).then(|| holder.vault.now + holder.vault.config.settings.lock);
-        context.terminal.summary(to_json(&purged, &plan, by), outcome(&purged, &plan, by))?;
+        tickets.retain(|ticket| purged.replaced.iter().any(|(snapshot, _)| *snapshot == ticket.snapshot.id));
+        for ticket in &tickets {
+            context.report.warn(format!("{} has ended; `holdfast share` makes another", name(ticket)));
+        }
+        let mut json = to_json(&purged, &plan, by);
+        json["tickets"] = tickets.iter().map(|ticket| json!(ticket.id)).collect();
+        context.terminal.summary(json, outcome(&purged, &plan, by))?;
         Ok(Exit::complete_if(purged.complete))
     }
 }
@@ -117,7 +125,18 @@ fn deletable(holder: &KeyHolder) -> Timestamp {
     holder.vault.now + Seconds(if holder.vault.locks { (lock.0 * 5).div_ceil(2) } else { 0 })
 }
 
-fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
+/// Those of the `tickets` whose snapshots the purge would replace.
+fn ending<'a>(plan: &'a Plan, tickets: &'a [TicketInfo]) -> impl Iterator<Item = &'a TicketInfo> {
+    let replaced = || plan.snapshots.iter().chain(&plan.snapshots_to_trim).filter(|listed| !listed.held);
+    tickets.iter().filter(move |ticket| replaced().any(|listed| listed.reference() == ticket.snapshot))
+}
+
+fn name(TicketInfo { id, name, snapshot, .. }: &TicketInfo) -> String {
+    let name = name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    format!("ticket {id:.8}{name} for snapshot {:.8}", snapshot.id)
+}
+
+fn forecast(holder: &KeyHolder, plan: &Plan, tickets: &[TicketInfo]) -> Vec<String> {
     let (held, free): (Vec<_>, Vec<_>) = plan.snapshots.iter().partition(|listed| listed.held);
     let bytes = size(plan.paths.values().map(|found| found.bytes).fold(0, u64::saturating_add));
     let (paths, snapshots) = (count(plan.paths.len() as u64, "path"), count(free.len() as u64, "snapshot"));
@@ -133,6 +152,7 @@ fn forecast(holder: &KeyHolder, plan: &Plan) -> Vec<String> {
         format!("Snapshot {:.8} is held, and would keep bytes that no snapshot needs", listed.snapshot.id)
     };
     lines.extend(held.iter().map(blocking));
+    lines.extend(ending(plan, tickets).map(|ticket| format!("Would end {}", name(ticket))));
     lines.extend(plan.unreadable.iter().map(|(id, cause)| format!("Snapshot {id:.8} cannot be searched: {cause}")));
     if !plan.paths_sharing_chunks.is_empty() {
         lines.push(paths_sharing_chunks(plan));
@@ -152,7 +172,7 @@ fn paths_sharing_chunks(plan: &Plan) -> String {
     format!("Some of the same bytes survive in {}", count(plan.paths_sharing_chunks.len() as u64, "other path"))
 }
 
-fn show(context: &Context, holder: &KeyHolder, plan: &Plan) -> Result<()> {
+fn show(context: &Context, holder: &KeyHolder, plan: &Plan, tickets: &[TicketInfo]) -> Result<()> {
     let mut listing = context.terminal.listing();
     let typed = |path: &[u8], kind: &str| {
         let mut json = path_json(path);
@@ -174,12 +194,13 @@ fn show(context: &Context, holder: &KeyHolder, plan: &Plan) -> Result<()> {
         "snapshots": ids(false), "held": ids(true), "dead_bytes": plan.dead_bytes,
         "trimmed": Vec::from_iter(plan.snapshots_to_trim.iter().map(|listed| listed.snapshot.id)),
         "unreadable": Vec::from_iter(plan.unreadable.iter().map(|(id, _)| id)),
+        "tickets": Vec::from_iter(ending(plan, tickets).map(|ticket| ticket.id)),
         "deletable": json_time(deletable(holder)),
     });
-    context.terminal.result(json, forecast(holder, plan))
+    context.terminal.result(json, forecast(holder, plan, tickets))
 }
 
-fn ask(context: &Context, holder: &KeyHolder, plan: &Plan) -> Result<()> {
+fn ask(context: &Context, holder: &KeyHolder, plan: &Plan, tickets: &[TicketInfo]) -> Result<()> {
     let say = |kind, message: String| context.terminal.note(kind, message);
     for path in plan.paths.keys().take(MAX_PATHS_SHOWN) {
         say("goes", path.to_string());
@@ -190,7 +211,7 @@ fn ask(context: &Context, holder: &KeyHolder, plan: &Plan) -> Result<()> {
     if plan.paths.len().max(plan.paths_sharing_chunks.len()) > MAX_PATHS_SHOWN {
         say("note", "there are more; --dry-run lists them all".to_owned());
     }
-    for line in forecast(holder, plan) {
+    for line in forecast(holder, plan, tickets) {
         say("note", line);
     }
     say("question", "This cannot be undone. Type yes to erase them".to_owned());

@@ -196,7 +196,9 @@ fn print_summary(context: &Context, parity_check: &ParityCheck, frames: u64, rep
         let (objects, bytes) = (count(*objects, "object"), size(*bytes));
         format!("Checked {objects} ({bytes}) against {percent}% parity, and wrote parity for {parity_written}")
     }));
-    lines.push(format!("Mended {}", count(*mended, "object")));
+    if *mended > 0 || frames == 0 {
+        lines.push(format!("Mended {}", count(*mended, "object")));
+    }
     if frames > 0 {
         lines.push(format!("Mended {} from other copies of their chunks", count(frames, "frame")));
     }

@@ -41,7 +41,7 @@ impl Snapshots {
         let filter = self.filter.to_filter();
         let vault = Vault::open(&context.session)?;
         let mut listed = self.fetch(&vault, &filter)?;
-        listed.retain(|listed| filter.admits(&listed.snapshot));
+        listed.retain(|listed| filter.admits(listed));
         let trashed = listed.iter().filter(|listed| listed.trashed.is_some()).count() as u64;
         listed.retain(|listed| listed.trashed.is_some() == self.trash);
         let (until, empty) = if self.trash {
@@ -73,7 +73,7 @@ impl Snapshots {
         let Some(path) = &self.path else { return vault.snapshots() };
         let history = History::open(vault)?;
         let mut kept = Vec::new();
-        for listed in history.all.iter().filter(|listed| filter.admits(&listed.snapshot)) {
+        for listed in history.all.iter().filter(|listed| filter.admits(listed)) {
             if history.touches(&listed.snapshot, path)? {
                 kept.push(listed.clone());
             }
@@ -131,7 +131,7 @@ fn row(listed @ ListedSnapshot { snapshot, .. }: &ListedSnapshot) -> Vec<String>
         stats.files.to_string(),
         size(stats.bytes),
         size(stats.stored_bytes),
-        snapshot.contents.tags.join(","),
+        listed.tags().join(","),
         listed.trash_ends.or(locked_until(listed)).map(local_time).unwrap_or_default(),
         Vec::from_iter(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))).join(", "),
     ]
@@ -141,7 +141,7 @@ pub(super) fn to_json(listed @ ListedSnapshot { snapshot, .. }: &ListedSnapshot)
     let stats = &snapshot.contents.stats;
     json!({
         "id": snapshot.id, "time": json_time(snapshot.time), "host": snapshot.host_name, "host_id": snapshot.host,
-        "tags": snapshot.contents.tags, "complete": stats.missed == 0, "files": stats.files, "folders": stats.folders,
+        "tags": listed.tags(), "complete": stats.missed == 0, "files": stats.files, "folders": stats.folders,
         "bytes": stats.bytes, "new_bytes": stats.new_bytes, "stored_bytes": stats.stored_bytes,
         "locked_until": locked_until(listed).map(json_time), "held": listed.held,
         "trashed": listed.trashed.map(json_time), "trash_ends": listed.trash_ends.map(json_time),

@@ -60,7 +60,7 @@ pub use self::options::{Options, Saved};
 pub use self::origin::{Followed, GivenBy, SourcePath};
 pub use self::pace::{PackSize, SinceCheckpoint};
 pub use self::packer::{TREE_FRAME_BYTES, TREE_PACK_BYTES};
-pub use self::rules::{Expressions, Reason, Rules};
+pub use self::rules::{Expressions, Marker, Reason, Rules};
 use self::run::Run;
 pub use self::selection::SourceHistory;
 pub use self::source::Source;

@@ -16,15 +16,15 @@ use crate::{Client, Result};
 pub struct Holds(BTreeSet<SnapshotIdentity>);
 
 impl Holds {
-    pub fn of(source: &Client) -> Result<Self> {
+    pub(super) fn of(source: &Client, snapshots: &[ListedSnapshot]) -> Result<Self> {
         let frozen = BTreeMap::from_iter(source.hosts()?.into_iter().filter_map(|host| Some((host.id, host.frozen?))));
         let is_frozen = |ListedSnapshot { snapshot, trashed, .. }: &ListedSnapshot| {
             frozen.get(&snapshot.host).is_some_and(|&revoked| trashed.unwrap_or(snapshot.time) <= revoked)
         };
         let last_good = last_good_before_alerts(source)?;
         let is_held =
-            |listed: &ListedSnapshot| listed.held || is_frozen(listed) || last_good.contains(&listed.snapshot.id);
-        let held = source.snapshots()?.into_iter().filter(is_held);
+            |listed: &&ListedSnapshot| listed.held || is_frozen(listed) || last_good.contains(&listed.snapshot.id);
+        let held = snapshots.iter().filter(is_held);
         Ok(Self(held.map(|listed| SnapshotIdentity::of(&listed.snapshot)).collect()))
     }
 

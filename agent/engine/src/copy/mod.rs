@@ -10,8 +10,9 @@ mod policies;
 mod purges;
 mod snapshot;
 mod source;
+mod tags;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use holdfast_plumbing::Stopwatch;
 use holdfast_protocol::api::{
@@ -52,6 +53,8 @@ pub struct Copier {
     dropped: BTreeSet<SnapshotId>,
     /// How far the replica's log was read to learn of those.
     through: Option<Bytes>,
+    /// The tags of the source's snapshots, where they are not those in the records.
+    changed_tags: BTreeMap<SnapshotId, Vec<String>>,
 }
 
 impl Copier {
@@ -79,18 +82,28 @@ impl Copier {
             needed_frames: FrameSet::default(),
             damaged: FrameSet::default(),
         };
-        Ok(Self { context, checkpoint_packs: 32, dropped: BTreeSet::new(), through: None })
+        Ok(Self {
+            context,
+            checkpoint_packs: 32,
+            dropped: BTreeSet::new(),
+            through: None,
+            changed_tags: BTreeMap::new(),
+        })
     }
 
     /// Copies those of the source's `snapshots` that the replica has never had, in order, and tells what became of
-    /// each. The source's holds reach all that the replica has, chosen or not, and are returned.
+    /// each. The source's holds and tags reach all that the replica has, chosen or not. The holds are returned.
     pub fn copy(mut self, snapshots: &[Snapshot], tell: &mut dyn FnMut(&Snapshot, Outcome)) -> Result<Holds> {
         info!(snapshots = snapshots.len(), "copy started");
         let clock = Stopwatch::start();
         // Holds come first, so that nothing which stops the rest lets a held snapshot expire.
-        let holds = Holds::of(&self.context.source)?;
+        let in_source = self.context.source.snapshots()?;
+        let holds = Holds::of(&self.context.source, &in_source)?;
         let kept = self.context.replica.snapshots()?;
         let lost = holds.apply_to_replica(&self.context.replica, &kept)?;
+        tags::apply_to_replica(&in_source, &self.context.replica, &kept)?;
+        self.changed_tags = tags::changed_in_source(&in_source);
+        drop(in_source);
         let mut hosts = BTreeSet::from_iter(kept.into_iter().map(|kept| kept.snapshot.host));
         for (snapshot, cause) in &lost {
             tell(snapshot, Outcome::Failed(format!("it is held, and cannot leave the replica's trash: {cause}")));
@@ -209,6 +222,7 @@ impl Copier {
             host_name: snapshot.host_name.clone(),
             time: snapshot.time,
             order: snapshot.order,
+            tags: self.changed_tags.get(&snapshot.id).cloned(),
             through: self.through.clone(),
         };
         let mut failures = 0;

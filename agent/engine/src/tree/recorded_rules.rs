@@ -13,6 +13,11 @@ pub struct RecordedRules {
     #[serde(skip_serializing_if = "is_false")]
     pub ignore_case: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caseless_patterns: Vec<String>,
+    /// The name of each, and what it must start with.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub markers: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub expressions: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub larger_than: Option<u64>,

@@ -9,6 +9,8 @@ use holdfast_protocol::{Array, HostId};
 use holdfast_session::hosts;
 use holdfast_session::select::{Filter, History};
 
+use crate::job::PUSHED_PREFIX;
+
 #[derive(Default)]
 pub struct Choice {
     /// Without one, every host but those that are revoked, whose files a check command should not meet unasked.
@@ -58,7 +60,7 @@ impl Choice {
         match &self.job {
             _ if !all.is_empty() => {}
             Some(job) => bail!(
-                "there is no job called {job} to drill; `holdfast status` lists the jobs, and calls a pushed one pushed-NAME"
+                "there is no job called {job} to drill; `holdfast status` lists the jobs, and calls a pushed one {PUSHED_PREFIX}NAME"
             ),
             None => bail!("there is no snapshot to drill"),
         }

@@ -11,7 +11,7 @@ use holdfast_protocol::api::{MAX_WATCHED_NAME_BYTES, check_watched_name};
 use holdfast_session::home::{Home, read_whole, write_whole};
 use serde::{Deserialize, Serialize};
 
-use crate::job::Job;
+use crate::job::{Job, PUSHED_PREFIX};
 
 pub struct KnownJob {
     /// What the vault calls it.
@@ -57,7 +57,7 @@ fn jobs_file(home: &Home, given: Option<&Path>) -> PathBuf {
 
 impl KnownJob {
     pub fn pushed(name: &str) -> Self {
-        Self { name: fitted(format!("pushed-{name}")), vaults: Vec::new() }
+        Self { name: fitted(format!("{PUSHED_PREFIX}{name}")), vaults: Vec::new() }
     }
 
     /// `None` for a backup that has no name, which is not watched as a job.

@@ -15,7 +15,7 @@ use crate::paths::is_stdin;
 use crate::schedule::Timing;
 
 const MAX_JOBS: usize = 32;
-/// With `pushed-` before it, a name still fits what the vault shows of a job's.
+/// With its prefix, a name still fits what the vault shows of a job's.
 const MAX_NAME_BYTES: usize = 50;
 
 /// The keys that only choose what is read, and when and how. Any other takes the host's consent, so a key that is added
@@ -23,7 +23,7 @@ const MAX_NAME_BYTES: usize = 50;
 const HARMLESS_KEYS: &str = "sources tags compression pack-size as ignore-inode name exclude exclude-file \
     exclude-regex exclude-caches exclude-larger-than ignore-file exclude-placeholders one-file-system files-from null \
     stdin-filename from-tar hook-timeout allow-empty limit-upload limit-download background threads every at on jitter \
-    on-mains";
+    on-mains iexclude iexclude-file exclude-if-present";
 
 pub struct PushedJob {
     /// Its paths are as they were written.
@@ -66,7 +66,8 @@ pub fn parse(place: &str, text: &str) -> Result<BTreeMap<String, PushedJob>, Err
 }
 
 fn paths(job: &Job) -> impl Iterator<Item = &Path> {
-    let lists = [&job.sources, &job.exclude_file, &job.files_from, &job.allow_empty].into_iter().flatten();
+    let lists =
+        [&job.sources, &job.exclude_file, &job.iexclude_file, &job.files_from, &job.allow_empty].into_iter().flatten();
     let vaults = job.vaults.iter().filter(|location| as_url(location).is_none());
     lists.chain(vaults).chain(job.from_tar.iter().filter(|file| !is_stdin(file))).map(|path| path.as_path())
 }
@@ -87,7 +88,7 @@ fn check(name: &str, job: &Job) -> Result<(), String> {
     let path = paths(job).find(|path| !is_anchored(path)).map(Path::to_string_lossy);
     let is_relative =
         |pattern: &&String| ["./", "../"].iter().any(|it| pattern.trim_start_matches('!').starts_with(it));
-    let pattern = job.exclude.iter().map(|pattern| &pattern.0).find(is_relative);
+    let pattern = job.exclude.iter().chain(&job.iexclude).map(|pattern| &pattern.0).find(is_relative);
     if let Some(relative) = path.as_deref().or(pattern.map(String::as_str)) {
         return Err(format!("{relative} starts at this file's folder, which hosts do not have; start it with / or ~/"));
     }

@@ -7,7 +7,7 @@ use holdfast_protocol::Seconds;
 use holdfast_session::Session;
 
 use super::subscription::Subscription;
-use crate::job::Job;
+use crate::job::{Job, PUSHED_PREFIX};
 use crate::schedule::{Installation, Schedule, ScheduleFolder, Timing, remove_and_report};
 
 const FETCH_EVERY: Seconds = Seconds::hours(1);
@@ -40,7 +40,7 @@ pub fn wanted(subscription: &Subscription, jobs: &BTreeMap<String, Job>) -> Vec<
         installation: installation(Timing { every: Some(FETCH_EVERY), ..Timing::default() }, false),
     };
     let of_job = |(name, job): (&String, &Job)| Wanted {
-        name: format!("pushed-{name}"),
+        name: format!("{PUSHED_PREFIX}{name}"),
         task: vec!["backup".to_owned(), format!("--job={name}"), PUSHED.to_owned()],
         installation: installation(Timing::of(job), job.on_mains),
     };

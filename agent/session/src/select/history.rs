@@ -44,7 +44,7 @@ impl History {
 
     /// Those outside the trash that `filter` admits, oldest first.
     pub fn listed(&self, filter: &Filter) -> Vec<&ListedSnapshot> {
-        self.all.iter().filter(|listed| listed.trashed.is_none() && filter.admits(&listed.snapshot)).collect()
+        self.all.iter().filter(|listed| listed.trashed.is_none() && filter.admits(listed)).collect()
     }
 
     /// [`Self::listed`], opened. One that is damaged is reported as missed.

@@ -22,7 +22,7 @@ pub fn pick_several(vault: &Vault, client: &Client, specs: &[SnapshotSpec], filt
     let mut all = client.snapshots()?;
     let this_host = vault.this_host()?;
     if specs.is_empty() {
-        all.retain(|listed| listed.trashed.is_none() && filter.admits(&listed.snapshot));
+        all.retain(|listed| listed.trashed.is_none() && filter.admits(listed));
     } else {
         let pick = |spec: &SnapshotSpec| Ok(spec.pick(&all, filter, this_host)?.snapshot.id);
         let named = specs.iter().map(pick).collect::<Result<BTreeSet<_>>>()?;

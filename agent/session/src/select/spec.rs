@@ -57,14 +57,12 @@ impl SnapshotSpec {
         filter: &Filter,
         this_host: Option<HostId>,
     ) -> Result<&'a ListedSnapshot> {
-        let admitted = all.iter().filter(|listed| filter.admits(&listed.snapshot));
+        let admitted = all.iter().filter(|listed| filter.admits(listed));
         let Some(prefix) = &self.prefix else {
             // A time, or the trash, must not turn this host's `latest` into another's.
-            let mut snapshots = all.iter().map(|listed| &listed.snapshot);
-            let own =
-                snapshots.find(|snapshot| Some(snapshot.host) == this_host && filter.admits_at_any_time(snapshot));
+            let own = all.iter().find(|own| Some(own.snapshot.host) == this_host && filter.admits_at_any_time(own));
             let is_meant = |listed: &&ListedSnapshot| {
-                listed.trashed.is_none() && own.is_none_or(|own| own.host_name == listed.snapshot.host_name)
+                listed.trashed.is_none() && own.is_none_or(|own| own.snapshot.host_name == listed.snapshot.host_name)
             };
             return latest(&admitted.filter(is_meant).collect::<Vec<_>>(), this_host);
         };

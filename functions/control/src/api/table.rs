@@ -6,7 +6,7 @@ use holdfast_protocol::api::{Call, Host, Role};
 use crate::api::calls::{
     backup, check_in, copy, create, damage, download, evidence, fence, groups, hosts, invitations, job_health, jobs,
     keyrings, leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share,
-    space, status, suspect_uploads, tokens, trash,
+    space, status, suspect_uploads, tags, tokens, trash,
 };
 use crate::base::error::Result;
 use crate::storage::rows::TokenRow;
@@ -122,6 +122,8 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Roles(ADMIN, trash::forget_now));
     table.call(Gate::Roles(ADMIN, trash::undelete));
     table.call(Gate::Roles(ADMIN, trash::hold));
+    table.call(Gate::Roles(ADMIN, tags::change));
+    table.call(Gate::Roles(COPIERS, tags::copy));
     table.call(Gate::Roles(MONITORS, status::status));
     table.call(Gate::Roles(ADMIN, status::trust_clock));
     table.call(Gate::Roles(ADMIN, status::free_unclaimed));

@@ -18,7 +18,7 @@ pub fn log_and_apply(tx: &mut Tx, actor: &str, event: Event) -> Result<()> {
         if matches!(event, Event::Expunged { .. }) {
             expunge(tx, *snapshot);
         } else {
-            tx.edit(snapshot, |row: &mut SnapshotRow| row.state.apply(&entry))?;
+            tx.edit(snapshot, |row: &mut SnapshotRow| row.apply(&entry))?;
         }
     }
     Ok(())

@@ -56,6 +56,7 @@ impl<'a> Copying<'a> {
             host_name: format!("host {snapshot}"),
             time: rig.now(),
             order: None,
+            tags: None,
             through: None,
         };
         Self { rig, at, lease: rig.admin(begin).unwrap(), packs: Vec::new(), checkpoints: 0 }

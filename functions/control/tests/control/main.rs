@@ -26,6 +26,7 @@ mod rollback;
 mod scratch_vaults;
 mod stalled_lease;
 mod steps;
+mod tags;
 mod tiers;
 mod torn_commits;
 mod verification;

@@ -64,7 +64,8 @@ fn lease_routes(pack: &Pack) -> Vec<Route> {
 fn copy_routes(admin: &Client, host: HostId, keyring: SealedKeyring) -> Vec<Route> {
     let snapshot = SnapshotRef { host, id: SnapshotId(unique()) };
     let time = admin.call(&GetVault {}).unwrap().now;
-    let begin = api::BeginCopy { snapshot, host_name: "elsewhere".to_owned(), time, order: None, through: None };
+    let begin =
+        api::BeginCopy { snapshot, host_name: "elsewhere".to_owned(), time, order: None, tags: None, through: None };
     let lease = admin.call(&begin).unwrap().unwrap().id;
     let upload = Pack::data(LeaseId(unique()), 0).upload();
     vec![
@@ -92,6 +93,8 @@ fn care_routes(snapshot: SnapshotRef) -> Vec<Route> {
         route(api::ForgetNow { snapshots: Vec::new() }, &[Admin]),
         route(Undelete { snapshot }, &[Admin]),
         route(Hold { snapshots: vec![snapshot], held: true }, &[Admin]),
+        route(api::ChangeTags { snapshot, change: Default::default() }, &[Admin]),
+        route(api::CopyTags { snapshot, in_source: Vec::new() }, COPIERS),
         route(ReportDamage { frames: FrameSet::default() }, READERS),
         route(ClearDamage { frames: FrameSet::default() }, &[Admin]),
         route(holdfast_protocol::api::MendPack { pack: Default::default() }, &[Admin]),

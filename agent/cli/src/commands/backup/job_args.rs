@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use holdfast_jobs::Job;
-use holdfast_jobs::values::{Expression, FileName, Level, PackSize, Pattern, Period, SavedPath, Size, Tag};
+use holdfast_jobs::values::{Expression, FileName, Level, MarkerFile, PackSize, Pattern, Period, SavedPath, Size, Tag};
 
 const CHOOSING: &str = "Choosing files";
 const STREAMS: &str = "Streams";
@@ -40,12 +40,21 @@ pub struct JobArgs {
     /// Read patterns from this file, one to a line
     #[arg(long, value_name = "FILE", help_heading = CHOOSING)]
     exclude_file: Vec<PathBuf>,
+    /// Like --exclude, for letters in either case
+    #[arg(long, value_name = "PATTERN", help_heading = CHOOSING)]
+    iexclude: Vec<Pattern>,
+    /// Like --exclude-file, for letters in either case
+    #[arg(long, value_name = "FILE", help_heading = CHOOSING)]
+    iexclude_file: Vec<PathBuf>,
     /// Leave out absolute paths in which this regular expression finds a match
     #[arg(long, value_name = "REGEX", help_heading = CHOOSING)]
     exclude_regex: Vec<Expression>,
     /// Leave out the contents of folders that hold a CACHEDIR.TAG
     #[arg(long, help_heading = CHOOSING)]
     exclude_caches: bool,
+    /// Leave out all else in folders that hold this name, such as .nobackup. With NAME:TEXT, the file must start so
+    #[arg(long, value_name = "NAME", help_heading = CHOOSING)]
+    exclude_if_present: Vec<MarkerFile>,
     /// Leave out files above this size, such as 500M
     #[arg(long, value_name = "SIZE", help_heading = CHOOSING)]
     exclude_larger_than: Option<Size>,
@@ -113,6 +122,9 @@ impl JobArgs {
             name: self.name,
             exclude: self.exclude,
             exclude_file: self.exclude_file,
+            iexclude: self.iexclude,
+            iexclude_file: self.iexclude_file,
+            exclude_if_present: self.exclude_if_present,
             exclude_regex: self.exclude_regex,
             exclude_caches: self.exclude_caches,
             exclude_larger_than: self.exclude_larger_than,

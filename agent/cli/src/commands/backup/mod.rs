@@ -4,7 +4,8 @@ mod summary;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use holdfast_jobs::{DryRun, Job, Run, file, health, pushed};
+use holdfast_jobs::values::Tag;
+use holdfast_jobs::{DryRun, Job, PUSHED_PREFIX, Run, file, health, pushed};
 use holdfast_plumbing::location::as_url;
 use holdfast_session::home::Home;
 use holdfast_session::is_no_vault;
@@ -67,6 +68,10 @@ impl Backup {
             }
             None => self.given.into_job(allow_empty).map_err(|rule| Exit::Usage.with(rule))?,
         };
+        for Tag(tag) in job.tags.iter().filter(|tag| tag.0.contains(',')) {
+            let advice = "a policy keeps by whole tags, so give each by itself";
+            context.report.warn(format!("'{tag}' is one tag, though it has a comma; {advice}"));
+        }
         if self.dry_run {
             return match holdfast_jobs::dry_run(&context.session, &job)? {
                 DryRun::Files(files) => summary::dry_run(context, &files),
@@ -106,7 +111,7 @@ impl Backup {
 
 /// By its own name, or by the one that `status` and `schedule show` give it.
 fn find_pushed(home: &Home, name: &str) -> Result<Option<Job>> {
-    match (pushed::load(home, name)?, name.strip_prefix("pushed-")) {
+    match (pushed::load(home, name)?, name.strip_prefix(PUSHED_PREFIX)) {
         (None, Some(own_name)) => pushed::load(home, own_name),
         (found, _) => Ok(found),
     }

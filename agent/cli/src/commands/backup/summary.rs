@@ -119,7 +119,7 @@ fn add_left_out(counters: &Counters, json: &mut Value, lines: &mut Vec<String>) 
     if all > 0 {
         let files = (all > folders).then(|| format!("{} ({})", count(all - folders, "file"), size(bytes)));
         let both = Vec::from_iter(files.into_iter().chain((folders > 0).then(|| count(folders, "folder"))));
-        let why = (by_markers > 0).then(|| format!("; {} by ignore files or cache tags", count(by_markers, "path")));
+        let why = (by_markers > 0).then(|| format!("; {} by ignore files or marker files", count(by_markers, "path")));
         lines.push(format!("Left out {}{}", both.join(" and "), why.unwrap_or_default()));
     }
     if placeholders > 0 {

@@ -13,22 +13,22 @@ use crate::terminal::table;
 #[command(next_help_heading = "Rules (a PERIOD is an age such as 30d, or `off`)")]
 pub struct Rules {
     /// Keep every snapshot for this long
-    #[arg(long, visible_alias = "keep-within", value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds(1)))]
+    #[arg(long, visible_alias = "keep-within", value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds(1), "d"))]
     keep_all: Option<Seconds>,
     /// Keep the first of each hour for this long
-    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::hours(1)))]
+    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::hours(1), "h"))]
     keep_hourly: Option<Seconds>,
     /// Keep the first of each day for this long
-    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(1)))]
+    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(1), "d"))]
     keep_daily: Option<Seconds>,
     /// Keep the first of each week for this long
-    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(7)))]
+    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(7), "w"))]
     keep_weekly: Option<Seconds>,
     /// Keep the first of each month for this long
-    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(30)))]
+    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(30), "mo"))]
     keep_monthly: Option<Seconds>,
     /// Keep the first of each year for this long
-    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(365)))]
+    #[arg(long, value_name = "PERIOD", value_parser = |text: &str| age(text, Seconds::days(365), "y"))]
     keep_yearly: Option<Seconds>,
     /// Also keep this many of the newest
     #[arg(long, value_name = "N")]
@@ -45,11 +45,11 @@ pub struct Rules {
 }
 
 /// Other tools take a count here. Read as seconds, it would expire snapshots.
-fn age(text: &str, span: Seconds) -> Result<Seconds, String> {
+fn age(text: &str, span: Seconds, unit: &str) -> Result<Seconds, String> {
     match text.trim().to_lowercase().as_str() {
         "0" | "off" => Ok(Seconds(0)),
         number if number.parse::<u64>().is_ok() => {
-            Err(format!("this is an age, not a count: add a unit, as in {number}d"))
+            Err(format!("this is an age, not a count: add a unit, as in {number}{unit}"))
         }
         _ => match parse::period(text)? {
             age if age.0 > 0 && age < span => {

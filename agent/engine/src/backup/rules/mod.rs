@@ -16,7 +16,7 @@ use crate::pattern::Patterns;
 use crate::platform::Dir;
 use crate::tree::{Kind, TreePath};
 
-pub(super) const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
+const CACHE_TAG: &[u8] = b"CACHEDIR.TAG";
 /// What the Cache Directory Tagging Specification says that the file starts with.
 const CACHE_SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
@@ -24,13 +24,31 @@ const CACHE_SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub patterns: Patterns,
+    /// These match letters in either case. They count where `patterns` says nothing.
+    pub caseless_patterns: Patterns,
     pub expressions: Expressions,
     pub larger_than: Option<u64>,
     /// Whether to leave out all that is in a folder with a `CACHEDIR.TAG`, except the tag.
     pub caches: bool,
+    pub markers: Vec<Marker>,
     pub one_file_system: bool,
     /// The names of the per-folder ignore files that count.
     pub ignore_files: Vec<String>,
+}
+
+/// A name that has all else in its folder left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Marker {
+    pub name: String,
+    /// Unless this is empty, only a plain file that starts with it counts.
+    pub header: String,
+}
+
+/// Why a folder's contents are left out, and the name that says so, which is saved.
+#[derive(Clone, Copy)]
+pub(crate) struct Marked<'a> {
+    pub name: &'a [u8],
+    pub reason: Reason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +58,7 @@ pub enum Reason {
     Size,
     IgnoreFile,
     CacheTag,
+    Marker,
     OtherFileSystem,
     KernelFileSystem,
     Own,
@@ -54,6 +73,7 @@ impl fmt::Display for Reason {
             Self::Size => "size",
             Self::IgnoreFile => "ignore file",
             Self::CacheTag => "cache tag",
+            Self::Marker => "marker file",
             Self::OtherFileSystem => "other file system",
             Self::KernelFileSystem => "kernel file system",
             Self::Own => "vault or cache",
@@ -70,13 +90,13 @@ impl Reason {
         counters.excluded_folders.add(bytes.is_none().into());
         counters.excluded_bytes.add(bytes.unwrap_or(0));
         counters.placeholders.add((self == Self::Placeholder).into());
-        counters.excluded_by_markers.add(matches!(self, Self::IgnoreFile | Self::CacheTag).into());
+        counters.excluded_by_markers.add(matches!(self, Self::IgnoreFile | Self::CacheTag | Self::Marker).into());
     }
 }
 
 impl Rules {
     pub(super) fn has_name_rules(&self) -> bool {
-        !self.patterns.is_empty() || !self.expressions.is_empty()
+        !self.patterns.is_empty() || !self.caseless_patterns.is_empty() || !self.expressions.is_empty()
     }
 
     /// Why a path below `source` is left out. The user's own patterns overrule what `is_ignored` says of ignore files.
@@ -87,7 +107,8 @@ impl Rules {
         is_folder: bool,
         is_ignored: impl FnOnce() -> bool,
     ) -> Option<Reason> {
-        match self.patterns.verdict_in_source(source, path, is_folder) {
+        let verdict = |patterns: &Patterns| patterns.verdict_in_source(source, path, is_folder);
+        match verdict(&self.patterns).or_else(|| verdict(&self.caseless_patterns)) {
             Some(true) => Some(Reason::Pattern),
             _ if self.expressions.matches(source, path) => Some(Reason::Expression),
             Some(false) => None,
@@ -99,8 +120,16 @@ impl Rules {
         (*kind == Kind::File && self.larger_than.is_some_and(|most| size > most)).then_some(Reason::Size)
     }
 
-    pub(super) fn is_cache(&self, dir: &Dir) -> bool {
-        self.caches && read_start(dir, CACHE_TAG, CACHE_SIGNATURE.len() as u64).is_ok_and(|tag| tag == CACHE_SIGNATURE)
+    pub(crate) fn marked(&self, dir: &Dir) -> Option<Marked<'_>> {
+        let has = |name: &[u8], header: &[u8]| match header.len() {
+            0 => dir.stat(name).is_ok(),
+            length => read_start(dir, name, length as u64).is_ok_and(|start| start == header),
+        };
+        if self.caches && has(CACHE_TAG, CACHE_SIGNATURE) {
+            return Some(Marked { name: CACHE_TAG, reason: Reason::CacheTag });
+        }
+        let marker = self.markers.iter().find(|marker| has(marker.name.as_bytes(), marker.header.as_bytes()))?;
+        Some(Marked { name: marker.name.as_bytes(), reason: Reason::Marker })
     }
 }
 

@@ -5,7 +5,7 @@
 
 use holdfast_protocol::envelope::to_cbor;
 
-use super::{Expressions, Rules};
+use super::{Expressions, Marker, Rules};
 use crate::Result;
 use crate::pattern::Patterns;
 use crate::tree::RecordedRules;
@@ -13,11 +13,22 @@ use crate::tree::RecordedRules;
 impl Rules {
     /// `None` if they are too long to be recorded.
     pub(crate) fn record(&self, placeholders: bool) -> Option<RecordedRules> {
-        let Self { patterns, expressions, larger_than, caches, one_file_system, ignore_files } = self;
+        let Self {
+            patterns,
+            caseless_patterns,
+            expressions,
+            larger_than,
+            caches,
+            markers,
+            one_file_system,
+            ignore_files,
+        } = self;
         let (patterns, ignore_case) = patterns.given()?;
         let recorded = RecordedRules {
             patterns: patterns.to_vec(),
             ignore_case,
+            caseless_patterns: caseless_patterns.given()?.0.to_vec(),
+            markers: markers.iter().map(|Marker { name, header }| (name.clone(), header.clone())).collect(),
             expressions: expressions.given(),
             larger_than: *larger_than,
             caches: *caches,
@@ -32,6 +43,8 @@ impl Rules {
         let RecordedRules {
             patterns,
             ignore_case,
+            caseless_patterns,
+            markers,
             expressions,
             larger_than,
             caches,
@@ -41,6 +54,8 @@ impl Rules {
         } = recorded;
         Ok(Self {
             patterns: Patterns::from_arguments(patterns, *ignore_case)?,
+            caseless_patterns: Patterns::ignoring_case(caseless_patterns)?,
+            markers: markers.iter().cloned().map(|(name, header)| Marker { name, header }).collect(),
             expressions: Expressions::new(expressions)?,
             larger_than: *larger_than,
             caches: *caches,

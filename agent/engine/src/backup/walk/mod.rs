@@ -19,8 +19,8 @@ use self::position::{Position, SourceRoot, by_next_name};
 use self::scouts::{Parent, Scouts};
 use super::origin::SourcePath;
 use super::read::report_failure;
+use super::rules::Reason;
 use super::rules::name_filter::NameFilter;
-use super::rules::{CACHE_TAG, Reason};
 use super::selection::{Selection, SourceHistory};
 use crate::platform::{self, Dir, Stat};
 use crate::tree::{Kind, MAX_DEPTH, TreePath};
@@ -226,11 +226,11 @@ impl<'a> Walk<'a> {
         let stamp = stat.stamp;
         let not_found_above = self.not_found.len();
         (self.visit)(path, Found::Folder(stat, Some(dir)))?;
-        let is_cache = position.device.is_some() && self.selection.rules.is_cache(dir);
+        let marked = position.device.and_then(|_| self.selection.rules.marked(dir));
         self.name_filter.enter(path, dir);
         if let Some(scouts) = self.scouts {
             let folders =
-                names.iter().filter(|&(_, is_folder)| is_folder && !is_cache).map(|(name, _)| path.join(name));
+                names.iter().filter(|&(_, is_folder)| is_folder && marked.is_none()).map(|(name, _)| path.join(name));
             let wanted = folders.filter(|folder| self.name_filter.by_name(folder, true).is_none());
             scouts.follow(
                 path,
@@ -254,7 +254,11 @@ impl<'a> Walk<'a> {
                 start: position.start,
                 below,
             };
-            self.visit_child(child, is_folder, is_cache && name != CACHE_TAG)?;
+            self.visit_child(
+                child,
+                is_folder,
+                marked.filter(|marked| marked.name != name).map(|marked| marked.reason),
+            )?;
         }
         named.try_for_each(|(name, origins)| self.walk_to_sources(&path.join(name), depth, origins))?;
         self.name_filter.leave();
@@ -263,12 +267,12 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn visit_child(&mut self, position: Position, listed_as_folder: bool, in_cache: bool) -> Result<()> {
+    fn visit_child(&mut self, position: Position, listed_as_folder: bool, by_marker: Option<Reason>) -> Result<()> {
         let Position { path, depth, below, .. } = position;
         if below.first().is_some_and(|origin| origin.path == *path) {
             return self.walk_to_sources(path, depth, below);
         }
-        let by_name = |folder| in_cache.then_some(Reason::CacheTag).or(self.name_filter.by_name(path, folder));
+        let by_name = |folder| by_marker.or(self.name_filter.by_name(path, folder));
         let excluded_by = by_name(listed_as_folder);
         // An excluded folder is not even looked at: it may be a mount that hangs.
         let stat = (excluded_by.is_none() || !listed_as_folder).then(|| position.dir.stat(position.name));

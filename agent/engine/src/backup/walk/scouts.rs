@@ -168,7 +168,7 @@ fn list(selection: &Selection, path: &TreePath, parent: &Parent) -> Option<(Pare
     let dir = parent.dir.open_folder(path.name()).ok()?;
     let rules = selection.rules;
     // Only the walk knows what the ignore files say.
-    let may_go_deeper = rules.ignore_files.is_empty() && !rules.is_cache(&dir);
+    let may_go_deeper = rules.ignore_files.is_empty() && rules.marked(&dir).is_none();
     let source = selection.origin(path).map_or(&parent.source, |origin| &origin.path);
     let mut folders = Vec::new();
     let mut files = 0usize;

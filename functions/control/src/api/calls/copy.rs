@@ -9,7 +9,7 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::log::Event;
 use holdfast_protocol::pack::{MAX_PACK_BYTES, can_be_bundled};
-use holdfast_protocol::records::check_name;
+use holdfast_protocol::records::{check_name, check_tags};
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{Bytes, Format, FrameRef, FrameSet, LeaseId, PackId, PackKind, Seconds, Timestamp, paths};
 
@@ -47,6 +47,7 @@ pub fn list_dropped(vault: &Vault, _: &TokenRow, ListDropped { after }: ListDrop
 
 pub fn begin(vault: &Vault, who: &TokenRow, call: BeginCopy) -> Result<Option<CopyLease>> {
     check_name("host name", &call.host_name).map_err(bad_request)?;
+    check_tags(call.tags.as_deref().unwrap_or_default()).map_err(bad_request)?;
     if call.snapshot.host == COPIER || !(Timestamp(0)..=vault.now() + MAX_SKEW).contains(&call.time) {
         return Err(bad_request(
             "the snapshot has no host, or its time is over a day ahead of the replica's clock; correct that clock, or \
@@ -102,6 +103,7 @@ fn open_lease(tx: &mut Tx, id: LeaseId, who: &TokenRow, call: &BeginCopy) -> Res
             host_name: call.host_name.clone(),
             time: call.time,
             order: call.order,
+            tags: call.tags.clone(),
             generation,
         }),
     };

@@ -32,5 +32,6 @@ pub mod share;
 pub mod space;
 pub mod status;
 pub mod suspect_uploads;
+pub mod tags;
 pub mod tokens;
 pub mod trash;

@@ -2,13 +2,14 @@
 
 use holdfast_protocol::api::{Host, Progress, SnapshotRef};
 use holdfast_protocol::envelope::Record;
+use holdfast_protocol::log::{Event, actor};
 use holdfast_protocol::records::{Contents, Snapshot};
 use holdfast_protocol::{LeaseId, SnapshotId, Timestamp, paths};
 
 use crate::base::error::{About, Result, conflict};
 use crate::base::ports::Version;
 use crate::nouns::clock::CLOCK_TOLERANCE;
-use crate::nouns::{clock, hosts, keyrings, leases, objects};
+use crate::nouns::{clock, hosts, keyrings, leases, log, objects, snapshots};
 use crate::rules::alerts;
 use crate::storage::rows::{ClaimRow, IncomingSnapshot, JobRow, LeaseRow, LockedVersion, PendingCopyRow, SnapshotRow};
 use crate::storage::{JobKey, Tx, Vault, transact};
@@ -45,9 +46,15 @@ pub fn list_snapshot(
         let host = Host { id: incoming.snapshot.host, name: incoming.host_name.clone() };
         hosts::add_if_unknown(tx, &host, incoming.time)?;
         tx.put(&incoming.snapshot, &row);
+        if let Some(tags) = &incoming.tags {
+            let event =
+                Event::Tagged { snapshot: incoming.snapshot, tags: tags.clone(), in_source: Some(tags.clone()) };
+            snapshots::log_and_apply(tx, actor::COPY, event)?;
+        }
         alerts::refresh_status(tx, incoming.snapshot.host, Some(&row))?;
         Ok(())
-    })
+    })?;
+    if incoming.tags.is_some() { log::flush_entries(vault) } else { Ok(()) }
 }
 
 fn guard_open_and_untaken(vault: &Vault, tx: &mut Tx, lease: LeaseId, incoming: &IncomingSnapshot) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Judging a host's snapshots by a policy.
 
+use std::collections::BTreeMap;
+
 use holdfast_protocol::api::{HostState, PolicyInForce, Verdict};
 use holdfast_protocol::policy::Policy;
-use holdfast_protocol::{HostId, Seconds, SnapshotId};
+use holdfast_protocol::{HostId, Seconds, SnapshotId, Timestamp};
 use jiff::tz::TimeZone;
 
 use super::reasons::{
@@ -22,6 +24,8 @@ pub struct Judgement {
     pub due: Vec<SnapshotId>,
     /// The state of the host that the verdicts follow from.
     pub state: HostState,
+    /// When the tags that the verdicts follow from were given, if that was after the backup.
+    pub retagged: BTreeMap<SnapshotId, Timestamp>,
 }
 
 /// The zones are built in, so that every machine agrees on where a day begins.
@@ -55,6 +59,7 @@ pub fn judge(vault: &Vault, host: HostId, policy: &Policy, clock: &ClockReading)
     let lock = vault.settings().lock;
     let mut listed = Vec::new();
     let mut due = Vec::new();
+    let mut retagged = BTreeMap::new();
     let status = alerts::status_row(vault, host)?;
     let host_row = vault.get::<HostRow>(&host)?;
     vault.scan::<SnapshotRow>(&[], &host.0, |key, mut row| {
@@ -67,7 +72,8 @@ pub fn judge(vault: &Vault, host: HostId, policy: &Policy, clock: &ClockReading)
         }
         row.state.held |= status.holds(&row);
         let contents = &row.snapshot.contents;
-        let tag = policy.tags.iter().position(|tag| contents.tags.contains(tag));
+        let tag = policy.tags.iter().position(|tag| row.tags().contains(tag));
+        retagged.extend(row.retagged.as_ref().map(|tags| (key.id, tags.changed)));
         listed.push(SnapshotFacts {
             id: key.id,
             time: row.snapshot.time,
@@ -96,7 +102,7 @@ pub fn judge(vault: &Vault, host: HostId, policy: &Policy, clock: &ClockReading)
         apply_host_state(state, clock, reasons);
     }
     let verdict = |(facts, reasons): (&SnapshotFacts, _)| Verdict { id: facts.id, time: facts.time, reasons };
-    Ok(Judgement { verdicts: listed.iter().zip(reasons).map(verdict).collect(), due, state })
+    Ok(Judgement { verdicts: listed.iter().zip(reasons).map(verdict).collect(), due, state, retagged })
 }
 
 pub fn check_policy(policy: &Policy) -> Result<()> {

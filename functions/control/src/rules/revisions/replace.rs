@@ -1,7 +1,7 @@
 //! Putting a rewritten snapshot in the place of its original.
 
 use holdfast_protocol::LeaseId;
-use holdfast_protocol::api::SnapshotRef;
+use holdfast_protocol::api::{ChangedTags, SnapshotRef};
 use holdfast_protocol::log::Event;
 use holdfast_protocol::records::{Contents, Snapshot};
 
@@ -35,6 +35,11 @@ pub fn end_epoch(tx: &mut Tx) -> Result<()> {
 pub fn replace(tx: &mut Tx, Replacement { snapshot, actor }: &Replacement, mut row: SnapshotRow) -> Result<()> {
     let original = guard_replaceable(tx, snapshot)?;
     let by = row.snapshot.id;
+    // This entry comes first, so that the log never has the replacement without its tags.
+    if let Some(ChangedTags { tags, in_source, .. }) = original.retagged.clone() {
+        let event = Event::Tagged { snapshot: SnapshotRef { id: by, ..*snapshot }, tags, in_source };
+        row.apply(&log::append_entry(tx, actor, event)?);
+    }
     let SnapshotState { trashed, undeleted, .. } = original.state;
     let changed = log::append(tx, actor, Event::Replaced { snapshot: *snapshot, by, trashed, undeleted })?;
     row.state = SnapshotState { changed, trashed, undeleted, ..SnapshotState::default() };

@@ -85,6 +85,9 @@ pub struct IncomingSnapshot {
     pub time: Timestamp,
     #[serde(default)]
     pub order: Option<Timestamp>,
+    /// The tags that it has in the source, if they are not those in its record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tags: Option<Vec<String>>,
     pub generation: u32,
 }
 

@@ -1,9 +1,9 @@
 //! The rows of a snapshot.
 
-use holdfast_protocol::api::{ListedSnapshot, SnapshotRef};
+use holdfast_protocol::api::{ChangedTags, ListedSnapshot, SnapshotRef};
 use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::records::Snapshot;
-use holdfast_protocol::{Seconds, SnapshotId, Timestamp};
+use holdfast_protocol::{Format, Seconds, SnapshotId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::objects::LockedVersion;
@@ -18,6 +18,8 @@ tables! {
     LoggedStateRow[b'z', SnapshotId] {
         #[serde(rename = "fate")]
         pub state: SnapshotState,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub retagged: Option<ChangedTags>,
     }
 
     /// Written before a snapshot's record is, so a record without one shows that the catalog is behind the bucket.
@@ -40,6 +42,8 @@ pub struct SnapshotRow {
     pub state: SnapshotState,
     /// How far an `undelete` has got with the locks.
     pub undeleting: Option<LockProgress>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retagged: Option<ChangedTags>,
 }
 
 impl Table for SnapshotRow {
@@ -47,13 +51,25 @@ impl Table for SnapshotRow {
     type Key = SnapshotRef;
 
     fn version(&self) -> u8 {
-        version_for(self.snapshot.contents.format)
+        // The first release would judge it by the tags in its record, and could let it expire.
+        version_for(if self.retagged.is_some() { Format::SECOND } else { self.snapshot.contents.format })
     }
 }
 
 impl SnapshotRow {
     pub fn new(snapshot: Snapshot, incarnation: u64, record: LockedVersion, locked_until: Timestamp) -> Self {
-        Self { snapshot, incarnation, record, locked_until, state: SnapshotState::default(), undeleting: None }
+        let state = SnapshotState::default();
+        Self { snapshot, incarnation, record, locked_until, state, undeleting: None, retagged: None }
+    }
+
+    pub fn tags(&self) -> &[String] {
+        self.retagged.as_ref().map_or(&self.snapshot.contents.tags, |changed| &changed.tags)
+    }
+
+    /// Applies a log entry about the snapshot.
+    pub fn apply(&mut self, entry: &Entry) {
+        self.state.apply(entry);
+        apply_tags(&mut self.retagged, entry);
     }
 
     pub fn is_listed(&self) -> bool {
@@ -67,7 +83,7 @@ impl SnapshotRow {
 
     pub fn into_listed(self, lock: Seconds) -> ListedSnapshot {
         let trash_ends = self.trash_ends(lock);
-        let Self { snapshot, locked_until, state, .. } = self;
+        let Self { snapshot, locked_until, state, retagged, .. } = self;
         ListedSnapshot {
             snapshot,
             locked_until,
@@ -75,7 +91,25 @@ impl SnapshotRow {
             trash_ends,
             held: state.held,
             held_by_copy: state.held_by_copy,
+            retagged,
         }
+    }
+}
+
+impl LoggedStateRow {
+    /// Applies a log entry about the snapshot.
+    pub fn apply(&mut self, entry: &Entry) {
+        self.state.apply(entry);
+        apply_tags(&mut self.retagged, entry);
+    }
+}
+
+/// An entry that is no later than the last change of the tags is a repeat, and changes nothing.
+fn apply_tags(retagged: &mut Option<ChangedTags>, entry: &Entry) {
+    if let Event::Tagged { tags, in_source, .. } = &entry.event
+        && retagged.as_ref().is_none_or(|earlier| earlier.changed < entry.time)
+    {
+        *retagged = Some(ChangedTags { tags: tags.clone(), in_source: in_source.clone(), changed: entry.time });
     }
 }
 

@@ -24,6 +24,7 @@ pub fn apply_retention(step: &RunStep, hosts: &[HostId], cursor: &mut Cursor, ou
     let mut seen = 0;
     let judged_at = vault.now();
     let mut states = BTreeMap::new();
+    let mut retagged = BTreeMap::new();
     let clock = clock::read(vault)?;
     while let Some(&host) = hosts.get(cursor.index).filter(|_| seen < vault.rows_per_step()) {
         let judgement = retention::judge(vault, host, &retention::policy_in_force(vault, Some(host))?.policy, &clock)?;
@@ -32,6 +33,7 @@ pub fn apply_retention(step: &RunStep, hosts: &[HostId], cursor: &mut Cursor, ou
         expired.extend(unkept.map(|verdict| SnapshotRef { host, id: verdict.id }));
         due.extend(judgement.due.into_iter().map(|id| SnapshotRef { host, id }));
         states.insert(host, judgement.state);
+        retagged.extend(judgement.retagged);
         cursor.index += 1;
         if vault.is_out_of_time() {
             break;
@@ -40,7 +42,7 @@ pub fn apply_retention(step: &RunStep, hosts: &[HostId], cursor: &mut Cursor, ou
     if step.is_dry_run() {
         outcome.expiring.push(step.scratch().put(&expired)?);
     } else {
-        // One that was held or undeleted since it was judged_at, or whose host was shut out, waits for the next run.
+        // One that was held, tagged or undeleted since it was judged, or whose host was shut out, waits for the next run.
         let unchanged = |tx: &mut Tx, row: &SnapshotRow| {
             let host = row.snapshot.host;
             if tx.guard::<HostRow>(&host)?.is_some_and(|found| states.get(&host) != Some(&found.state())) {
@@ -52,6 +54,7 @@ pub fn apply_retention(step: &RunStep, hosts: &[HostId], cursor: &mut Cursor, ou
             epoch::guard(step, tx)?;
             Ok(row.is_listed()
                 && !row.state.held
+                && row.retagged.as_ref().map(|tags| &tags.changed) == retagged.get(&row.snapshot.id)
                 && !alerts::is_held(tx, row)?
                 && row.state.undeleted < Some(judged_at))
         };

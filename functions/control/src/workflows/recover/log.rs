@@ -66,6 +66,7 @@ fn is_spent(event: &Event, survey: &Survey) -> bool {
         | Event::Expired { .. }
         | Event::Undeleted { .. }
         | Event::Held { .. }
+        | Event::Tagged { .. }
         | Event::Expunged { .. } => !event.snapshots().iter().any(|snapshot| survey.has(snapshot.id)),
         Event::Replaced { by, .. } => !survey.has(*by),
         Event::Created | Event::KeyringSet { .. } | Event::TicketIssued { .. } | Event::TicketUsed { .. } => true,
@@ -180,6 +181,7 @@ fn replay(tx: &mut Tx, entry @ Entry { time, actor, event, .. }: &Entry) -> Resu
         | Event::Expired { .. }
         | Event::Undeleted { .. }
         | Event::Held { .. }
+        | Event::Tagged { .. }
         | Event::Expunged { .. } => {}
     }
     Ok(())
@@ -201,12 +203,13 @@ fn record_snapshot_states(tx: &mut Tx, entry @ Entry { time, event, .. }: &Entry
         && tx.get::<LoggedStateRow>(&by)?.is_none_or(|row| row.state.changed < *time)
     {
         let state = SnapshotState { changed: *time, trashed, undeleted, ..SnapshotState::default() };
-        tx.put(&by, &LoggedStateRow { state });
+        let retagged = tx.get::<LoggedStateRow>(&by)?.and_then(|row| row.retagged);
+        tx.put(&by, &LoggedStateRow { state, retagged });
     }
     tx.prefetch::<LoggedStateRow>(event.snapshots().iter().map(|snapshot| &snapshot.id))?;
     for snapshot in event.snapshots() {
         let mut row = tx.get::<LoggedStateRow>(&snapshot.id)?.unwrap_or_default();
-        row.state.apply(entry);
+        row.apply(entry);
         tx.put(&snapshot.id, &row);
     }
     Ok(())

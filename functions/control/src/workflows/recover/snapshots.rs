@@ -58,13 +58,16 @@ fn merge_all(step: &RunStep, rows: &[(SnapshotRef, SnapshotRow)]) -> Result<u64>
 /// Brings together what was found, what the catalog has, and what the log says. Returns whether it is kept.
 fn merge(step: &RunStep, tx: &mut Tx, key: SnapshotRef, found: &SnapshotRow) -> Result<bool> {
     let mut row = tx.get::<SnapshotRow>(&key)?.unwrap_or_else(|| found.clone());
-    let logged = tx.get::<LoggedStateRow>(&key.id)?.unwrap_or_default().state;
+    let LoggedStateRow { state: logged, retagged } = tx.get::<LoggedStateRow>(&key.id)?.unwrap_or_default();
     if logged.expunged || tx.get::<ClaimRow>(&key.id)?.is_some_and(|claim| claim.retired.is_some()) {
         snapshots::expunge(tx, key);
         return Ok(false);
     }
     if logged.changed >= row.state.changed {
         row.state = logged;
+    }
+    if retagged.as_ref().map(|tags| tags.changed) > row.retagged.as_ref().map(|tags| tags.changed) {
+        row.retagged = retagged;
     }
     if row.record.version != found.record.version {
         row.record = found.record.clone();
