@@ -18,6 +18,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
+use crate::answer::Answer;
 use crate::exit::Exit;
 
 const LISTING_BYTES: usize = 64 << 10;
@@ -161,6 +162,19 @@ impl Terminal {
         let message = format!("{error:#}");
         self.log_problem("error", &message);
         self.aside(json!({"type": "error", "exit": exit as u8, "message": message}), format!("error: {message}"));
+        exit
+    }
+
+    /// Like [`Self::fail`], with the commands to run instead.
+    pub fn answer(&self, exit: Exit, Answer { message, commands, notes }: &Answer) -> Exit {
+        let commands = Vec::from_iter(commands.iter().map(ToString::to_string));
+        self.log_problem("error", message);
+        let json = json!({"type": "error", "exit": exit as u8, "message": message, "commands": commands});
+        self.aside(json, format!("error: {message}{}", if commands.is_empty() { "" } else { ":" }));
+        if !self.json {
+            commands.iter().for_each(|command| self.print_log_line(&escaped(format!("  {command}"))));
+        }
+        notes.iter().for_each(|note| self.print_note("note", note));
         exit
     }
 

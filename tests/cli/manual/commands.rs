@@ -20,8 +20,11 @@ fn section<'a>(help: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
     lines.take_while(|line| line.is_empty() || line.starts_with(' '))
 }
 
-fn subcommands(help: &str) -> Vec<&str> {
-    let names = section(help, "Commands:").filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+/// The top's help has its commands under several headings, which all come before the options.
+fn subcommands(help: &str, is_top: bool) -> Vec<&str> {
+    let before_options = help.lines().take_while(|line| *line != SHARED_OPTIONS);
+    let lines: Vec<_> = if is_top { before_options.collect() } else { section(help, "Commands:").collect() };
+    let names = lines.into_iter().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     names.filter(|name| !name.is_empty() && *name != "help").collect()
 }
 
@@ -34,7 +37,7 @@ fn describe(machine: &Machine, names: &[&str], page: &mut String) {
     }
     let (level, title) = (if names.len() > 1 { "###" } else { "##" }, [&["holdfast"], names].concat().join(" "));
     page.push_str(&format!("\n{level} {title}\n\n```text\n{}\n```\n", lines.join("\n").trim_end()));
-    for name in subcommands(&help) {
+    for name in subcommands(&help, names.is_empty()) {
         describe(machine, &[names, &[name]].concat(), page);
     }
 }
@@ -57,6 +60,7 @@ fn completions_and_the_manual_cover_the_commands() {
     let complete = "source completions; COMP_WORDS=(holdfast find --min); COMP_CWORD=2; \
                     _holdfast holdfast --min find; echo ${COMPREPLY[@]}";
     assert_eq!(machine.tool("bash").args(["-c", complete]).run().exits(0).stdout, "--min-size\n");
+    assert_eq!(subcommands(&machine.run("-h").exits(0).stdout, true)[..3], ["backup", "snapshots", "restore"]);
     machine.run("man").exits(0).says(".TH holdfast 1").says("holdfast\\-export(1)");
     machine.run("man --target pages").exits(0);
     assert!(fs::read_to_string(machine.path("pages/holdfast-host-invite.1")).unwrap().contains("holdfast host invite"));
