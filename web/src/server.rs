@@ -12,10 +12,12 @@ use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Request, Response, StatusCode};
 use axum::response::IntoResponse;
 use holdfast_plumbing::files;
+use holdfast_protocol::api::{ApiError, ErrorCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Builder;
@@ -26,11 +28,13 @@ use tower_service::Service;
 use crate::connections::{ConnectionSlot, Connections};
 use crate::exchange::Exchange;
 use crate::limits::{HEADER_TIME, MAX_BUFFER_BYTES, MAX_CONNECTIONS, SHUTDOWN_TIME};
-use crate::reply::SlicedBody;
+use crate::reply::{Json, SlicedBody};
 use crate::request_body::DiscardOnDrop;
 use crate::socket::WriteTimeoutStream;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// The first byte that a TLS client sends.
+const TLS_HANDSHAKE: u8 = 22;
 
 pub struct Server {
     listener: std::net::TcpListener,
@@ -102,11 +106,22 @@ async fn serve_socket(
     router: Router,
 ) -> Result<()> {
     socket.set_nodelay(true)?;
+    let mut first = [TLS_HANDSHAKE];
+    if tls.is_some() {
+        timeout(HEADER_TIME, socket.peek(&mut first)).await??;
+    }
     let socket = WriteTimeoutStream::new(socket);
     match tls {
+        Some(_) if first != [TLS_HANDSHAKE] => serve_http(socket, slot, Router::new().fallback(ask_for_tls)).await,
         Some(tls) => serve_http(timeout(HEADER_TIME, tls.accept(socket)).await??, slot, router).await,
         None => serve_http(socket, slot, router).await,
     }
+}
+
+/// Without this, a client that was given `http://` would see only a broken connection, and keep trying.
+async fn ask_for_tls() -> impl IntoResponse {
+    let message = "this server speaks only TLS; use the whole https:// URL that `holdfast serve` prints";
+    (StatusCode::BAD_REQUEST, Json(json!(ApiError::new(ErrorCode::Failed, message))))
 }
 
 async fn serve_http(

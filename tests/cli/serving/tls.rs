@@ -20,6 +20,7 @@ fn invitations_and_tickets_carry_the_pin_and_no_other_key_passes_for_it() {
     for wrong in [format!("{origin}{}", &rest[64..]), format!("{origin}/pin/{}", &rest[1..])] {
         host.run(&format!("snapshots --vault {wrong}")).exits(1).says("cannot trust");
     }
+    host.run(&format!("snapshots --vault {}", url.replace("https:", "http:"))).exits(1).says("speaks only TLS");
     // Other programs can be given the authority.
     let connect = format!("openssl s_client -connect {} -verify_ip 127.0.0.1 -verify_return_error", served.address());
     server.sh(&format!("{connect} -x509_strict -CAfile state/authority.pem </dev/null")).exits(0);
