@@ -10,7 +10,7 @@ from .imports import Crate
 CONTROL_LAYERS = ["base", "storage", "nouns", "rules", "workflows", "api"]
 # A method hides which file a caller depends on, so only the layer that defines these may give them methods.
 SHARED_TYPES = re.compile(r"^impl(?:<[^>]*>)? (Store|Vault|Tx)\b[^{]*\{", re.MULTILINE)
-PRODUCT_CRATES = ["protocol", "plumbing", "web", "agent/*", "functions/*"]
+PRODUCT_CRATES = ["protocol", "plumbing", "ssh", "web", "agent/*", "functions/*"]
 
 
 def check_project(root: Path) -> list[str]:

@@ -95,7 +95,7 @@ fn another_tools_address_is_never_taken_for_a_folder() {
         "nas:/path",
         "n:/path",
         "[::1]:path",
-        "ssh://127.0.0.1/backups",
+        "sftp://127.0.0.1/backups",
         r"\\nas\share",
     ];
     for address in addresses {

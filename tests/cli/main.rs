@@ -44,6 +44,7 @@ mod round_trip;
 mod schedule;
 mod serving;
 mod sources;
+mod ssh;
 mod status;
 mod storage_classes;
 mod streams_and_hooks;

@@ -29,6 +29,8 @@ fn check_writable(vault: &OpenVault) -> Result<()> {
 
 pub fn share(vault: &OpenVault, ShareRequest { target, lifetime, name }: ShareRequest) -> Result<Value> {
     check_writable(vault)?;
+    tickets::check_location(&vault.location)
+        .map_err(|refusal| Failure::new(StatusCode::CONFLICT, refusal.to_string()))?;
     let root = vault.root(&target)?;
     let reader = vault.reader_for_job(&Arc::default());
     let options = Options { path: target.path, lifetime, name, location: vault.location.clone() };

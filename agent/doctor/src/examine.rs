@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use holdfast_aws::Aws;
 use holdfast_protocol::api::{EraseScratchVault, ErrorCode, SCRATCH_LOCK};
 use holdfast_session::Session;
+use holdfast_session::ssh::Access;
 
 use crate::checklist::{Checklist, needs};
 use crate::finding::{Finding, Outcome};
@@ -76,7 +77,7 @@ fn check_all<'a>(
             let scratch = may_send(options).and(scratch);
             list.run_with("alerts", &scratch, &advice, |scratch| alarms::server_alerts(scratch)).map(drop)
         }
-        Target::Folder(_) => {
+        Target::Folder(_) | Target::Ssh(_) => {
             list.run_with("quota", &created, &advice, |scratch| quotas::disk(scratch))?;
             list.record("alerts", Outcome::skipped("a folder's are tried by `holdfast alerts test`"))
         }
@@ -103,6 +104,7 @@ fn check_credentials<'a>(
         Target::Folder(_) => {
             return list.record("credentials", Outcome::skipped("a folder takes none")).map(|()| false);
         }
+        Target::Ssh(url) => return check_ssh_login(list, session, url, made),
         Target::Stack(_) => "Sign in to the stack's account and region, with the right to read its admin secret.",
         Target::Server(_) => {
             "Give the URL that `holdfast serve` prints, and its owner's secret in --token-file or HOLDFAST_TOKEN."
@@ -133,6 +135,18 @@ fn check_credentials<'a>(
         };
         made.scratch = Some(scratch);
         Ok(Outcome::passed(detail))
+    })
+}
+
+fn check_ssh_login<'a>(list: &mut Checklist, session: &'a Session, url: &str, made: &mut Made<'a>) -> Result<bool> {
+    list.run("credentials", "Check that `ssh` logs in there, and that Holdfast is installed there.", || {
+        let link = session.ssh_link(url)?;
+        if link.access() != Access::Full {
+            let advice = "Run this with an SSH key that has full access to the account.";
+            return Ok(Outcome::not_run("this SSH key works, but may not make a scratch vault").with_advice(advice));
+        }
+        made.scratch = Some(Scratch::over_ssh(session, link));
+        Ok(Outcome::passed("ssh logged in, and started Holdfast there"))
     })
 }
 
@@ -219,7 +233,7 @@ fn clean_up(target: &Target, made: Made) -> Outcome {
     let Some(scratch) = made.scratch else { return Outcome::skipped("nothing was made") };
     scratch.erase(made.has_locks == Some(true)).unwrap_or_else(|error| {
         let advice = match target {
-            Target::Folder(_) => "Remove that folder by hand.",
+            Target::Folder(_) | Target::Ssh(_) => "Remove that folder by hand.",
             _ => "The scheduled upkeep tries again once the scratch vault is an hour old.",
         };
         Outcome::failed(format!("{error:#}"), advice)

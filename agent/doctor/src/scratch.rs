@@ -1,6 +1,7 @@
 //! The scratch vault: making it, reaching it and erasing it.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
@@ -13,6 +14,7 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::{Token, VaultId, paths};
 use holdfast_session::Session;
+use holdfast_session::ssh::{Link, SshTransport};
 use holdfast_session::vault::{Vault, disk};
 
 use crate::deadline::WithDeadline;
@@ -26,6 +28,7 @@ const ERASE_PAUSE: Duration = Duration::from_millis(250);
 
 enum Place<'a> {
     Remote { url: String, owner: Token },
+    Ssh(Arc<Link>),
     Folder { vault: Box<Vault<'a>>, folder: Folder, scratch: ScratchFolder },
 }
 
@@ -50,6 +53,10 @@ impl<'a> Scratch<'a> {
         Ok(Self::new(session, id, Place::Remote { url, owner }))
     }
 
+    pub fn over_ssh(session: &'a Session, link: Arc<Link>) -> Self {
+        Self::new(session, VaultId::scratch(SystemClock.random()), Place::Ssh(link))
+    }
+
     pub fn in_folder(session: &'a Session, path: &Path) -> Result<Self> {
         if !path.join(paths::CONFIG).exists() {
             // Otherwise this could pass on the disk that holds an empty mount point.
@@ -68,6 +75,7 @@ impl<'a> Scratch<'a> {
     pub fn client_with(&self, token: Token) -> Client {
         let mut client = match &self.place {
             Place::Remote { url, .. } => self.session.client(WithDeadline::new(Http::new(url, token))),
+            Place::Ssh(link) => self.session.client(SshTransport::new(link, self.id, Some(token))),
             Place::Folder { vault, .. } => vault.client_with(token),
         };
         client.retry_for = client.retry_for.min(MOST_RETRY);
@@ -77,6 +85,7 @@ impl<'a> Scratch<'a> {
     pub fn owner(&self) -> Result<Client> {
         match &self.place {
             Place::Remote { owner, .. } => Ok(self.client_with(owner.clone())),
+            Place::Ssh(link) => Ok(self.session.client(SshTransport::new(link, self.id, None))),
             Place::Folder { vault, .. } => vault.admin(),
         }
     }
@@ -87,6 +96,12 @@ impl<'a> Scratch<'a> {
 
     /// Creates the vault, and returns whether its store has locks.
     pub fn create(&self) -> Result<bool> {
+        if let Place::Ssh(link) = &self.place
+            && link.open().is_err_and(|error| error.code() == Some(ErrorCode::NoVault))
+        {
+            // Otherwise this could pass on the disk that holds an empty mount point.
+            link.check_new(false)?;
+        }
         self.call(&CreateScratchVault { keyring: self.keyring.seal(1, Token::random().reveal())? })?;
         Ok(self.call(&GetVault {})?.locks)
     }
@@ -95,6 +110,7 @@ impl<'a> Scratch<'a> {
     pub fn put(&self, signed: &Signed, bytes: &[u8]) -> Result<(), ApiError> {
         match &self.place {
             Place::Remote { url, owner } => Http::new(url, owner.clone()).put(signed, &[bytes]),
+            Place::Ssh(link) => SshTransport::new(link, self.id, None).put(signed, &[bytes]),
             Place::Folder { folder, .. } => match folder.put(signed, &[bytes]) {
                 Ok(()) | Err(PortError::Conflict) => Ok(()),
                 Err(error) => Err(ApiError::new(ErrorCode::Failed, error.to_string())),
@@ -115,6 +131,7 @@ impl<'a> Scratch<'a> {
                      it is an hour old",
                 ));
             }
+            Place::Ssh(link) => erase_remote(&SshTransport::new(&link, self.id, None))?,
             Place::Remote { url, owner } => erase_remote(&Http::new(&url, owner))?,
         }
         Ok(Outcome::passed("the scratch vault is erased"))
@@ -122,9 +139,9 @@ impl<'a> Scratch<'a> {
 }
 
 /// The session's clients hang up after an interrupt, so this uses the bare transport.
-fn erase_remote(http: &Http) -> Result<()> {
+fn erase_remote(transport: &dyn Transport) -> Result<()> {
     for _ in 0..ERASE_TRIES {
-        let erased: ScratchErased = serde_json::from_slice(&http.call(EraseScratchVault::NAME, b"{}")?)?;
+        let erased: ScratchErased = serde_json::from_slice(&transport.call(EraseScratchVault::NAME, b"{}")?)?;
         if erased.gone {
             return Ok(());
         }

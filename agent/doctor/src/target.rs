@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use holdfast_plumbing::location::{as_url, is_bucket};
+use holdfast_plumbing::location::{as_ssh_url, as_url, is_bucket};
 use holdfast_protocol::{VaultId, api};
 use holdfast_session::vault::{self, Vault};
 use holdfast_session::{Error, Session};
@@ -18,6 +18,8 @@ pub enum Target {
     Server(String),
     /// A folder that holds a vault, or is to get one.
     Folder(PathBuf),
+    /// The `ssh://` URL of such a folder.
+    Ssh(String),
 }
 
 impl Target {
@@ -29,6 +31,9 @@ impl Target {
         let location = vault::chosen_location(session).map_err(|error| {
             error.context("say what to examine: --stack NAME, --vault SERVER_URL or --vault FOLDER")
         })?;
+        if let Some(url) = as_ssh_url(&location) {
+            return Ok(Self::Ssh(url.to_owned()));
+        }
         let Some(url) = as_url(&location) else { return Ok(Self::Folder(std::path::absolute(location)?)) };
         if is_bucket(url) {
             let advice = "a bucket is examined through what serves it; use --stack NAME, or run `holdfast serve` on it \
@@ -52,7 +57,9 @@ impl Target {
             Self::Server(_) => {
                 "Look in the server's log, and check that its store allows all that it needs.".to_owned()
             }
-            Self::Folder(_) => "Check that the disk is mounted and has room, and that you may write there.".to_owned(),
+            Self::Folder(_) | Self::Ssh(_) => {
+                "Check that the disk is mounted and has room, and that you may write there.".to_owned()
+            }
         }
     }
 }
@@ -62,6 +69,7 @@ impl fmt::Display for Target {
         match self {
             Self::Stack(name) => write!(f, "the stack {name}"),
             Self::Server(url) => write!(f, "the server at {}", without_secrets(url)),
+            Self::Ssh(url) => write!(f, "the folder {url}"),
             Self::Folder(path) => write!(f, "the folder {}", path.display()),
         }
     }

@@ -34,7 +34,7 @@ pub mod tree;
 mod untrusted;
 pub mod verify;
 
-pub use client::{Client, Http, LinkLimits, PutTries, RateLimit, RunningCheckpoint, Transport};
+pub use client::{Client, Http, JoinedSlices, LinkLimits, PutTries, RateLimit, RunningCheckpoint, Transport};
 pub use error::{Error, Result};
 pub use missed::MissedPaths;
 pub use pool::{Pool, Task, Workers};

@@ -200,7 +200,7 @@ impl Report {
     }
 
     /// Whether a transfer that is still under way should be dropped.
-    pub(crate) fn is_past_grace_period(&self) -> bool {
+    pub fn is_past_grace_period(&self) -> bool {
         self.interrupted.get().is_some_and(|since| since.elapsed() >= GRACE)
     }
 

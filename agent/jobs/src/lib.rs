@@ -29,4 +29,4 @@ pub use job::{Job, PUSHED_PREFIX};
 pub use observer::{Observer, Outcome, SavedSnapshot};
 pub use platform::is_root;
 pub use run::{DryRun, Run, dry_run};
-pub use vaults::vaults_of;
+pub use vaults::{overrules_vaults, vaults_of};

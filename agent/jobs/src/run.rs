@@ -62,7 +62,11 @@ impl<'a> Run<'a> {
                 several => self.save_in_each(several, save),
             };
             has_saved_all = outcome.is_ok();
-            outcome.inspect_err(|_| reports.fail_the_rest(FailureCause::Unreachable))
+            let outcome = outcome.inspect_err(|_| reports.fail_the_rest(FailureCause::Unreachable));
+            if job.after_hook.is_some() {
+                session.close_ssh_links();
+            }
+            outcome
         });
         if outcome.is_err() && !has_saved_all {
             reports.fail_the_rest(FailureCause::BeforeHook);
@@ -123,7 +127,7 @@ impl<'a> Run<'a> {
         let enrolment = enrolment::load_or_enrol(vault, self.host)?;
         let mut enrolment = vault::check_in(vault, enrolment).context("no snapshot was saved")?;
         let client = vault.client_with(enrolment.token.clone());
-        if vault.folder.is_some() {
+        if vault.folder().is_some() {
             vault::disk::remember(&session.home, &vault.location);
         }
         let series = series_name(job, plan)?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_local::Folder;
-use holdfast_plumbing::location::{as_url, is_bucket};
+use holdfast_plumbing::location::{as_ssh_url, as_url, is_bucket};
 use holdfast_protocol::records::{LockMode, Settings};
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{Seconds, VaultId, api};
@@ -64,6 +64,9 @@ pub fn open_new<'a>(session: &'a Session, settings: &Settings, on_this_disk: boo
         warn_of_locks(session, settings);
         return Vault::open_at(session, api::vault_url(&stack.api, id).as_ref());
     }
+    if let Some(url) = session.settings.vault.as_deref().and_then(as_ssh_url) {
+        return Vault::new_over_ssh(session, url, id, on_this_disk);
+    }
     let is_server = |url: &&str| !is_bucket(url) && api::split_url(url).is_none();
     if let Some(server) = session.settings.vault.as_deref().and_then(as_url).filter(is_server) {
         let advice =
@@ -81,7 +84,7 @@ pub fn open_new<'a>(session: &'a Session, settings: &Settings, on_this_disk: boo
             Ok(vault)
         }
         None => Err(Error::InvalidSetting(
-            "say where the vault goes: --vault FOLDER, --vault SERVER_URL, or --stack NAME for AWS".to_owned(),
+            "say where the vault goes: --vault FOLDER, --vault ssh://USER@HOST/PATH, --vault SERVER_URL, or --stack NAME for AWS".to_owned(),
         )
         .into()),
     }

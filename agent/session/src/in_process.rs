@@ -50,7 +50,7 @@ impl Transport for InProcessTransport {
         };
         match put {
             Ok(()) | Err(PortError::Conflict) => Ok(()),
-            Err(error) => Err(failure(error, ErrorCode::Failed)),
+            Err(error) => Err(error.into_api_error(ErrorCode::Failed)),
         }
     }
 
@@ -60,7 +60,7 @@ impl Transport for InProcessTransport {
             None => self.folder.get(from, range),
         };
         // A pack that the disk cannot read is damage, and others may still be readable.
-        got.map_err(|error| failure(error, ErrorCode::Damaged))
+        got.map_err(|error| error.into_api_error(ErrorCode::Damaged))
     }
 
     fn is_local(&self) -> bool {
@@ -69,14 +69,5 @@ impl Transport for InProcessTransport {
 
     fn use_limits(&mut self, link: &Arc<LinkLimits>) {
         self.link = Some(Arc::clone(link));
-    }
-}
-
-fn failure(error: PortError, otherwise: ErrorCode) -> ApiError {
-    match error {
-        PortError::Missing => ApiError::new(ErrorCode::NotFound, "the pack is missing"),
-        PortError::Transient(cause) => ApiError::new(ErrorCode::Unavailable, cause),
-        PortError::Full(cause) => ApiError::new(ErrorCode::DiskFull, cause),
-        other => ApiError::new(otherwise, other.to_string()),
     }
 }

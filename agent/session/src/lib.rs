@@ -26,6 +26,7 @@ pub mod replica;
 pub mod runs;
 pub mod select;
 mod session;
+pub mod ssh;
 mod temporary_catalog;
 pub mod tickets;
 pub mod tokens;

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use holdfast_engine::Client;
 use holdfast_engine::keys::Keyring;
-use holdfast_plumbing::location::is_bucket;
 use holdfast_protocol::Token;
 use holdfast_protocol::api::Role;
 use holdfast_protocol::records::MAX_NAME_BYTES;
@@ -15,7 +14,7 @@ use crate::vault::{Vault, default, host_name};
 
 /// Logs in with the token that the user gave, and returns the name of the tokens that are kept.
 pub fn log_in(vault: &Vault) -> Result<String> {
-    if vault.folder.is_some() || is_bucket(&vault.location.to_string_lossy()) {
+    if !vault.takes_tokens() {
         return Err(Error::InvalidSetting(
             "only a vault's URL takes a login: a folder or a bucket needs no token".to_owned(),
         )

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use holdfast_aws::ReadOnlyBucket;
 use holdfast_local::{Folder, Mended};
-use holdfast_plumbing::location::{as_url, is_bucket};
+use holdfast_plumbing::location::{as_ssh_url, as_url, is_bucket};
 use holdfast_protocol::api;
 
 use crate::error::Error;
@@ -13,6 +13,10 @@ use crate::vault::{self, Vault};
 /// A folder's records are first mended from its catalog, if that can still be read.
 pub fn open(session: &Session) -> Result<(Vault<'_>, Mended)> {
     let location = vault::chosen_location(session)?;
+    if let Some(url) = as_ssh_url(&location) {
+        let mended = session.ssh_link(url)?.prepare_recovery()?;
+        return Ok((Vault::open_at(session, &location)?, mended));
+    }
     let Some(url) = as_url(&location) else {
         let mended = Folder::mend(&location)?;
         return Ok((Vault::in_folder(session, &location, Folder::open_for_recovery(&location)?)?, mended));

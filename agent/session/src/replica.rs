@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_engine::Client;
 use holdfast_local::Folder;
-use holdfast_plumbing::location::{as_url, is_bucket};
+use holdfast_plumbing::location::{as_ssh_url, as_url, is_bucket, is_folder};
 use holdfast_plumbing::text;
 use holdfast_protocol::api::{self, CreateVault, GetKeyring, GetPolicy, GetVault};
 use holdfast_protocol::records::{LockMode, Settings};
@@ -58,33 +58,33 @@ impl Replica {
         let to =
             self.location.as_deref().or(stack.as_ref().map(|stack| Path::new(&stack.api))).unwrap_or(Path::new(""));
         let url = as_url(to);
-        if url.is_some_and(is_bucket) || url.is_none() && (stack.is_some() || to.as_os_str().is_empty()) {
+        if url.is_some_and(is_bucket) || is_folder(to) && (stack.is_some() || to.as_os_str().is_empty()) {
             return Err(Error::InvalidSetting(
                 "--to takes a folder or a vault's URL, and with --to-stack only a URL".to_owned(),
             )
             .into());
         }
         let has_credentials = |vault: &Vault| {
-            Ok::<_, anyhow::Error>(token.is_some() || vault.folder.is_some() || session.home.login(vault.id)?.is_some())
+            Ok::<_, anyhow::Error>(token.is_some() || !vault.takes_tokens() || session.home.login(vault.id)?.is_some())
         };
         let is_new = |error: &anyhow::Error| self.may_create && is_no_vault(error);
         let opened = match Vault::open_at(session, to) {
             Ok(vault) if has_credentials(&vault)? => Ok(vault.with_token(token)),
             Ok(_) => Err(Error::NoCredentials(NO_TOKEN.to_owned()).into()),
-            Err(error) if is_new(&error) && url.is_some() && token.is_none() => {
+            Err(error) if is_new(&error) && !is_folder(to) && token.is_none() => {
                 Err(Error::NoCredentials(NO_TOKEN.to_owned()).into())
             }
             Err(error) if is_new(&error) => {
                 let vault = self.create(session, source, to, token)?;
                 on_created(&vault).map(|()| vault)
             }
-            Err(error) if url.is_none() && is_no_vault(&error) => Err(Error::NoVault(format!(
+            Err(error) if is_folder(to) && is_no_vault(&error) => Err(Error::NoVault(format!(
                 "there is no replica at {to:?}; check the path and that its disk is mounted, or add --init to make one"
             ))
             .into()),
             Err(error) => Err(error).context("cannot open the replica"),
         }?;
-        if opened.folder.is_some() {
+        if opened.folder().is_some() {
             vault::disk::remember(&session.home, &opened.location);
         }
         Ok(opened)
@@ -116,9 +116,10 @@ impl Replica {
         let keyring = source.call(&GetKeyring {})?;
         let policy = source.call(&GetPolicy { host: None })?;
         let settings = self.settings(own)?;
-        create::check_class(session, &settings, as_url(to).is_none())?;
+        create::check_class(session, &settings, is_folder(to))?;
         let id = VaultId(SystemClock.random().to_be_bytes());
         let vault = match as_url(to) {
+            Some(url) if as_ssh_url(to).is_some() => Vault::new_over_ssh(session, url, id, self.on_this_disk)?,
             Some(_) if self.parity.is_some() => {
                 return Err(Error::InvalidSetting("--parity needs a folder as --to".to_owned()).into());
             }
@@ -130,7 +131,7 @@ impl Replica {
                 Vault::in_folder(session, to, Folder::create(to, id)?)?
             }
         };
-        if let Some(percent) = self.parity {
+        if let (Some(percent), Some(_)) = (self.parity, vault.folder()) {
             Folder::keep_parity(to, percent)?;
         }
         if self.stack.is_some() {
@@ -139,6 +140,9 @@ impl Replica {
         let vault = vault.with_token(token);
         let owner = vault.admin().context("cannot create the replica")?;
         owner.call(&CreateVault { settings, keyring, policy: (!policy.inherited).then_some(policy.policy) })?;
+        if let (Some(_), Some(link)) = (self.parity, vault.ssh()) {
+            link.repair(self.parity)?;
+        }
         Ok(vault)
     }
 }

@@ -1,20 +1,22 @@
 //! What one run of the program works with, whichever vaults it opens.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use holdfast_aws::Stack;
 use holdfast_engine::{Client, LinkLimits, Report, Transport, Workers, platform};
+use holdfast_plumbing::location::as_ssh_url;
 use holdfast_plumbing::text;
 use holdfast_protocol::{Seconds, Token};
 
 use crate::frontend::Frontend;
 use crate::home::Home;
 use crate::passphrase::Passphrase;
+use crate::ssh::{Address, Launcher, Link, Login, SshSettings};
 use crate::vault::check_location;
 
 pub struct SessionSettings {
@@ -27,6 +29,7 @@ pub struct SessionSettings {
     /// Lets a replaced passphrase open the keyring from before the change.
     pub old_keyring: bool,
     pub token_file: Option<PathBuf>,
+    pub ssh: SshSettings,
     /// How long to retry a request that keeps failing.
     pub retry_for: Seconds,
     /// A request is tried again when nothing has moved for this long.
@@ -62,6 +65,8 @@ pub struct Session {
     pub passphrase: Passphrase,
     link: Arc<LinkLimits>,
     stack: OnceCell<Stack>,
+    /// However often a command opens a vault, `ssh` asks for a password only once.
+    ssh_links: RefCell<Vec<(Address, Arc<Link>)>>,
 }
 
 impl Session {
@@ -75,8 +80,8 @@ impl Session {
         let passphrase =
             Passphrase::new(settings.password_file.clone(), settings.password_command.clone(), Arc::clone(&frontend));
         let link = LinkLimits::new(&report, Duration::from_secs(settings.stall_timeout.0.clamp(1, Seconds::days(1).0)));
-        let session =
-            Self { settings, report, frontend, home: Home::find()?, passphrase, link, stack: OnceCell::new() };
+        let (stack, ssh_links) = Default::default();
+        let session = Self { settings, report, frontend, home: Home::find()?, passphrase, link, stack, ssh_links };
         session.apply_limits(session.settings.limits);
         Ok(session)
     }
@@ -104,6 +109,36 @@ impl Session {
         client.retry_for = Duration::from_secs(self.settings.retry_for.0);
         client.scratch_folder = Some(self.home.cache.clone());
         client
+    }
+
+    /// The way to the folder at an `ssh://` URL. It connects the first time.
+    pub fn ssh_link(&self, url: &str) -> Result<Arc<Link>> {
+        let address = Address::parse(url)?;
+        if let Some((_, link)) = self.ssh_links.borrow().iter().find(|(known, _)| *known == address) {
+            return Ok(Arc::clone(link));
+        }
+        let login = if self.frontend.is_attended() { Login::Attended } else { Login::Unattended };
+        let link = Arc::new(self.connect(address.clone(), login)?);
+        self.ssh_links.borrow_mut().push((address, Arc::clone(&link)));
+        Ok(link)
+    }
+
+    /// Ends the connections that no vault uses any more, whose far ends would keep their disks from being unmounted.
+    pub fn close_ssh_links(&self) {
+        self.ssh_links.borrow_mut().clear();
+    }
+
+    /// Warns if a scheduled run could not log in there.
+    pub fn check_scheduled_login(&self, location: &Path) {
+        let Some(Ok(address)) = as_ssh_url(location).map(Address::parse) else { return };
+        if let Err(error) = self.connect(address, Login::AsScheduled) {
+            self.report.warn(format!("a scheduled run has no prompts and not this shell's SSH agent, and so: {error}"));
+        }
+    }
+
+    fn connect(&self, address: Address, login: Login) -> holdfast_engine::Result<Link> {
+        let (settings, report) = (self.settings.ssh.clone(), Arc::clone(&self.report));
+        Link::connect(Launcher { address, settings, login, stall: self.link.stall, report })
     }
 
     pub fn workers(&self) -> Workers {

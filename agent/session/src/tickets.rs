@@ -2,9 +2,21 @@
 
 use anyhow::{Result, bail};
 use holdfast_engine::{Client, keys};
+use holdfast_plumbing::location::as_ssh_url;
 use holdfast_protocol::api::{ListTickets, TicketInfo};
 
 use crate::error::Error;
+
+/// Fails for a vault that a ticket cannot name. Its holder has no account on the vault's machine, and must not be made to
+/// log in wherever a ticket says.
+pub fn check_location(location: &str) -> Result<()> {
+    if as_ssh_url(location.as_ref()).is_none() {
+        return Ok(());
+    }
+    let advice = "a ticket needs a URL that anyone can reach, and ssh:// is not one; run `holdfast serve` on the vault's \
+                  machine and share from its URL, or send what `holdfast export` makes";
+    Err(Error::InvalidSetting(advice.to_owned()).into())
+}
 
 /// Oldest first.
 pub fn all(client: &Client) -> Result<Vec<TicketInfo>> {

@@ -1,9 +1,9 @@
 //! Alerts as mail, sent through an SMTP server.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use holdfast_control::{Channel, Notice};
+use holdfast_plumbing::location::is_loopback;
 use holdfast_plumbing::text;
 use lettre::message::header::ContentType;
 use lettre::message::{Mailbox, Mailboxes};
@@ -47,7 +47,7 @@ fn server(text: &str) -> Option<(String, u16, Encryption)> {
     let url = Url::parse(&format!("smtp://{}", text::trim(text))).ok()?;
     let is_bare = url.username().is_empty() && url.password().is_none() && url.path().is_empty();
     let host = url.host_str().filter(|_| is_bare)?.trim_matches(['[', ']']).to_lowercase();
-    let is_here = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let is_here = is_loopback(&host);
     let port = url.port().unwrap_or(if is_here { SMTP_PORT } else { SUBMISSION_PORT });
     let encryption = match port {
         SUBMISSIONS_PORT => Encryption::Tls,

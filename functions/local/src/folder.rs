@@ -13,7 +13,7 @@ use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::{Timestamp, VaultId};
 
 use crate::config::read_config;
-use crate::disk::Pace;
+use crate::disk::{Disk, Pace};
 use crate::layout::{CATALOG, JOURNAL, SET_ASIDE, STAGING};
 use crate::objects::{FolderObjects, signed_put};
 use crate::{Database, OpenError, init, integrity};
@@ -81,6 +81,10 @@ impl Folder {
     /// `None` where the folder has no locks or cannot be written: a later recovery then takes over from an earlier one.
     pub fn lock_for_recovery(&self) -> Option<File> {
         self.objects.disk.lock_file("recover.lock").ok().filter(|file| file.lock().is_ok())
+    }
+
+    pub(crate) fn disk(&self) -> &Disk {
+        &self.objects.disk
     }
 
     pub fn is_read_only(&self) -> bool {

@@ -9,6 +9,7 @@ use holdfast_control::{Control, Options};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::records::{Config, SealedKeyring, Settings};
 use holdfast_protocol::{Digest, Timestamp, VaultId, paths};
+use serde::{Deserialize, Serialize};
 
 use crate::config::read_config;
 use crate::disk::Disk;
@@ -18,7 +19,7 @@ use crate::{Database, Folder, OpenError, parity};
 const MAX_RECORD_BYTES: u64 = 1 << 20;
 
 /// What [`Folder::mend`] wrote.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Mended {
     /// The paths of the records that were put back as they had been.
     pub records: Vec<String>,

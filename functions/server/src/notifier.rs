@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use holdfast_channels::Channels;
-use holdfast_control::{Channel, Notice};
+use holdfast_control::ports::{Clock, SystemClock};
+use holdfast_control::{Channel, Notice, is_reminder_due};
 use holdfast_plumbing::{lock, run_reports};
-use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{Report, RunStatus, Task};
+use holdfast_protocol::{Timestamp, VaultId};
 use serde_json::{Value, json};
-
-/// A workflow that keeps going wrong is reported this often.
-const REMIND_AFTER: Duration = Duration::from_secs(20 * 3600);
 
 /// Hears what the server finds while it runs.
 pub trait Observer: Send + Sync {
@@ -20,6 +17,16 @@ pub trait Observer: Send + Sync {
 
     /// After an error, the alerts count as not delivered.
     fn alerts_changed(&self, notice: &Notice) -> Result<(), String>;
+}
+
+struct Nobody;
+
+impl Observer for Nobody {
+    fn run_finished(&self, _: &FinishedRun) {}
+
+    fn alerts_changed(&self, _: &Notice) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 pub struct FinishedRun<'a> {
@@ -85,12 +92,17 @@ pub struct Notifier {
     observer: ObserverChannel,
     pub channels: Channels,
     /// When the webhook was last told of each vault's workflow, if that has not gone well since.
-    last_posted: Mutex<BTreeMap<(VaultId, String), Instant>>,
+    last_posted: Mutex<BTreeMap<(VaultId, String), Timestamp>>,
 }
 
 impl Notifier {
     pub fn new(observer: Arc<dyn Observer>, channels: Channels) -> Self {
         Self { observer: ObserverChannel(observer), channels, last_posted: Mutex::default() }
+    }
+
+    /// For a process whose output is a connection.
+    pub fn unobserved(channels: Channels) -> Self {
+        Self::new(Arc::new(Nobody), channels)
     }
 
     pub fn alert_channels(&self) -> Vec<&dyn Channel> {
@@ -112,13 +124,14 @@ impl Notifier {
             lock(&self.last_posted).remove(&key);
             return;
         }
-        if lock(&self.last_posted).get(&key).is_some_and(|last| last.elapsed() < REMIND_AFTER) {
+        let now = SystemClock.now();
+        if lock(&self.last_posted).get(&key).is_some_and(|&last| !is_reminder_due(last, now)) {
             return;
         }
         let fields = json!({"vault": run.vault, "alerts": [], "run": run.json()});
         match webhook.post(&format!("Holdfast: {}", run.headline()), fields) {
             Ok(()) => {
-                lock(&self.last_posted).insert(key, Instant::now());
+                lock(&self.last_posted).insert(key, now);
             }
             Err(cause) => {
                 let task = workflow_name(run.task);

@@ -17,10 +17,18 @@ const WORKERS: usize = 4;
 
 /// The part of a workflow's first state that says what to run.
 #[derive(Clone, Copy, Deserialize)]
-struct QueuedRun {
-    vault: VaultId,
-    run: RunId,
-    task: Task,
+pub struct QueuedRun {
+    pub vault: VaultId,
+    pub run: RunId,
+    pub task: Task,
+}
+
+impl QueuedRun {
+    /// `None` for ingest, which its caller runs. It is short, and a host that repeats its call starts it again.
+    pub fn of(workflow: Workflow, state: &Value) -> ports::Result<Option<Self>> {
+        let queued = (workflow != Workflow::Ingest).then(|| Self::deserialize(state));
+        queued.transpose().map_err(|error| PortError::Failed(error.to_string()))
+    }
 }
 
 pub struct RunQueue {
@@ -53,11 +61,7 @@ impl RunQueue {
 
 impl Workflows for RunQueue {
     fn start(&self, workflow: Workflow, _: &str, state: &Value) -> ports::Result<Started> {
-        // Ingest is short, and a host that repeats its call starts it again.
-        if workflow == Workflow::Ingest {
-            return Ok(Started::ByCaller);
-        }
-        let queued = QueuedRun::deserialize(state).map_err(|error| PortError::Failed(error.to_string()))?;
+        let Some(queued) = QueuedRun::of(workflow, state)? else { return Ok(Started::ByCaller) };
         if lock(&self.unfinished).insert((queued.vault, queued.run)) {
             self.sender.send(queued).map_err(|error| PortError::Failed(error.to_string()))?;
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, anyhow};
 use holdfast_control::{Caller, Control};
 use holdfast_plumbing::lock;
-use holdfast_protocol::api::{ApiError, Call, ErrorCode, ListRuns, Report, Run, RunStatus, StartRun, Task};
+use holdfast_protocol::api::{ApiError, Call, ErrorCode, GetRun, ListRuns, Report, Run, RunStatus, StartRun, Task};
 use holdfast_protocol::{RunId, VaultId};
 use serde_json::json;
 
@@ -59,6 +59,11 @@ impl Runner {
         let state = json!({"vault": vault, "run": run, "error": {"Cause": cause}});
         self.control.step(&format!("{}.fail", workflow_name(task)), state)?;
         Ok(())
+    }
+
+    pub fn fail_if_running(&self, vault: VaultId, id: RunId, cause: &str) -> Result<()> {
+        let run = self.call(vault, &GetRun { id })?;
+        if run.status == RunStatus::Running { self.mark_failed(vault, id, run.task, cause) } else { Ok(()) }
     }
 
     /// `None` for a vault whose creation was cut off.

@@ -54,22 +54,17 @@ pub fn start(store: &Arc<ServedStore>, notifier: Arc<Notifier>, periods: Periods
     let store = Arc::clone(store);
     thread::spawn(move || {
         let mut reminders = Reminders::default();
+        // The first check covers what the server started with.
+        store.wait_for_new_vault(Duration::ZERO);
         loop {
-            let vaults = vault_count(&store);
             // If a panic ended this thread, nobody would hear that the alerts had stopped.
             if catch_unwind(AssertUnwindSafe(|| check_for_alerts(&store, &notifier, &mut reminders))).is_err() {
                 tracing::error!("a check for alerts crashed");
             }
             // A new vault is checked at once, so that its status says where alerts go.
-            for _ in (0..periods.alerts.0).take_while(|_| vault_count(&store) == vaults) {
-                thread::sleep(Duration::from_secs(1));
-            }
+            store.wait_for_new_vault(Duration::from_secs(periods.alerts.0));
         }
     });
-}
-
-fn vault_count(store: &ServedStore) -> Option<usize> {
-    Some(store.control_plane().ok()??.vaults().ok()?.len())
 }
 
 fn erase_old_scratch_vaults(store: Arc<ServedStore>) {

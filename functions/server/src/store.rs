@@ -2,7 +2,8 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::time::Duration;
 
 use anyhow::Result;
 use holdfast_aws::Bucket;
@@ -28,8 +29,15 @@ use crate::state::StateFolder;
 const S3_REQUESTS: usize = 8;
 
 enum StoreKind {
-    Folder { path: PathBuf, scratch: ScratchFolders },
-    Bucket { _catalog_lock: File },
+    /// It `is_shared` if other processes serve it too.
+    Folder {
+        path: PathBuf,
+        scratch: ScratchFolders,
+        is_shared: bool,
+    },
+    Bucket {
+        _catalog_lock: File,
+    },
 }
 
 pub struct ServedStore {
@@ -38,6 +46,9 @@ pub struct ServedStore {
     plane: OnceLock<ControlPlane>,
     /// Held while a folder's vault is opened.
     opening: Mutex<()>,
+    /// Whether a vault has been opened or created since that was last waited for.
+    has_new_vault: Mutex<bool>,
+    vault_added: Condvar,
     /// The digest of the owner's secret.
     owner: Digest,
     notifier: Arc<Notifier>,
@@ -73,42 +84,81 @@ impl ServedStore {
         let (kind, plane) = match as_url(location) {
             None => {
                 let scratch = ScratchFolders::new(location, state.owner, notifier);
-                (StoreKind::Folder { path: location.into(), scratch }, OnceLock::new())
+                (StoreKind::Folder { path: location.into(), scratch, is_shared: false }, OnceLock::new())
             }
             Some(url) => {
                 let (kind, plane) = open_bucket(bucket_name(url)?, state, notifier)?;
                 (kind, OnceLock::from(plane))
             }
         };
-        Ok(Self {
-            kind,
-            plane,
-            opening: Mutex::default(),
-            owner: state.owner,
-            notifier: Arc::clone(notifier),
-            spool_folder: state.folder.clone(),
-        })
+        Ok(Self::new(kind, plane, state.owner, notifier, &state.folder))
+    }
+
+    /// For one of the processes that each serve the folder to one connection. They spool nothing.
+    pub fn of_shared_folder(path: &Path, owner: Digest, notifier: &Arc<Notifier>) -> Self {
+        let scratch = ScratchFolders::new(path, owner, notifier);
+        Self::new(
+            StoreKind::Folder { path: path.into(), scratch, is_shared: true },
+            OnceLock::new(),
+            owner,
+            notifier,
+            path,
+        )
+    }
+
+    fn new(
+        kind: StoreKind,
+        plane: OnceLock<ControlPlane>,
+        owner: Digest,
+        notifier: &Arc<Notifier>,
+        spool: &Path,
+    ) -> Self {
+        let (opening, has_new_vault, vault_added) = Default::default();
+        let notifier = Arc::clone(notifier);
+        Self { kind, plane, opening, has_new_vault, vault_added, owner, notifier, spool_folder: spool.to_owned() }
+    }
+
+    fn note_new_vault(&self) {
+        *lock(&self.has_new_vault) = true;
+        self.vault_added.notify_all();
+    }
+
+    /// Returns early if a vault is opened or created, or has been since the last wait.
+    pub fn wait_for_new_vault(&self, at_most: Duration) {
+        let waited = self.vault_added.wait_timeout_while(lock(&self.has_new_vault), at_most, |is_new| !*is_new);
+        if let Ok((mut has_new_vault, _)) = waited {
+            *has_new_vault = false;
+        }
+    }
+
+    /// The control plane, if something has opened it already.
+    pub fn opened(&self) -> Option<&ControlPlane> {
+        self.plane.get()
     }
 
     /// `None` while the folder has no vault.
     pub fn control_plane(&self) -> Result<Option<&ControlPlane>> {
-        if let (None, StoreKind::Folder { path, .. }) = (self.plane.get(), &self.kind) {
+        if let (None, StoreKind::Folder { path, is_shared, .. }) = (self.plane.get(), &self.kind) {
             let _opening = lock(&self.opening);
             if self.plane.get().is_none()
-                && let Some(plane) = self.open_folder(path)?
+                && let Some(plane) = self.open_folder(path, *is_shared)?
             {
                 self.plane.get_or_init(|| plane);
+                self.note_new_vault();
             }
         }
         Ok(self.plane.get())
     }
 
-    fn open_folder(&self, path: &Path) -> Result<Option<ControlPlane>> {
+    fn open_folder(&self, path: &Path, is_shared: bool) -> Result<Option<ControlPlane>> {
         let folder = match Folder::open(path) {
             Err(OpenError::NoVault(_)) => return Ok(None),
             opened => opened?,
         };
         folder.check_rows()?;
+        if is_shared {
+            return ControlPlane::of_shared_folder(&folder, self.owner, &self.notifier).map(Some);
+        }
         ControlPlane::new(folder.ports(), Some(folder.vault()), self.owner, &self.notifier).map(Some)
     }
 
@@ -185,7 +235,11 @@ impl ServedStore {
         if let Some(plane) = plane
             && plane.folder_vault.is_none_or(|only| only == vault)
         {
-            return plane.api.call(vault, name, caller, body);
+            let reply = plane.api.call(vault, name, caller, body)?;
+            if name == CreateVault::NAME {
+                self.note_new_vault();
+            }
+            return Ok(reply);
         }
         // The folder has no such vault, so the only call that can succeed is the owner's to create it.
         if matches!(caller, Caller::Nobody) {

@@ -1,9 +1,9 @@
 //! A URL that takes requests. It is a secret, so no error repeats any of it.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use holdfast_plumbing::http::{self, ProxyVariables, UNUSABLE_PROXY};
+use holdfast_plumbing::location::is_loopback;
 use holdfast_plumbing::text;
 use ureq::http::{Response, Uri};
 use ureq::tls::RootCerts;
@@ -17,9 +17,6 @@ pub struct Receiver {
 }
 
 fn is_allowed(url: &Uri) -> bool {
-    let is_loopback = |host: &str| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    };
     match (url.scheme_str(), url.host()) {
         (Some("https"), Some(host)) => !host.is_empty(),
         (Some("http"), Some(host)) => is_loopback(host),

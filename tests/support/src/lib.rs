@@ -28,6 +28,8 @@ mod serve_process;
 #[cfg(feature = "suites")]
 mod shell;
 #[cfg(feature = "suites")]
+mod sshd;
+#[cfg(feature = "suites")]
 pub mod stack;
 
 #[cfg(feature = "suites")]
@@ -39,4 +41,5 @@ pub use crate::{
     memory_stack::MemoryStack,
     s3_server::{S3Server, conda_program},
     serve_process::ServeProcess,
+    sshd::{Break, Sshd},
 };

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
+use holdfast_session::ssh::SshSettings;
 use holdfast_session::{Limits, LogSettings, SessionSettings};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options for every command")]
 pub struct Globals {
-    /// A folder, a vault's URL or s3://bucket/prefix [default: what `holdfast default` shows]
+    /// A folder, ssh://user@host/path, a vault's URL or s3://bucket/prefix [default: what `holdfast default` shows]
     #[arg(long, global = true, env = "HOLDFAST_VAULT")]
     vault: Option<PathBuf>,
     /// Act as the owner of this deployed stack, using your AWS credentials
@@ -28,6 +29,14 @@ pub struct Globals {
     /// Read a token for the vault's URL from this file, instead of HOLDFAST_TOKEN
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// Run this instead of `ssh` to reach an ssh:// vault, such as 'ssh -i ~/.ssh/backup'
+    #[arg(long, global = true, value_name = "COMMAND", alias = "rsh", hide_short_help = true)]
+    #[arg(env = "HOLDFAST_SSH_COMMAND", hide_env_values = true)]
+    ssh_command: Option<String>,
+    /// Where Holdfast is on the machine of an ssh:// vault [default: holdfast, on that account's PATH]
+    #[arg(long, global = true, value_name = "PATH", alias = "remote-path", hide_short_help = true)]
+    #[arg(env = "HOLDFAST_REMOTE_PROGRAM", hide_env_values = true)]
+    remote_program: Option<String>,
     /// How long to retry a request that keeps failing
     #[arg(long, global = true, value_name = "PERIOD", default_value = "5m", value_parser = parse::short_period)]
     retry_for: Seconds,
@@ -76,6 +85,7 @@ impl Globals {
             password_command: self.password_command,
             old_keyring: self.old_keyring,
             token_file: self.token_file,
+            ssh: SshSettings { command: self.ssh_command, remote_program: self.remote_program },
             retry_for: self.retry_for,
             stall_timeout: self.stall_timeout,
             limits: Limits { upload: limit_upload, download: limit_download, background },

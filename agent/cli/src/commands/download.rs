@@ -7,6 +7,7 @@ use holdfast_engine::keys::Ticket;
 use holdfast_engine::restore::{self, Options, Overwrite};
 use holdfast_engine::share::{self, Opened};
 use holdfast_plumbing::location::as_url;
+use holdfast_session::tickets;
 use holdfast_session::vault::Vault;
 
 use super::restore::{summarise, warn_of_metadata};
@@ -46,6 +47,7 @@ impl Download {
         // A wrapped ticket that is pasted without quotes arrives as several words.
         let given = Some(self.ticket.concat()).filter(|given| !given.is_empty());
         let ticket = Ticket::parse(&prompt::code(given, "Ticket: ").context("cannot read the ticket")?)?;
+        tickets::check_location(&ticket.location)?;
         // A shared folder may be mounted at another path here. A URL is never replaced: the token must go nowhere else.
         let named = Path::new(&ticket.location);
         let is_moved = |given: &&Path| [named, *given].map(as_url) == [None, None] && !named.exists();

@@ -2,13 +2,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use holdfast_engine::keys::Invitation;
+use holdfast_jobs::overrules_vaults;
 use holdfast_jobs::pushed::{self, Fetched, Options, Subscription};
-use holdfast_plumbing::location::as_url;
+use holdfast_plumbing::location::{as_url, is_folder};
 use holdfast_plumbing::text;
 use holdfast_protocol::api::GetVault;
-use holdfast_session::enrolment;
 use holdfast_session::home::Enrolment;
+use holdfast_session::ssh::Access;
 use holdfast_session::vault::{self, Vault};
+use holdfast_session::{Session, enrolment};
 use serde_json::json;
 
 use super::job::{self, SubscriptionArgs};
@@ -49,10 +51,9 @@ impl Enroll {
             context.report.warn("other users and the shell's history can see a command's arguments; use --code-file");
         }
         let name = vault::host_name(self.host.as_deref())?;
-        // A shared folder may be mounted at another path here. A URL is never replaced: the proof must go nowhere else.
         let invited = Path::new(&invitation.location);
-        let moved =
-            context.session.settings.vault.as_deref().filter(|given| [invited, given].map(as_url) == [None, None]);
+        let given = context.session.settings.vault.as_deref();
+        let moved = given.filter(|given| may_replace(&context.session, invited, given));
         let vault = Vault::open_at(&context.session, moved.unwrap_or(invited))?;
         // The code may work only once, so all that can be checked beforehand is.
         context.session.home.prepare()?;
@@ -65,6 +66,12 @@ impl Enroll {
             return report(context, &vault, &earlier, fetched, false);
         }
         let enrolment = enrolment::accept_invitation(&vault, &invitation, name)?;
+        if vault.ssh().is_some_and(|link| link.access() == Access::Full) {
+            context.report.warn(
+                "this machine's SSH key has full access, so it can delete the vault; `holdfast host ssh-key` prints \
+                 the line of authorized_keys that makes a key write-only",
+            );
+        }
         let fetched = self.take_jobs(context, &vault, &enrolment, subscription.filter(|found| !found.has_ended));
         let unfinished = || {
             let next = "mend that, and run `holdfast job subscribe`, on a server with --system";
@@ -98,6 +105,12 @@ impl Enroll {
         };
         Ok(Invitation::parse(&code)?)
     }
+}
+
+/// A shared folder may be mounted at another path here, or be reached over SSH by another name or account. But the proof
+/// must not go to a machine that a variable happens to name, and a server's URL is never replaced.
+fn may_replace(session: &Session, invited: &Path, given: &Path) -> bool {
+    [invited, given].map(as_url) == [None, None] || is_folder(invited) && is_folder(given) && overrules_vaults(session)
 }
 
 fn report(

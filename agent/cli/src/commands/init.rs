@@ -1,7 +1,7 @@
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use holdfast_engine::keys::{Keyring, Secret};
 use holdfast_local::Folder;
-use holdfast_plumbing::location::as_url;
+use holdfast_plumbing::location::is_folder;
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
 use holdfast_protocol::api::{CreateVault, GetVault};
@@ -20,6 +20,7 @@ use crate::exit::Exit;
 #[derive(Default, clap::Args)]
 #[command(
     after_help = "Examples:\n  holdfast init --vault /mnt/usb/vault --parity 5%\n  holdfast init --stack Holdfast --lock 14d\n  \
+                  holdfast init --vault ssh://backup@nas/srv/vault\n  \
                   holdfast init --vault https://backup.example.com:8443 --token-file owner-secret"
 )]
 pub struct Init {
@@ -66,17 +67,17 @@ impl Init {
     pub fn create<'a>(&self, context: &'a Context) -> Result<Vault<'a>> {
         let settings = self.settings()?;
         let name = vault::own_host_name(self.host.as_deref())?;
-        let in_folder = context.session.settings.stack.is_none()
-            && context.session.settings.vault.as_deref().and_then(as_url).is_none();
+        let in_folder =
+            context.session.settings.stack.is_none() && context.session.settings.vault.as_deref().is_none_or(is_folder);
         create::check_class(&context.session, &settings, in_folder)?;
         context.session.home.prepare()?;
-        if self.parity.is_some() && context.session.settings.vault.as_deref().and_then(as_url).is_some() {
+        if self.parity.is_some() && !in_folder {
             return Err(
                 Exit::Usage.with("--parity needs a folder as --vault; on a server, use `holdfast repair --parity`")
             );
         }
         let vault = create::open_new(&context.session, &settings, self.on_this_disk)?;
-        if let Some(percent) = self.parity {
+        if let (Some(percent), Some(_)) = (self.parity, vault.folder()) {
             Folder::keep_parity(&vault.location, percent)?;
         }
         let (keyring, recovery_key) = Keyring::generate(Secret::random());
@@ -97,10 +98,13 @@ impl Init {
             .result(json!({"type": "init", "vault": location, "id": vault.id, "recovery_key": *recovery_key}), lines)?;
 
         enrolment::save(&vault, &enrolment::add_this_host(&owner, &keyring, name.clone())?)?;
-        if vault.folder.is_none() {
+        if let (Some(_), Some(link)) = (self.parity, vault.ssh()) {
+            link.repair(self.parity).context("the vault has no parity yet; run `holdfast repair --parity`")?;
+        }
+        if vault.takes_tokens() {
             login::as_owner(&vault, &owner, &keyring, &name)?;
         }
-        if vault.folder.is_none() && context.session.stack()?.is_none() {
+        if vault.takes_tokens() && context.session.stack()?.is_none() {
             context.terminal.note("note", protection(owner.call(&GetVault {})?.locks));
         }
         self.upkeep.arrange(context, &vault)?;

@@ -21,7 +21,7 @@ impl Recover {
         if mended.new_config {
             vault::default::follow_new_id(&context.session.home, vault.id, &vault.location)?;
         }
-        let _turn = vault.folder.as_ref().and_then(Folder::lock_for_recovery);
+        let _turn = vault.folder().and_then(Folder::lock_for_recovery);
         let run = runs::run(&vault.writer()?, Task::Recover { read_only: false }).and_then(runs::completed);
         let report = run.context("the recovery did not finish; it is safe to run again")?;
         if mended.new_config {

@@ -1,11 +1,11 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use holdfast_engine::revise::{KeylessMending, Mended, damaged_frames, mend_without_key};
-use holdfast_local::{Folder, Repaired};
+use holdfast_local::{Folder, ParityCheck};
 use holdfast_plumbing::format::{count, size};
-use holdfast_plumbing::location::as_url;
+use holdfast_plumbing::location::{as_ssh_url, is_folder};
 use holdfast_plumbing::parse;
 use holdfast_plumbing::run_reports;
 use holdfast_protocol::api::{Report, RunStatus, Task};
@@ -38,18 +38,6 @@ pub struct Repair {
 /// How many of the frames that stay damaged are explained.
 const MAX_FRAMES_EXPLAINED: usize = 20;
 
-/// What became of a folder's files.
-#[derive(Default)]
-struct ParityCheck {
-    percent: Option<u8>,
-    objects: u64,
-    bytes: u64,
-    mended: u64,
-    parity_written: u64,
-    /// Paths, with the causes.
-    lost: BTreeMap<String, String>,
-}
-
 /// What became of the damaged packs.
 #[derive(Default)]
 struct MendedPacks {
@@ -63,13 +51,13 @@ impl Repair {
     pub fn run(self, context: &Context) -> Result<Exit> {
         self.from.iter().try_for_each(|replica| vault::check_location(replica))?;
         let location = vault::chosen_location(&context.session)?;
-        let mut parity_check = match (as_url(&location), self.parity) {
-            (None, percent) => mend_from_parity(context, &location, percent)?,
-            (Some(_), None) => ParityCheck::default(),
-            (Some(_), Some(_)) => return Err(Exit::Usage.with("--parity needs the vault's folder as --vault")),
+        let mut parity_check = match self.parity {
+            percent if is_folder(&location) => mend_from_parity(context, &location, percent)?,
+            None => ParityCheck::default(),
+            Some(_) => return Err(Exit::Usage.with("--parity needs the vault's folder as --vault")),
         };
         let vault = Vault::open_at(&context.session, &location)?;
-        if vault.folder.is_none() {
+        if !is_folder(&location) {
             tiers::before_verifying(context, &vault.admin()?, Task::Verify { read_all: true })?;
         }
         let mut report = check(&vault, &parity_check)?;
@@ -87,7 +75,7 @@ impl Repair {
         }
         // A generation that its pack has left is for `maintain` to delete. What is left of the pack, the check says.
         parity_check.lost.retain(|path, _| paths::parse_pack(path).is_none_or(|(pack, _)| !done.packs.contains(&pack)));
-        if vault.folder.is_none() && report.found_damage() {
+        if !is_folder(&location) && report.found_damage() {
             context
                 .terminal
                 .note("note", "if a served folder has parity, run this on the server, with the folder as --vault");
@@ -129,41 +117,32 @@ impl Repair {
 
 /// Mends a folder's files from their parity, and its records from the catalog too.
 fn mend_from_parity(context: &Context, folder: &Path, percent: Option<u8>) -> Result<ParityCheck> {
-    let mut parity_check = ParityCheck::default();
     let counters = &context.report.counters;
     let tell = |kind: &str, label: &str, path: &str, cause: &str| {
         let json = json!({"type": kind, "object": path, "cause": cause});
         // The summary will fail in the same way, and be noticed.
         let _ = context.terminal.result(json, [format!("{label}: {path}: {cause}")]);
     };
-    let progress = context.terminal.progress(&context.report);
-    let percent = Folder::repair(folder, percent, &mut |path, length, repaired| {
-        parity_check.objects += 1;
-        parity_check.bytes += length;
-        counters.files.add(1);
-        counters.bytes.add(length);
-        match repaired {
-            Repaired::Sound => {}
-            Repaired::Parity => parity_check.parity_written += 1,
-            Repaired::Mended(cause) => {
-                parity_check.mended += 1;
-                tell("mended", "Mended", path, &cause);
-            }
-            Repaired::Lost(cause) => drop(parity_check.lost.insert(path.to_owned(), cause)),
+    let mut on_mended = |path: &str, cause: &str| tell("mended", "Mended", path, cause);
+    let parity_check = match as_ssh_url(folder) {
+        Some(url) => {
+            let (parity_check, mended) = context.session.ssh_link(url)?.repair(percent)?;
+            mended.iter().for_each(|(path, cause)| on_mended(path, cause));
+            parity_check
         }
-    })?;
-    drop(progress);
-    if Folder::open_by_catalog(folder).is_ok() {
-        for path in Folder::mend(folder)?.records {
-            parity_check.lost.remove(&path);
-            parity_check.mended += 1;
-            tell("mended", "Mended", &path, "it was written again from the catalog");
+        None => {
+            let _progress = context.terminal.progress(&context.report);
+            let mut on_object = |length| {
+                counters.files.add(1);
+                counters.bytes.add(length);
+            };
+            Folder::repair_and_mend(folder, percent, &mut on_object, &mut on_mended)?
         }
-    }
+    };
     for (path, cause) in &parity_check.lost {
         tell("lost", "Past its parity", path, cause);
     }
-    Ok(ParityCheck { percent, ..parity_check })
+    Ok(parity_check)
 }
 
 /// Finds what is still damaged, and brings the quarantine up to date. Packs that were just read are not read again.

@@ -1,16 +1,22 @@
+use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use holdfast_control::{Notice, alert_json};
 use holdfast_plumbing::{parse, run_reports, text};
 use holdfast_protocol::Seconds;
-use holdfast_server::{CertificateFiles, FinishedRun, Observer, Overview, Periods, Server, Settings};
+use holdfast_server::{
+    CertificateFiles, FinishedRun, Observer, Overview, Periods, Server, Settings, SshSettings, serve_ssh,
+};
+use holdfast_session::ssh::Access;
 use holdfast_session::vault;
 use serde_json::json;
 
+use super::alerts;
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::platform;
 use crate::terminal::Terminal;
 
 /// Serve a folder or a bucket to hosts, and look after it, as the stack does on AWS
@@ -20,7 +26,11 @@ use crate::terminal::Terminal;
                         holdfast serve s3://backups --state /var/lib/holdfast")]
 pub struct Serve {
     /// A folder that holds a vault or is to get one, or s3://BUCKET
-    store: PathBuf,
+    #[arg(required_unless_present = "ssh", required_if_eq_any = [("ssh", "write-only"), ("ssh", "tokens")])]
+    store: Option<PathBuf>,
+    /// Be the far end of one connection to an ssh:// vault, and allow it this much; see `holdfast host ssh-key`
+    #[arg(long, value_name = "ACCESS", conflicts_with_all = NOT_OVER_SSH)]
+    ssh: Option<AccessArg>,
     /// The address and port. Beyond loopback it always speaks TLS
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
     listen: SocketAddr,
@@ -53,6 +63,29 @@ pub struct Serve {
     webhook_file: Option<PathBuf>,
 }
 
+const NOT_OVER_SSH: [&str; 10] = [
+    "listen",
+    "name",
+    "tls_cert",
+    "tls_key",
+    "state",
+    "maintain_every",
+    "verify_every",
+    "watch_every",
+    "alerts_file",
+    "webhook_file",
+];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AccessArg {
+    /// Only adding backups or copies
+    WriteOnly,
+    /// Whatever each call's token allows
+    Tokens,
+    /// Everything, with no token, and in any folder unless one is named
+    Full,
+}
+
 fn interval(text: &str) -> Result<Seconds, String> {
     let period = Some(parse::short_period(text)?).filter(|period| (Seconds(1)..=Seconds::days(7)).contains(period));
     period.ok_or_else(|| "expected a period from 1s to 7d".to_owned())
@@ -60,7 +93,10 @@ fn interval(text: &str) -> Result<Seconds, String> {
 
 impl Serve {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        vault::check_location(&self.store)?;
+        self.store.as_deref().map(vault::check_location).transpose()?;
+        if let Some(access) = self.ssh {
+            return serve_connection(context, access, self.store);
+        }
         context.stop_gently()?;
         let server = Server::open(self.into_settings(context)?, context.terminal.clone())?;
         announce(&context.terminal, server.overview()?)?;
@@ -78,7 +114,7 @@ impl Serve {
             names.push(vault::host_name(None)?);
         }
         Ok(Settings {
-            store: self.store,
+            store: self.store.unwrap_or_default(),
             listen: self.listen,
             names,
             certificate: self.tls_cert.zip(self.tls_key).map(|(chain, key)| CertificateFiles { chain, key }),
@@ -88,6 +124,27 @@ impl Serve {
             webhook_url,
         })
     }
+}
+
+fn serve_connection(context: &Context, access: AccessArg, folder: Option<PathBuf>) -> Result<Exit> {
+    if io::stdin().is_terminal() {
+        return Err(
+            Exit::Usage.with("this is for sshd to start; on the other machine, give --vault ssh://USER@HOST/PATH")
+        );
+    }
+    let access = match access {
+        AccessArg::WriteOnly => Access::WriteOnly,
+        AccessArg::Tokens => Access::Tokens,
+        AccessArg::Full => Access::Full,
+    };
+    let home = &context.session.home;
+    let check_mounted = &|folder: &Path| vault::disk::check_mounted(home, folder, "init");
+    let settings = SshSettings { access, folder, channels: alerts::channels(context), check_mounted };
+    if let Some(changed) = serve_ssh(settings, &mut io::stdin().lock(), &mut platform::raw_output()?)? {
+        vault::disk::remember(home, &changed);
+        alerts::send_after_command(context, &changed);
+    }
+    Ok(Exit::Done)
 }
 
 fn announce(terminal: &Terminal, Overview { url, vault_urls, locks, owner_secret_file }: Overview) -> Result<()> {

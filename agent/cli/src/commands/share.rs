@@ -6,6 +6,7 @@ use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
 use holdfast_protocol::api::MAX_TICKET_LIFETIME;
 use holdfast_session::select::{History, SnapshotSpec};
+use holdfast_session::tickets;
 use holdfast_session::vault::Vault;
 
 use super::ticket::describe;
@@ -40,6 +41,7 @@ impl Share {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let vault = Vault::open(&context.session)?;
         let location = vault.location.to_str().context("a ticket needs the vault's path to be UTF-8")?.to_owned();
+        tickets::check_location(&location)?;
         // A ticket in a temporary catalog would vanish with this process.
         vault.writer()?;
         let history = History::open(&vault)?;

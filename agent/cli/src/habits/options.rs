@@ -54,6 +54,8 @@ pub const SHARED: Table = &[
     ("-H=", Renamed("--host")),
     ("-t=", Renamed("--target")),
     ("--stuck-request-timeout=", Renamed("--stall-timeout")),
+    ("--rsh=", Renamed("--ssh-command")),
+    ("--remote-path=", Renamed("--remote-program")),
     ("--info --debug", Renamed("--verbose")),
     ("--json-lines --log-json", Lacking("--json prints JSON, with Holdfast's own fields")),
     ("--no-lock --retry-lock= --lock-wait= --bypass-lock --cleanup-cache --no-extra-verify --key-hint=", Needless),
@@ -64,7 +66,6 @@ pub const SHARED: Table = &[
     ("--cache-dir= --no-cache", Lacking("the cache is in the usual folder, or below HOLDFAST_HOME")),
     ("--cacert= --insecure-tls --tls-client-cert=", Lacking("see docs/reference/networks.md for certificates")),
     ("--insecure-no-password", Lacking("a vault always has a passphrase")),
-    ("--rsh= --remote-path=", Lacking("see docs/reference/ssh.md for how the far end is reached")),
     ("-o/--option= --umask= --debug-topic= --debug-profile=", Lacking("Holdfast has no such setting")),
 ];
 

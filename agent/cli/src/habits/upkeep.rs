@@ -102,7 +102,7 @@ pub const SERVE: Table = &[("--restrict-to-path= --restrict-to-repository= --app
 pub fn serve(line: &mut Line) -> Option<Meaning> {
     let is_borgs =
         |name: &str| name.starts_with("--restrict-to-") || name == "--append-only" || name == "--storage-quota";
-    let message = "`serve` listens on a port; docs/reference/ssh.md has the forced command for authorized_keys";
+    let message = "`holdfast host ssh-key` prints the line of authorized_keys that makes an SSH key write-only";
     Some(if line.has(is_borgs) { Meaning::Other(message, Vec::new()) } else { Meaning::Same(line.respelt()) })
 }
 

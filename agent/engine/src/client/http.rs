@@ -211,7 +211,7 @@ fn storage_error(response: Response<Body>) -> ApiError {
 }
 
 /// Slices read as one.
-pub(super) struct JoinedSlices<'a> {
+pub struct JoinedSlices<'a> {
     current: &'a [u8],
     rest: std::slice::Iter<'a, &'a [u8]>,
 }

@@ -16,7 +16,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use self::http::JoinedSlices;
 use self::log::{outcome, without_urls};
 use self::spool::SpoolReader;
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -28,7 +27,7 @@ use holdfast_protocol::api::{
     ApiError, Call, ErrorCode, HostInfo, ListHosts, ListSnapshots, ListedSnapshot, SignUploads, Signed, Upload,
 };
 use holdfast_protocol::pack::Pack;
-pub use http::Http;
+pub use http::{Http, JoinedSlices};
 pub use link::{LinkLimits, RateLimit};
 pub(crate) use spool::Spool;
 use tracing::{debug, info};

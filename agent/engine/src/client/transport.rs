@@ -1,4 +1,4 @@
-//! The way to a vault, which is HTTP, or a control plane that runs in this process.
+//! The way to a vault, which is HTTP, SSH, or a control plane that runs in this process.
 
 use std::io::Read;
 use std::ops::Range;

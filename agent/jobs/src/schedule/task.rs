@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use holdfast_plumbing::location::as_url;
+use holdfast_plumbing::location::{as_url, is_folder};
 use holdfast_plumbing::text;
 use holdfast_session::Session;
 use holdfast_session::select::History;
@@ -37,13 +37,17 @@ fn absolute(location: &Path) -> Result<String> {
 /// Like [`upkeep`], for the session's vault, which must be a folder that opens.
 pub fn upkeep_of_chosen_vault(session: &Session, command: &str) -> Result<Vec<String>> {
     let location = vault::chosen_location(session)?;
-    if as_url(&location).is_some() {
+    if !is_folder(&location) {
         return Err(Error::InvalidSchedule(
             "a stack or a server looks after its own vaults; give a folder as --vault".to_owned(),
         )
         .into());
     }
-    Vault::open_at(session, &location)?;
+    if Vault::open_at(session, &location)?.takes_tokens() {
+        let rule = "this SSH key may not run the vault's upkeep; schedule it on the vault's machine, with its folder";
+        return Err(Error::InvalidSchedule(rule.to_owned()).into());
+    }
+    session.check_scheduled_login(&location);
     upkeep(command, &location)
 }
 
@@ -80,7 +84,7 @@ pub fn backup(session: &Session, name: &str, jobs_file: Option<&Path>) -> Result
                 ))
                 .into());
             }
-            Ok(_) => {}
+            Ok(_) => session.check_scheduled_login(location),
             // Its disk may be away, or be mounted by a hook.
             Err(error) => session.report.warn(format!("runs will fail while this lasts: {error:#}")),
         }
@@ -118,6 +122,7 @@ pub fn drill(session: &Session, drill: &Drill, options: Vec<String>) -> Result<V
         None => {}
     }
     drill.plan(&History::open(&Vault::open_at(session, &location)?)?)?;
+    session.check_scheduled_login(&location);
     Ok([words, options].concat())
 }
 
@@ -130,13 +135,15 @@ fn secret_file(file: &Path) -> Result<String> {
     absolute(file)
 }
 
-/// The options for every command that say how hard to work, how long to try and what to log.
+/// The options for every command that say how to reach a vault, how hard to work, how long to try and what to log.
 pub(super) fn options(session: &Session) -> Result<Vec<String>> {
     let settings = &session.settings;
     let limits = settings.limits;
     let options = [
         limits.upload.map(|rate| format!("--limit-upload={rate}B")),
         limits.download.map(|rate| format!("--limit-download={rate}B")),
+        settings.ssh.command.as_ref().map(|command| format!("--ssh-command={command}")),
+        settings.ssh.remote_program.as_ref().map(|path| format!("--remote-program={path}")),
         limits.background.then(|| "--background".to_owned()),
         settings.threads.map(|threads| format!("--threads={threads}")),
         Some(format!("--retry-for={}s", settings.retry_for.0)),

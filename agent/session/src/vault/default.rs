@@ -28,17 +28,30 @@ pub fn find(home: &Home) -> Result<Option<PathBuf>> {
         ))
         .into());
     }
-    match id_in_folder(&location) {
-        Some(found) if !was_chosen(home, &default, found)? => {
-            let location = location.display();
-            Err(Error::NoVault(format!(
-                "{location} now holds another vault than this machine's default; check which disk is mounted there, \
-                 or if this one is meant, run `holdfast default {location}`"
-            ))
-            .into())
-        }
-        _ => Ok(Some(location)),
+    if let Some(found) = id_in_folder(&location) {
+        check_chosen(home, &default, found)?;
     }
+    Ok(Some(location))
+}
+
+/// For a default vault whose id is known only once it is open. It fails if another has taken its place.
+pub(super) fn check_still_there(session: &Session, found: VaultId) -> Result<()> {
+    if session.settings.vault.as_ref().is_some_and(|given| !given.as_os_str().is_empty()) {
+        return Ok(());
+    }
+    session.home.default_vault()?.map_or(Ok(()), |default| check_chosen(&session.home, &default, found))
+}
+
+fn check_chosen(home: &Home, default: &DefaultVault, found: VaultId) -> Result<()> {
+    if was_chosen(home, default, found)? {
+        return Ok(());
+    }
+    let location = default.vault.display();
+    Err(Error::NoVault(format!(
+        "{location} now holds another vault than this machine's default; check which disk is mounted there, \
+         or if this one is meant, run `holdfast default {location}`"
+    ))
+    .into())
 }
 
 /// Makes a vault the default. Vaults that were chosen at the same place stay so, for disks that take turns there.
@@ -87,7 +100,7 @@ fn was_chosen(home: &Home, default: &DefaultVault, id: VaultId) -> Result<bool> 
     Ok(if default.ids.is_empty() { home.enrolment(id)?.is_some() } else { default.ids.contains(&id) })
 }
 
-/// `None` for a URL, which has the id in it, and for a folder that cannot tell. Opening that will say why.
+/// `None` for a URL, and for a folder that cannot tell. Opening that will say why.
 fn id_in_folder(location: &Path) -> Option<VaultId> {
     if as_url(location).is_some() {
         return None;

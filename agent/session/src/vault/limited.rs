@@ -22,7 +22,7 @@ impl Vault<'_> {
         let Some(locked) = self.session.home.personal_key(self.id)? else { return Ok(None) };
         let is_privileged = self.is_privileged()?;
         // A folder or a bucket takes no token, so there only the passphrase tells which key is meant.
-        let takes_no_token = self.folder.is_some() || self.has_temporary_catalog();
+        let takes_no_token = !self.takes_tokens();
         if is_privileged && !takes_no_token {
             return Ok(None);
         }

@@ -3,18 +3,24 @@
 use std::path::Path;
 
 use anyhow::Result;
+use holdfast_plumbing::location::as_ssh_url;
 use holdfast_protocol::{VaultId, api};
 use url::{Host, Url};
 
 use crate::error::Error;
+use crate::ssh::Address;
 
 /// Refuses what its user most likely takes for a place on another machine, and what would become a folder on this one.
 pub fn check_location(location: &Path) -> Result<()> {
+    if let Some(url) = as_ssh_url(Path::new(&*location.to_string_lossy())) {
+        location.to_str().ok_or_else(|| Error::InvalidSetting("an ssh:// address must be UTF-8 text".to_owned()))?;
+        return Ok(Address::parse(url).map(drop)?);
+    }
     let Some(start) = foreign_start(location.to_string_lossy().trim_start()).map(str::to_owned) else { return Ok(()) };
     // The rest of such an address may hold a password.
     Err(Error::InvalidSetting(format!(
-        "{start}... looks like another tool's address, or another machine's; a vault is a folder, an https:// URL \
-         or s3://BUCKET. To reach another machine, mount its folder or run `holdfast serve` there. \
+        "{start}... looks like another tool's address, or another machine's; a vault is a folder, \
+         ssh://USER@HOST/PATH, s3://BUCKET or an https:// URL. \
          If a folder of that name is meant, put ./ before it"
     ))
     .into())

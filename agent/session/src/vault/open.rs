@@ -9,11 +9,12 @@ use holdfast_engine::keys::Keyring;
 use holdfast_engine::revise::KeyHolder;
 use holdfast_engine::{Client, Http, Reader};
 use holdfast_local::{Folder, OpenError};
-use holdfast_plumbing::location::{as_url, is_bucket};
+use holdfast_plumbing::location::{as_ssh_url, as_url, is_bucket};
 use holdfast_protocol::api::{DrillKind, RecordDrill};
 use holdfast_protocol::{Digest, HostId, Token, VaultId};
 
-use super::default::chosen_location;
+use super::default::{self, chosen_location};
+use super::kind::Kind;
 use super::location::{check_location, parse_url};
 use super::rollback;
 use crate::error::Error;
@@ -22,6 +23,7 @@ use crate::in_process::InProcessTransport;
 use crate::keyring::{self, OpenedKeyring};
 use crate::personal::LimitedKey;
 use crate::session::Session;
+use crate::ssh::{Access, Link, SshTransport};
 use crate::temporary_catalog::TemporaryCatalog;
 
 pub struct Vault<'a> {
@@ -29,7 +31,7 @@ pub struct Vault<'a> {
     pub id: VaultId,
     /// An absolute path or a URL.
     pub location: PathBuf,
-    pub folder: Option<Folder>,
+    pub kind: Kind,
     /// What is read in place of the vault's own catalog, once it is known whether that can be trusted.
     temporary: OnceCell<Option<TemporaryCatalog>>,
     opened: OnceCell<OpenedKeyring>,
@@ -45,24 +47,38 @@ enum TokenSource {
 
 impl<'a> Vault<'a> {
     pub fn open(session: &'a Session) -> Result<Self> {
-        Self::open_at(session, &chosen_location(session)?)
+        let vault = Self::open_at(session, &chosen_location(session)?)?;
+        if vault.ssh().is_some() {
+            default::check_still_there(session, vault.id)?;
+        }
+        Ok(vault)
     }
 
     pub fn open_at(session: &'a Session, location: &Path) -> Result<Self> {
         check_location(location)?;
+        if let Some(url) = as_ssh_url(location) {
+            let link = session.ssh_link(url)?;
+            return Ok(Self::new(session, link.open()?, url.into(), Kind::Ssh(link)));
+        }
         let Some(url) = as_url(location) else { return Self::open_folder(session, location) };
-        let temporary = is_bucket(url).then(|| TemporaryCatalog::for_bucket(url)).transpose()?;
-        let id = temporary.as_ref().map_or_else(|| parse_url(url), |temporary| Ok(temporary.vault))?;
-        Ok(Self {
-            session,
-            id,
-            location: url.into(),
-            folder: None,
-            temporary: temporary.into(),
-            opened: OnceCell::new(),
-            limited: OnceCell::new(),
-            token_source: TokenSource::Session,
-        })
+        if !is_bucket(url) {
+            return Ok(Self::new(session, parse_url(url)?, url.into(), Kind::Api));
+        }
+        let temporary = TemporaryCatalog::for_bucket(url)?;
+        let vault = Self::new(session, temporary.vault, url.into(), Kind::Bucket);
+        Ok(Self { temporary: Some(temporary).into(), ..vault })
+    }
+
+    fn new(session: &'a Session, id: VaultId, location: PathBuf, kind: Kind) -> Self {
+        let (temporary, opened, limited) = Default::default();
+        Self { session, id, location, kind, temporary, opened, limited, token_source: TokenSource::Session }
+    }
+
+    /// The place for a new vault at an `ssh://` URL, which is ready for the call that creates it.
+    pub(crate) fn new_over_ssh(session: &'a Session, url: &str, id: VaultId, on_this_disk: bool) -> Result<Self> {
+        let link = session.ssh_link(url)?;
+        link.check_new(on_this_disk)?;
+        Ok(Self::new(session, id, url.into(), Kind::Ssh(link)))
     }
 
     /// A folder can do without its config or without its catalog.
@@ -91,17 +107,30 @@ impl<'a> Vault<'a> {
     }
 
     pub fn in_folder(session: &'a Session, path: &Path, folder: Folder) -> Result<Self> {
-        let location = std::path::absolute(path)?;
-        Ok(Self {
-            session,
-            id: folder.vault(),
-            location,
-            folder: Some(folder),
-            temporary: OnceCell::new(),
-            opened: OnceCell::new(),
-            limited: OnceCell::new(),
-            token_source: TokenSource::Session,
-        })
+        Ok(Self::new(session, folder.vault(), std::path::absolute(path)?, Kind::Folder(folder)))
+    }
+
+    /// Its folder, if that is on this machine.
+    pub fn folder(&self) -> Option<&Folder> {
+        if let Kind::Folder(folder) = &self.kind { Some(folder) } else { None }
+    }
+
+    pub fn ssh(&self) -> Option<&Link> {
+        if let Kind::Ssh(link) = &self.kind { Some(link) } else { None }
+    }
+
+    /// Otherwise whoever can open it is its owner.
+    pub fn takes_tokens(&self) -> bool {
+        match &self.kind {
+            Kind::Folder(_) | Kind::Bucket => false,
+            Kind::Ssh(link) => link.access() != Access::Full,
+            Kind::Api => true,
+        }
+    }
+
+    /// Whether something runs its upkeep and its checks for alerts without being asked.
+    pub fn looks_after_itself(&self) -> bool {
+        matches!(self.kind, Kind::Api)
     }
 
     /// Makes this a command's second vault, which never sees the token that was given for the first.
@@ -114,7 +143,7 @@ impl<'a> Vault<'a> {
         &self,
         check: impl FnOnce(&Folder) -> Result<(), OpenError>,
     ) -> Result<Option<&TemporaryCatalog>> {
-        if let (None, Some(folder)) = (self.temporary.get(), &self.folder) {
+        if let (None, Some(folder)) = (self.temporary.get(), self.folder()) {
             let replace = |error: OpenError| {
                 let reason = error.to_string();
                 let is_damage = matches!(error, OpenError::Catalog { .. });
@@ -145,9 +174,10 @@ impl<'a> Vault<'a> {
         if let Some(Some(temporary)) = self.temporary.get() {
             return temporary.client(self.session);
         }
-        match &self.folder {
-            Some(folder) => self.session.client(InProcessTransport::new(folder, Some(token))),
-            None => self.session.client(Http::new(&self.location.to_string_lossy(), token)),
+        match &self.kind {
+            Kind::Folder(folder) => self.session.client(InProcessTransport::new(folder, Some(token))),
+            Kind::Ssh(link) => self.session.client(SshTransport::new(link, self.id, Some(token))),
+            Kind::Bucket | Kind::Api => self.session.client(Http::new(&self.location.to_string_lossy(), token)),
         }
     }
 
@@ -156,9 +186,12 @@ impl<'a> Vault<'a> {
         if let Some(temporary) = self.temporary_catalog(Folder::check_rows)? {
             return temporary.rebuild(self.session).map(|_| Some(temporary.client(self.session)));
         }
-        match &self.folder {
-            Some(folder) => Ok(Some(self.session.client(InProcessTransport::new(folder, None)))),
-            None => Ok(self.given_token()?.map(|token| self.client_with(token))),
+        match &self.kind {
+            Kind::Folder(folder) => Ok(Some(self.session.client(InProcessTransport::new(folder, None)))),
+            Kind::Ssh(link) if !self.takes_tokens() => {
+                Ok(Some(self.session.client(SshTransport::new(link, self.id, None))))
+            }
+            _ => Ok(self.given_token()?.map(|token| self.client_with(token))),
         }
     }
 
@@ -178,7 +211,7 @@ impl<'a> Vault<'a> {
 
     /// The digest of the token that an administrator's calls are made with. A folder takes none.
     pub fn token_in_use(&self) -> Result<Option<Digest>> {
-        if self.folder.is_some() {
+        if !self.takes_tokens() {
             return Ok(None);
         }
         let token = self.given_token()?.map_or_else(|| self.login_token(), |given| Ok(Some(given)))?;
@@ -213,6 +246,11 @@ impl<'a> Vault<'a> {
         }
         match self.limited_key()? {
             Some(key) => Ok(key.client.clone()),
+            None if self.ssh().is_some_and(|link| link.access() == Access::WriteOnly) => {
+                let refusal =
+                    "this machine's SSH key may only add backups; use one that has full access to the account";
+                Err(Error::NoCredentials(refusal.to_owned()).into())
+            }
             None if self.enrolment()?.is_some() => Err(denied("this machine may only add backups")),
             None => Err(denied("this machine is not enrolled in the vault")),
         }
@@ -241,7 +279,7 @@ impl<'a> Vault<'a> {
 
     /// This too is known only once a client has been made.
     pub fn is_read_only(&self) -> bool {
-        self.has_temporary_catalog() || self.folder.iter().any(Folder::is_read_only)
+        self.has_temporary_catalog() || self.folder().is_some_and(Folder::is_read_only)
     }
 
     /// Tells the vault of a restore drill that has succeeded, unless the vault can only be read.

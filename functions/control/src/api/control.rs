@@ -80,7 +80,12 @@ impl Control {
         if self.options.owner == Some(token) {
             return Ok(true);
         }
-        Ok(access::authenticate(&Vault::open(&self.store(vault))?, token)?.role == Role::Admin)
+        Ok(self.role_of(vault, token)? == Role::Admin)
+    }
+
+    /// The role of the token with this digest. It fails unless the token works.
+    pub fn role_of(&self, vault: VaultId, token: Digest) -> Result<Role> {
+        Ok(access::authenticate(&Vault::open(&self.store(vault))?, token)?.role)
     }
 
     /// Runs one step, such as `ingest.work`. While the output's `more` is true, it must run again on the new `state`.

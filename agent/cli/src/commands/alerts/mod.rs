@@ -12,7 +12,7 @@ use holdfast_session::vault::Vault;
 use serde_json::{Value, json};
 
 use self::rules::{Scope, Thresholds};
-pub use self::sending::send_after_command;
+pub use self::sending::{channels, send_after_command};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::table;

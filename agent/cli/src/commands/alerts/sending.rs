@@ -9,7 +9,7 @@ use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_control::{Control, Options, WatchReport};
 use holdfast_local::Folder;
 use holdfast_plumbing::format::count;
-use holdfast_plumbing::location::as_url;
+use holdfast_plumbing::location::{as_ssh_url, as_url};
 use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{ChannelTested, ErrorCode, TestAlerts};
 use holdfast_session::home::{read_whole, write_whole};
@@ -27,7 +27,7 @@ fn check_file_exists(context: &Context) -> Result<()> {
 }
 
 /// With no file there are none, which ends what the vault expects of a file that has been removed.
-fn channels(context: &Context) -> Channels {
+pub fn channels(context: &Context) -> Channels {
     let file = context.session.home.alerts_file();
     if file.exists() { Channels::read(&file).unwrap_or_else(Channels::unreadable) } else { Channels::default() }
 }
@@ -55,6 +55,11 @@ fn check(context: &Context, path: &Path) -> Result<WatchReport> {
 
 pub fn send(context: &Context) -> Result<Exit> {
     let location = chosen_location(&context.session)?;
+    if as_ssh_url(&location).is_some() {
+        let advice = "the vault's machine sends its alerts after each backup or run; to do so now, run this there, with \
+                      the folder as --vault";
+        return Err(Exit::Usage.with(advice));
+    }
     if as_url(&location).is_some() {
         return Err(Exit::Usage.with("a stack or a server sends its own alerts; this command is for a folder"));
     }
@@ -105,6 +110,9 @@ fn test_each(context: &Context) -> Result<Vec<ChannelTested>> {
 
 pub fn test(context: &Context) -> Result<Exit> {
     let tested = test_each(context)?;
+    if tested.is_empty() && chosen_location(&context.session).is_ok_and(|location| as_ssh_url(&location).is_some()) {
+        bail!("the vault's machine sends alerts nowhere; run `holdfast alerts test` there, with the folder as --vault");
+    }
     if tested.is_empty() {
         bail!("the server sends alerts only to its own output; give it an alerts file, and start it again");
     }

@@ -3,6 +3,7 @@ mod list;
 mod moving;
 mod quota;
 mod shut_out;
+mod ssh_key;
 
 use anyhow::Result;
 use holdfast_session::vault::Vault;
@@ -31,6 +32,7 @@ pub enum Host {
         /// The start of its id, as `host invitations` shows it
         id: String,
     },
+    SshKey(ssh_key::SshKey),
     Move(moving::Move),
     Revoke(shut_out::Revoke),
     Retire(shut_out::Retire),
@@ -46,6 +48,7 @@ impl Host {
             Self::Invite(command) => command.run(context, &vault)?,
             Self::Invitations => invite::list(context, &vault.admin()?)?,
             Self::Uninvite { id } => invite::revoke(context, &vault.writer()?, &id)?,
+            Self::SshKey(command) => command.run(context, &vault)?,
             Self::Move(command) => command.run(context, &vault)?,
             Self::Revoke(command) => command.run(context, &vault.writer()?)?,
             Self::Retire(command) => command.run(context, &vault.writer()?)?,

@@ -60,7 +60,7 @@ impl Add {
         let (name, admin) = (&self.name, &unlocked.client);
         let passphrase = unlocked.new_passphrase(context, self.new_password_file.as_deref())?;
         keyring.add_full_key(name, &passphrase, admin.call(&GetVault {})?.now)?;
-        let needs_token = vault.folder.is_none() && !tokens::is_live(admin, name)?;
+        let needs_token = vault.takes_tokens() && !tokens::is_live(admin, name)?;
         let mut json = unlocked.store(&keyring, unlocked.given)?;
         json["name"] = json!(name);
         let added = format!("Added a key for {name}, which reads everything");

@@ -26,7 +26,7 @@ pub struct UpkeepArgs {
 impl UpkeepArgs {
     /// It installs nothing unless the user says so. A stack or a server looks after its own vaults.
     pub fn arrange(self, context: &Context, vault: &Vault) -> Result<()> {
-        if vault.folder.is_none() || self.no_schedule {
+        if vault.looks_after_itself() || self.no_schedule {
             return Ok(());
         }
         if self.schedule {
@@ -71,6 +71,7 @@ fn name(context: &Context, vault: &Vault, command: &str) -> String {
 /// Root is seldom logged in, so its schedules are the system's.
 fn install(context: &Context, vault: &Vault) -> Result<()> {
     let daily = Installation { system: is_root(), ..Installation::default() };
+    context.session.check_scheduled_login(&vault.location);
     let mut login = None;
     for command in COMMANDS {
         let task = task::upkeep(command, &vault.location)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use holdfast_control::alert_json;
 use holdfast_plumbing::format::{count, json_time, local_time, size};
-use holdfast_plumbing::location::as_url;
+use holdfast_plumbing::location::is_folder;
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
 use holdfast_protocol::api::{Backup, Delivery, DrillKind, HostStatus, LastRun};
@@ -68,7 +68,7 @@ impl Status {
             (true, true) => context.terminal.summary(json, verdict.collect()).map(|()| Exit::Done),
             (true, false) => context.terminal.result(json, verdict).map(|()| Exit::Attention),
             (false, _) => {
-                let figures = vault_lines(&fleet, &totals, self.deep, as_url(&vault.location).is_none());
+                let figures = vault_lines(&fleet, &totals, self.deep, is_folder(&vault.location));
                 let figures = figures.into_iter().chain(deep.map(|deep| deep.line));
                 let mut parts = vec![host_lines(&fleet), jobs::lines(&fleet), figures.collect(), verdict.collect()];
                 parts.retain(|part| !part.is_empty());

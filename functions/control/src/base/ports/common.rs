@@ -1,5 +1,7 @@
 //! The errors and the partial answers that all ports share.
 
+use holdfast_protocol::api::{ApiError, ErrorCode};
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PortError {
     /// A condition did not hold, or the object exists. When a client retried, its own first try may be the cause.
@@ -24,6 +26,18 @@ pub enum PortError {
     Transient(String),
     #[error("{0}")]
     Failed(String),
+}
+
+impl PortError {
+    /// What a client is told of a pack's transfer that failed so.
+    pub fn into_api_error(self, otherwise: ErrorCode) -> ApiError {
+        match self {
+            Self::Missing => ApiError::new(ErrorCode::NotFound, "the pack is missing"),
+            Self::Transient(cause) => ApiError::new(ErrorCode::Unavailable, cause),
+            Self::Full(cause) => ApiError::new(ErrorCode::DiskFull, cause),
+            other => ApiError::new(otherwise, other.to_string()),
+        }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, PortError>;
