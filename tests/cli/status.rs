@@ -12,7 +12,7 @@ fn status(machine: &Machine) -> Value {
 #[test]
 fn status_shows_backups_space_runs_and_drills() {
     let machine = Machine::with_vault();
-    machine.run("status").exits(0).says("no backup yet").says("All is well");
+    machine.run("status").exits(0).says("no backup yet").says("No active host has a backup yet");
     ["a", "b"].iter().for_each(|name| write(machine.path("source").join(name), noise(1, 100_000)));
     let good = (machine.backup(), machine.backup()).1;
     let found = status(&machine);

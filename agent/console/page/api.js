@@ -3,6 +3,8 @@
 /** Local storage belongs to this one port, and lets a link open in a new tab. */
 const KEY = "holdfast-key";
 const KEPT_MILLISECONDS = 20_000;
+/** A call that hangs must not keep later ones from being made. */
+const GIVE_UP_MILLISECONDS = 120_000;
 
 export class CallError extends Error {
   /** @param {number} status Zero if nothing answered. @param {string} message */
@@ -22,7 +24,8 @@ async function post(name, body, signal, secret = localStorage.getItem(KEY)) {
     // With no referrer at all, some browsers also withhold the Origin that the console asks for.
     referrerPolicy: "strict-origin",
     signal,
-  }).catch(() => {
+  }).catch((error) => {
+    if (error.name === "TimeoutError") throw new CallError(504, "the vault has not answered for two minutes");
     throw new CallError(0, "the console does not answer");
   });
   if (response.ok) return response;
@@ -33,6 +36,7 @@ async function post(name, body, signal, secret = localStorage.getItem(KEY)) {
 /** Trades a link's code for the run's key. @param {string} code */
 export async function signIn(code) {
   localStorage.setItem(KEY, (await (await post("sign-in", {}, undefined, code)).json()).key);
+  forgetReplies();
 }
 
 /** @param {() => void} action Runs when another tab signs in. */
@@ -54,6 +58,8 @@ export async function call(name, body, signal) {
 /** @type {Map<string, Promise<unknown>>} */
 const kept = new Map();
 
+export const forgetReplies = () => kept.clear();
+
 /**
  * Like `call`, but a recent reply will do.
  * @template {keyof Calls} Name
@@ -63,8 +69,8 @@ const kept = new Map();
 export function recent(name, body) {
   const key = JSON.stringify([name, body]);
   if (!kept.has(key)) {
-    const reply = call(name, body);
-    const forget = () => kept.delete(key);
+    const reply = call(name, body, AbortSignal.timeout(GIVE_UP_MILLISECONDS));
+    const forget = () => kept.get(key) === reply && kept.delete(key);
     reply.then(() => setTimeout(forget, KEPT_MILLISECONDS), forget);
     kept.set(key, reply);
   }

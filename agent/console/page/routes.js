@@ -15,6 +15,9 @@ export function address(path, query = {}) {
 /** @param {string} host */
 export const toHost = (host) => `#/hosts/${host}`;
 
+/** @param {string} from @param {string} to */
+export const toChanges = (from, to) => `#/changes/${from}/${to}`;
+
 /** @param {Place} place An empty path means where the snapshot's sources are. @param {Parameters<typeof address>[1]} [query] */
 export const toFolder = ({ host, snapshot, path }, query) => address(`/files/${host}/${snapshot}${path}`, query);
 

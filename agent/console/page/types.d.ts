@@ -3,7 +3,6 @@
 interface Calls {
   fleet: [Nothing, Fleet];
   growth: [Nothing, VaultCounts[]];
-  alerts: [Nothing, ToldAlert[]];
   host: [{ host: string }, Snapshot[]];
   folder: [Place & View & { page?: number; around?: string }, FolderPage];
   versions: [Place, { versions: Version[]; notes: string[] }];
@@ -21,7 +20,7 @@ type View = { sort: string; descending: boolean; filter: string };
 type Host = { id: string; name: string };
 
 interface Fleet {
-  location: string;
+  verdict: { level: "needs_attention" | "falls_short" | "idle" | "well"; text: string };
   vault: VaultStatus;
   hosts: HostStatus[];
   totals: Sizes & {
@@ -31,7 +30,8 @@ interface Fleet {
     snapshots: number;
     locked_until: number | null;
   };
-  problems: { host: string | null; message: string }[];
+  /** Those of the vault itself. */
+  problems: { kind: ProblemKind; text: string }[];
 }
 
 interface VaultStatus {
@@ -41,9 +41,13 @@ interface VaultStatus {
   maintained: LastRun | null;
   verified: LastRun | null;
   drill: { time: number } | null;
+  clock_behind: number | null;
+  rolled_back: number | null;
+  disk: { free_bytes: number; total_bytes: number } | null;
+  delivery: { checked: number; failing: string[] } | null;
 }
 
-type LastRun = { ended: number; failed: boolean; found_damage: boolean };
+type LastRun = { id: string; ended: number; failed: boolean; found_damage: boolean };
 type Sizes = { logical_bytes: number; stored_bytes: number };
 type VaultCounts = Sizes & { time: number };
 type Backup = { id: string; time: number; files: number; bytes: number; missed: number };
@@ -55,6 +59,7 @@ type Health =
   | "failing"
   | "overdue"
   | "clock"
+  | "drill_failed"
   | "no_backup"
   | "incomplete"
   | "empty"
@@ -64,14 +69,21 @@ type Health =
 type JobState = "failing" | "overdue" | "incomplete" | "never_run" | "running" | "ok" | "dormant";
 
 interface JobStatus {
-  job: { name: string; last_good: number | null; schedule: { due: number } | null };
+  job: {
+    name: string;
+    last: { started: number; ended: number | null } | null;
+    last_good: number | null;
+    schedule: { due: number } | null;
+  };
   state: JobState;
+  cause: FailureCause | null;
   cause_text: string | null;
 }
 
 interface HostStatus {
   host: Host;
   active: boolean;
+  shut_out: "revoked" | "retired" | "inactive" | null;
   health: Health;
   jobs: JobStatus[];
   backups: {
@@ -82,19 +94,18 @@ interface HostStatus {
     locked_until: number | null;
   };
   uploaded_bytes: number;
-  alerts: Alert[];
+  /** The worst comes first. */
+  concerns: Concern[];
 }
 
 interface Alert {
   host: Host;
   cause:
     | { kind: "failing" | "overdue" | "incomplete" | "clock" }
-    | { kind: "rewrite" | "collapse"; snapshot: string; baseline: string };
+    | { kind: "rewrite" | "collapse"; snapshot: string; holds_before: number };
   raised: number;
   ended: number | null;
 }
-
-type ToldAlert = { alert: Alert; text: string };
 
 interface Snapshot {
   id: string;
@@ -107,7 +118,14 @@ interface Snapshot {
   /** The deepest path that holds all the sources. */
   top: string;
   stats: { files: number; bytes: number; stored_bytes: number; missed: number };
+  job: string | null;
+  mark: Mark | null;
+  /** For a snapshot in doubt, the one to go to instead. */
+  last_good: string | null;
+  opens: boolean;
   held: boolean;
+  /** Only an alert holds it. */
+  held_by_alert: boolean;
   locked_until: number | null;
   trash_ends: number | null;
 }
@@ -178,6 +196,6 @@ interface Page {
   content: Child[];
   /** Runs once the content is in the document. */
   shown?: () => void;
-  /** Whether it is loaded again every minute. */
+  /** Whether it is loaded again twice a minute, and marked as out of date if that fails. */
   live?: boolean;
 }

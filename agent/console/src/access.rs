@@ -3,20 +3,35 @@
 //! A link passes through a terminal, a browser's arguments and its history, so it works only once: the page trades it
 //! for this process's key. The page sends that in a header, never in a cookie, which every port of this host would get.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use holdfast_plumbing::lock;
 use holdfast_protocol::{Digest, Token};
+use holdfast_session::home::Home;
 
 use crate::failure::{Failure, Result};
+use crate::link_requests::{self, LinkRequests};
 
 pub struct Access {
     port: u16,
     key: Token,
     /// The code of the newest link, until it is used.
     code: Mutex<Option<Digest>>,
+    /// `None` if the console has a terminal, and once it has stopped.
+    requests: Mutex<Option<LinkRequests>>,
+}
+
+/// The code is in the fragment, which browsers send to nobody.
+fn link(port: u16, code: &Token) -> String {
+    format!("http://127.0.0.1:{port}/#{}", code.reveal())
+}
+
+/// A new link to a console that this user runs with no terminal. Its previous link stops working.
+pub fn request_link(home: &Home, port: Option<u16>) -> anyhow::Result<String> {
+    let code = Token::random();
+    Ok(link(link_requests::leave(home, port, code.digest())?, &code))
 }
 
 /// Empty unless the header is there exactly once.
@@ -33,15 +48,25 @@ fn bearer(headers: &HeaderMap) -> Digest {
 }
 
 impl Access {
-    pub(crate) fn new(port: u16) -> Self {
-        Self { port, key: Token::random(), code: Mutex::default() }
+    pub(crate) fn new(port: u16, requests: Option<LinkRequests>) -> Self {
+        Self { port, key: Token::random(), code: Mutex::default(), requests: Mutex::new(requests) }
     }
 
-    /// The previous link stops working. The code is in the fragment, which browsers send to nobody.
+    /// The previous link stops working.
     pub fn new_link(&self) -> String {
         let code = Token::random();
-        *lock(&self.code) = Some(code.digest());
-        format!("http://127.0.0.1:{}/#{}", self.port, code.reveal())
+        *self.newest_code() = Some(code.digest());
+        link(self.port, &code)
+    }
+
+    fn newest_code(&self) -> MutexGuard<'_, Option<Digest>> {
+        let mut code = lock(&self.code);
+        *code = lock(&self.requests).as_ref().and_then(LinkRequests::take).or(*code);
+        code
+    }
+
+    pub(crate) fn stop_taking_requests(&self) {
+        *lock(&self.requests) = None;
     }
 
     /// Refuses another site's name that resolves to this machine, and requests that another site's page makes.
@@ -62,7 +87,7 @@ impl Access {
 
     /// Trades the newest link's code for the key.
     pub(crate) fn sign_in(&self, headers: &HeaderMap) -> Result<&Token> {
-        match lock(&self.code).take_if(|code| *code == bearer(headers)) {
+        match self.newest_code().take_if(|code| *code == bearer(headers)) {
             Some(_) => Ok(&self.key),
             None => Err(Failure::new(StatusCode::UNAUTHORIZED, "this link has been used, or is not the newest")),
         }

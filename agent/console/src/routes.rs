@@ -18,7 +18,7 @@ use crate::downloads::{self, Downloads};
 use crate::failure::{Failure, Result};
 use crate::folders::Folders;
 use crate::vault::OpenVault;
-use crate::{assets, fleet, guards, search, tickets};
+use crate::{actions, assets, fleet, guards, history, search, tickets};
 
 /// What all requests share.
 struct App {
@@ -30,9 +30,21 @@ struct App {
 pub fn router(access: Arc<Access>, vault: OpenVault) -> Router {
     let signed_in = Router::new()
         .route("/api/fleet", call_without_arguments(fleet::overview))
-        .route("/api/alerts", call_without_arguments(fleet::alerts))
+        .route("/api/setup", call_without_arguments(|vault| Ok(json!(vault.setup))))
+        .route("/api/hosts", call_without_arguments(fleet::hosts))
+        .route("/api/ended-alerts", call_without_arguments(fleet::ended_alerts))
+        .route("/api/run-report", call(|app, request| fleet::run_report(&app.vault, request)))
+        .route("/api/hold", call(|app, request| actions::hold(&app.vault, request)))
+        .route("/api/undelete", call(|app, request| actions::undelete(&app.vault, request)))
+        .route("/api/release", call(|app, request| actions::release(&app.vault, request)))
+        .route("/api/preview-revoke", call(|app, request| actions::preview_revoke(&app.vault, request)))
+        .route("/api/revoke", call(|app, request| actions::revoke(&app.vault, request)))
+        .route("/api/groups", call_without_arguments(actions::group_names))
+        .route("/api/preview-invite", call(|app, request| actions::preview_invite(&app.vault, request)))
+        .route("/api/invite", call(|app, request| actions::invite(&app.vault, request)))
+        .route("/api/missed", call(|app, request| history::missed(&app.vault, request)))
         .route("/api/growth", call_without_arguments(fleet::growth))
-        .route("/api/host", call(|app, request| fleet::host(&app.vault, request)))
+        .route("/api/host", call(|app, request| history::snapshots(&app.vault, request)))
         .route("/api/folder", call(|app, request| app.folders.page(&app.vault, request)))
         .route("/api/versions", call(|app, request| search::versions(&app.vault, request)))
         .route("/api/search", post(start_search))

@@ -109,6 +109,11 @@ impl Home {
         self.config.join("reports")
     }
 
+    /// Where the consoles that run with no terminal take requests for a new link.
+    pub fn consoles(&self) -> PathBuf {
+        self.config.join("consoles")
+    }
+
     pub fn check_in_file(&self, vault: VaultId) -> PathBuf {
         self.config.join(format!("{vault}.machine.json"))
     }

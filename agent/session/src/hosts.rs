@@ -1,14 +1,10 @@
-//! Looking up a vault's hosts and invitations, and what revoking a host takes.
-
-use std::collections::BTreeSet;
+//! Looking up a vault's hosts and invitations.
 
 use anyhow::{Result, bail};
 use holdfast_engine::Client;
 use holdfast_engine::keys::Invitation;
-use holdfast_protocol::api::{
-    HostInfo, HostState, InvitationInfo, InvitationState, ListInvitations, QuarantineUploads,
-};
-use holdfast_protocol::{Digest, HostId, Timestamp};
+use holdfast_protocol::Digest;
+use holdfast_protocol::api::{HostInfo, InvitationInfo, ListInvitations};
 
 use crate::error::Error;
 
@@ -29,49 +25,11 @@ pub fn find_among(hosts: &[HostInfo], given: &str) -> Result<HostInfo> {
     }
 }
 
-/// The other revoked hosts that share this one's enrolment.
-pub fn revoked_with(admin: &Client, host: &HostInfo) -> Result<Vec<HostInfo>> {
-    let original = |host: &HostInfo| host.clone_of.unwrap_or(host.id);
-    let mut hosts = admin.hosts()?;
-    hosts.retain(|other| {
-        other.id != host.id && original(other) == original(host) && matches!(other.state, HostState::Revoked { .. })
-    });
-    Ok(hosts)
-}
-
-#[derive(Default)]
-pub struct Quarantined {
-    pub frames: u64,
-    pub bytes: u64,
-}
-
-/// Stops trusting what these hosts have uploaded since a time, until a check with the key has read it.
-pub fn quarantine_uploads(admin: &Client, hosts: &[HostId], since: Timestamp) -> Result<Quarantined> {
-    let mut total = Quarantined::default();
-    for &host in hosts {
-        admin.each_page(
-            |after| QuarantineUploads { host, since, after },
-            |page| {
-                total.frames += page.frames;
-                total.bytes += page.bytes;
-                Ok(page.next)
-            },
-        )?;
-    }
-    Ok(total)
-}
-
 /// Oldest first.
 pub fn invitations(admin: &Client) -> Result<Vec<InvitationInfo>> {
     let mut invitations = admin.pages(|after| ListInvitations { after }, |page| (page.invitations, page.next))?;
     invitations.sort_by_key(|invitation| invitation.created);
     Ok(invitations)
-}
-
-/// The ids of the open invitations that are for several machines.
-pub fn open_invitations(admin: &Client) -> Result<BTreeSet<Digest>> {
-    let open = invitations(admin)?.into_iter().filter(|found| found.state == InvitationState::Open && found.uses > 1);
-    Ok(open.map(|found| found.proof).collect())
 }
 
 /// The id of the invitation that `given` names by its code or the start of its id. No error repeats `given`, which may be

@@ -3,6 +3,7 @@
 //! Start with a [`Session`], and then [`vault::Vault::open`]. Nothing here prints. Warnings go to the engine's `Report`,
 //! and notes and questions to the caller's [`Frontend`]. A failure that callers act on has an [`Error`] as its cause.
 
+pub mod alerts;
 pub mod create;
 pub mod enrolment;
 mod error;
@@ -12,8 +13,10 @@ pub mod groups;
 pub mod home;
 pub mod hosts;
 mod in_process;
+pub mod invitations;
 pub mod keyring;
 pub mod login;
+pub mod marks;
 mod passphrase;
 pub mod personal;
 pub mod placement;
@@ -23,6 +26,7 @@ pub mod quarantine;
 pub mod reads;
 pub mod recovery;
 pub mod replica;
+pub mod revocation;
 pub mod runs;
 pub mod select;
 mod session;
@@ -30,6 +34,7 @@ pub mod ssh;
 mod temporary_catalog;
 pub mod tickets;
 pub mod tokens;
+pub mod trash;
 pub mod vault;
 
 pub use error::{Error, is_interrupted, is_no_vault};

@@ -3,8 +3,8 @@
 use anyhow::{Context as _, Result};
 use holdfast_engine::Client;
 use holdfast_engine::keys::{KeyRequest, Person, PersonalKey, ReadKeys};
-use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{ErrorCode, GetGrants};
+use holdfast_protocol::{Token, VaultId};
 
 use crate::error::Error;
 use crate::session::Session;
@@ -29,6 +29,10 @@ impl LimitedKey {
         };
         let (person, keys) = key.open_grant(&grants)?.ok_or_else(|| Error::NoCredentials(advice.to_owned()))?;
         Ok(Self { person, keys, client, key })
+    }
+
+    pub fn token(&self) -> Token {
+        self.key.token()
     }
 
     /// Locks it under another passphrase. The vault has no part in that.

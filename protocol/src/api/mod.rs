@@ -19,6 +19,7 @@ mod read;
 mod revise;
 mod runs;
 mod scratch;
+mod snapshot_ref;
 mod space;
 mod status;
 mod tags;
@@ -69,7 +70,7 @@ pub use pushed::{
 };
 pub use read::{
     ChangedTags, GetKeyring, GetVault, ListSnapshots, ListedSnapshot, Locate, Location, PackFooter, ReadFooter,
-    ReadSegment, Signed, SnapshotPage, SnapshotRef, VaultInfo,
+    ReadSegment, Signed, SnapshotPage, VaultInfo,
 };
 pub use revise::{
     BeginRevising, CountRetiredObjects, DeleteStrayFiles, FenceState, FindIntactFrames, GetPacks, IsKept, ListPacks,
@@ -88,6 +89,7 @@ pub use scratch::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use snapshot_ref::SnapshotRef;
 pub use space::{FindUnshared, GetSpaceTerms, MAX_UNSHARED_PACKS, SpaceTerms};
 pub use status::{
     Backup, Backups, DeepEstimate, Delivery, Drill, DrillKind, FreeUnclaimed, GetGrowth, GetStatus, HostStatus,

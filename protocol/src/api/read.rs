@@ -5,11 +5,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, call};
+use super::{Alert, Host, SnapshotRef, call};
 use crate::list::SegmentRef;
 use crate::pack::{Footer, Frame};
 use crate::records::{Config, Sealed, SealedKeyring, Snapshot};
-use crate::{Bytes, Format, FrameSet, HostId, PackId, SnapshotId, Timestamp};
+use crate::{Bytes, Format, FrameSet, HostId, PackId, Timestamp};
 
 /// A signed URL, with which anyone can make one kind of request to the store for a short while.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,13 +52,6 @@ pub struct VaultInfo {
 pub struct GetKeyring {}
 call!(GetKeyring, "keyring", SealedKeyring);
 
-/// Names a snapshot, by its host and its id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct SnapshotRef {
-    pub host: HostId,
-    pub id: SnapshotId,
-}
-
 /// Returns one page of snapshots, those in the trash included, in no particular order.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListSnapshots {
@@ -87,6 +80,10 @@ impl ListSnapshots {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SnapshotPage {
     pub snapshots: Vec<ListedSnapshot>,
+    /// If the call names a host, its rewrite and collapse alerts, with those that were released. A backup token gets
+    /// none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub incidents: Vec<Alert>,
     /// Null on the last page only. An earlier page may be empty.
     pub next: Option<Bytes>,
 }
@@ -105,6 +102,9 @@ pub struct ListedSnapshot {
     /// The hold came with a copy, and nobody has set it in this vault.
     #[serde(default)]
     pub held_by_copy: bool,
+    /// Only an alert holds it, so the hold ends when that is released.
+    #[serde(default)]
+    pub held_by_alert: bool,
     /// Present if its tags have been changed since the backup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retagged: Option<ChangedTags>,

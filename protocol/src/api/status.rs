@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, DiskSpace, Done, Host, JobStatus, SeriesDrill, WatchedJob, call};
+use super::{Alert, DiskSpace, Done, Host, HostState, JobStatus, SeriesDrill, WatchedJob, call};
 use crate::records::Config;
 use crate::{Bytes, RunId, Seconds, SnapshotId, Timestamp};
 
@@ -173,6 +173,9 @@ pub struct HostStatus {
     pub host: Host,
     /// Neither revoked nor retired, so backups are expected.
     pub active: bool,
+    /// Left out for an active host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<HostState>,
     /// Whether it or one of its jobs is overdue now, even if its alert has not been raised yet.
     pub overdue: bool,
     pub backups: Backups,

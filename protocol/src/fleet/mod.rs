@@ -3,11 +3,13 @@
 mod health;
 mod problems;
 mod prometheus;
+mod verdict;
 
 use serde::Serialize;
 
-pub use self::health::Health;
+pub use self::health::{Concern, Health};
 pub use self::problems::{Problem, UpkeepIntervals};
+pub use self::verdict::{Level, Verdict};
 use crate::api::{GetStatus, HostStatus, LastRun, RecentBackups, StatusPage, VaultCounts, VaultStatus};
 use crate::{Seconds, Timestamp};
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Fleet;
-use crate::api::Alert;
+use crate::api::{Alert, Cause};
 use crate::{Seconds, Timestamp};
 
 /// A weekly schedule stays within this interval, with a day to spare.
@@ -46,6 +46,11 @@ impl Problem {
         Self::of_vault("channel", format!("Alerts cannot be sent to the {name}; run `holdfast alerts test`"))
     }
 
+    /// The message of one of the vault's own problems, without the advice at its end.
+    pub fn summary(&self) -> &str {
+        self.message.rsplit_once("; ").map_or(&self.message, |(summary, _)| summary)
+    }
+
     fn of_alert(alert: &Alert) -> Self {
         let message = match alert.cause.holds_before() {
             Some(_) => format!("{}; {HELD}", alert.message()),
@@ -56,14 +61,18 @@ impl Problem {
 }
 
 impl Fleet {
-    /// The vault's own problems, and then the hosts' alerts.
+    /// Rewrites and collapses come first, then the vault's own problems, and then the other alerts.
     pub fn problems(&self) -> Vec<Problem> {
         self.problems_with(UpkeepIntervals::default())
     }
 
     /// Like [`Self::problems`], with the caller's limits on how old upkeep may be.
     pub fn problems_with(&self, intervals: UpkeepIntervals) -> Vec<Problem> {
-        let mut problems = vault_problems(self);
+        let alerts = self.hosts.iter().flat_map(|host| &host.alerts);
+        let (mut incidents, others): (Vec<_>, Vec<_>) = alerts.partition(|alert| alert.cause.holds_before().is_some());
+        incidents.sort_by_key(|alert| alert.cause.kind() != Cause::REWRITE);
+        let mut problems = Vec::from_iter(incidents.into_iter().map(Problem::of_alert));
+        problems.extend(vault_problems(self));
         for (name, run) in self.runs() {
             if run.is_some_and(|run| run.failed) {
                 problems.push(Problem::of_vault("run_failed", format!("The last run of {name} failed")));
@@ -71,7 +80,7 @@ impl Fleet {
         }
         problems.extend(failed_drills(self));
         problems.extend(overdue_upkeep(self, intervals));
-        problems.extend(self.hosts.iter().flat_map(|host| &host.alerts).map(Problem::of_alert));
+        problems.extend(others.into_iter().map(Problem::of_alert));
         problems
     }
 }

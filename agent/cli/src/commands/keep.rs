@@ -7,9 +7,9 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::Client;
 use holdfast_plumbing::format::{local_time, size};
 use holdfast_protocol::api::{self, ListedSnapshot, MAX_NAMED_SNAPSHOTS, SnapshotRef};
-use holdfast_session::runs;
 use holdfast_session::select::SnapshotSpec;
 use holdfast_session::vault::Vault;
+use holdfast_session::{runs, trash};
 use serde_json::{Value, json};
 
 use super::maintain::what_is_left;
@@ -118,11 +118,7 @@ impl Undelete {
             return Err(Exit::Usage.with("`latest` is never in the trash; `holdfast snapshots --trash` lists the ids"));
         }
         let undelete = |admin: &Client, named: &[SnapshotRef]| {
-            for &snapshot in named {
-                let failure = || format!("cannot undelete {:.8}", snapshot.id);
-                while !admin.call(&api::Undelete { snapshot }).with_context(failure)?.done {}
-            }
-            Ok(())
+            named.iter().try_for_each(|&snapshot| trash::undelete(admin, snapshot))
         };
         let back = "is listed; unless it is held, the policy may expire it after one lock period";
         self.named.change(context, undelete, |_| back.to_owned())

@@ -7,6 +7,7 @@ import { notice } from "../parts/blocks.js";
 import { icon } from "../parts/icons.js";
 import { empty, failure } from "../parts/states.js";
 import { lastName, parent, readable, remember, toEntry, toFolder, toHost } from "../routes.js";
+import { cautions, markLabel } from "../views/marks.js";
 import { details } from "./details.js";
 import { grid } from "./grid.js";
 
@@ -31,7 +32,8 @@ export async function files({ parts: [, host = "", id = "", ...names], query }, 
   const top = h("div", { class: "place" }, crumbs(place, snapshot), picker(place, snapshot, snapshots));
   if (!first) return { title, content: [top, absent(place)] };
   const { element, shown } = folder(place, view, first, signal);
-  return { title, content: [top, ...cautions(snapshot, first), element], shown };
+  const warning = first.warning && notice("bad", capital(first.warning));
+  return { title, content: [top, warning, ...cautions(host, snapshot, place.path), element], shown };
 }
 
 /** @param {Place} place */
@@ -42,15 +44,6 @@ function absent(place) {
     { class: "card" },
     empty("folder", "This snapshot does not have that path", "Choose another snapshot, or go to ", link, "."),
   );
-}
-
-/** @param {Snapshot} snapshot @param {FolderPage} page */
-function cautions({ stats, trash_ends }, { warning }) {
-  return [
-    warning && notice("bad", capital(warning)),
-    stats.missed > 0 && notice("warn", `The backup that made this snapshot missed ${count(stats.missed, "path")}.`),
-    trash_ends !== null && notice("warn", `This snapshot is in the trash until ${time(trash_ends)}.`),
-  ];
 }
 
 /** @param {Place} place @param {Snapshot} snapshot */
@@ -68,8 +61,14 @@ function crumbs(place, { host_name }) {
 function picker(place, shown, all) {
   const go = (/** @type {string} */ snapshot) =>
     location.assign(toFolder({ ...place, snapshot }) + (location.hash.match(/\?.*/)?.[0] ?? ""));
-  const label = (/** @type {Snapshot} */ { id, time: when, source, sources, trash_ends }) =>
-    [time(when), short(id), source !== shown.source && sources[0], trash_ends && "in the trash"]
+  const label = (/** @type {Snapshot} */ one) =>
+    [
+      time(one.time),
+      short(one.id),
+      markLabel(one),
+      one.source !== shown.source && one.sources[0],
+      one.trash_ends && "in the trash",
+    ]
       .filter(Boolean)
       .join(" · ");
   const options = all.map((one) => h("option", { value: one.id, selected: one === shown }, label(one)));

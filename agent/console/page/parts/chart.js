@@ -65,6 +65,8 @@ export function chart(chart) {
     const point = points[index];
     if (!point) return;
     picked = index;
+    // The newest point is followed as others are added.
+    element.dataset.state = index === points.length - 1 ? "newest" : `${index}`;
     for (const end of ["x1", "x2"]) cursor.setAttribute(end, `${scales.x(point.time)}`);
     const figures = series.map((label, at) =>
       h("span", { class: `key series-${series.length - at}` }, h("b", {}, size(point.values[at] ?? 0)), ` ${label}`),
@@ -103,13 +105,9 @@ export function chart(chart) {
   const axis = (/** @type {string} */ kind, /** @type {string[]} */ labels) =>
     h("div", { class: kind, "aria-hidden": "true" }, ...labels.map((label) => h("span", {}, label)));
   const days = until - from > 3 * DAY ? [from, (from + until) / 2, until] : [from, until];
+  const axes = { sizes: axis("sizes", [top, top / 2, 0].map(size)), days: axis("days", days.map(day)) };
+  const element = h("div", { class: "chart" }, readout, axes.sizes, plot, axes.days);
+  element.addEventListener("restore", () => pick(Number(element.dataset.state)));
   reset();
-  return h(
-    "div",
-    { class: "chart" },
-    readout,
-    axis("sizes", [top, top / 2, 0].map(size)),
-    plot,
-    axis("days", days.map(day)),
-  );
+  return element;
 }

@@ -13,7 +13,11 @@ const closer = (click) =>
 /** @param {string} title @param {Child[]} content */
 export function dialog(title, ...content) {
   const element = h("dialog", { "aria-label": title }, h("h2", {}, title), ...content);
-  element.addEventListener("close", () => element.remove());
+  element.addEventListener("close", () => {
+    element.remove();
+    // A refresh may have replaced the button that opened it.
+    if (document.activeElement === document.body) fixed("main").focus({ preventScroll: true });
+  });
   element.append(closer(() => element.close()));
   document.body.append(element);
   element.showModal();

@@ -3,6 +3,7 @@
 import { CallError } from "../api.js";
 import { h } from "../dom.js";
 import { capital } from "../format.js";
+import { commandBlock, elsewhere, holdfast } from "./command.js";
 import { icon } from "./icons.js";
 
 export const loading = (text = "Loading…") => h("div", { class: "state", role: "status" }, spinner(), text);
@@ -20,18 +21,35 @@ export const command = (line) => h("code", {}, line);
 /** @param {unknown} error */
 export const reason = (error) => capital(error instanceof Error ? error.message : String(error));
 
+/** The way out of a call's failure. @param {number | undefined} status */
+export function whatToDo(status) {
+  const port = ["--port", location.port];
+  if (status === 401) {
+    const advice = "Press Enter where the console runs, and open the link that it prints. If it has no terminal:";
+    const newLink = elsewhere("Where the console runs", "console", "--new-link", ...port);
+    return h("div", { class: "stack" }, h("p", {}, advice), commandBlock(newLink));
+  }
+  if (status === 0) {
+    const advice = "Start the console again, and open its new link:";
+    return h("div", { class: "stack" }, h("p", {}, advice), commandBlock(holdfast("console", ...port)));
+  }
+  const isVaults = status === 502 || status === 504;
+  return isVaults && h("p", {}, h("a", { href: "#/problems/unreadable" }, "What to do if the vault cannot be read"));
+}
+
 /** @param {unknown} error @param {() => void} retry */
 export function failure(error, retry) {
   const status = error instanceof CallError ? error.status : undefined;
   if (status === 401) {
-    const advice = [" runs, and open the link that it prints. Each link works once. This tab then carries on."];
-    return empty("lock", "This browser is not signed in", "Press Enter where ", command("holdfast console"), ...advice);
+    const state = empty("lock", "This browser is not signed in", "It needs a new link. This tab then carries on.");
+    state.append(whatToDo(status) || "");
+    return state;
   }
   const state =
     status === 0
-      ? empty("bad", "The console has stopped", "Run ", command("holdfast console"), " again, and open its new link.")
+      ? empty("bad", "The console has stopped")
       : empty("bad", status === 404 ? "Not found" : "This could not be loaded", reason(error));
-  state.append(h("button", { type: "button", click: () => retry() }, "Try again"));
+  state.append(whatToDo(status) || "", h("button", { type: "button", click: () => retry() }, "Try again"));
   state.role = "alert";
   return state;
 }

@@ -1,67 +1,45 @@
 // The fleet at a glance.
 
+import { inviteButton } from "../actions/invite.js";
 import { recent } from "../api.js";
 import { fill, h, name } from "../dom.js";
 import { ago, count, day, number, ratio, size, time } from "../format.js";
 import { badge, card, tiles } from "../parts/blocks.js";
 import { chart } from "../parts/chart.js";
 import { icon } from "../parts/icons.js";
-import { command, empty } from "../parts/states.js";
+import { empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
 import { address, remember, toHost } from "../routes.js";
-import { health, healthBadge, worstFirst } from "./health.js";
+import { setup } from "../setup.js";
+import { healthBadges, states, troubles, worstFirst } from "./health.js";
 
-const SHOWN_PROBLEMS = 5;
+const SHOWN_TROUBLES = 4;
+const FIRST_HOSTS = 20;
+
+/** @type {Record<Fleet["verdict"]["level"], Tone>} */
+const TONES = { needs_attention: "bad", falls_short: "warn", idle: "quiet", well: "good" };
 
 /** @param {Route} route @returns {Promise<Page>} */
 export async function overview({ query }) {
-  const [fleet, growth] = await Promise.all([recent("fleet", {}), recent("growth", {})]);
-  const rest = fleet.totals.snapshots ? [figures(fleet), charts(fleet, growth)] : [];
-  const content = [verdict(fleet), ...rest, fleet.hosts.length > 0 && hosts(fleet, query.get("filter") ?? "")];
+  const fleet = await recent("fleet", {});
+  const growth = await recent("growth", {});
+  const isWhole = fleet.totals.snapshots > 0 && !setup.is_limited;
+  const list = hosts(fleet, query.get("filter") ?? "");
+  const content = [verdict(fleet), isWhole && figures(fleet), list, isWhole && charts(fleet, growth)];
   return { title: "Overview", content, live: true };
-}
-
-/** @param {Fleet} fleet @returns {[Tone, string]} */
-function headline({ problems, hosts, totals }) {
-  if (problems.length) return ["bad", `${count(problems.length, "problem needs", "problems need")} attention`];
-  if (!totals.snapshots) return ["quiet", "Nothing is backed up yet"];
-  const good = hosts.filter((status) => health(status)[0] === "good").length;
-  if (good < totals.active_hosts)
-    return ["warn", `${number(good)} of ${count(totals.active_hosts, "host")} fully backed up`];
-  if (!good) return ["quiet", "No host is active"];
-  return ["good", good === 1 ? "The host is backed up" : `All ${number(good)} hosts are backed up`];
 }
 
 /** @param {Fleet} fleet */
 function verdict(fleet) {
-  const { problems, totals, location, vault } = fleet;
-  const [tone, title] = headline(fleet);
-  const lines = problems.slice(0, SHOWN_PROBLEMS).map(({ host, message }) => {
-    const id = fleet.hosts.find((status) => status.host.name === host)?.host.id;
-    if (!host || !id) return h("li", {}, ...message.split("`").map((part, at) => (at % 2 ? command(part) : part)));
-    return h("li", {}, h("a", { href: toHost(id) }, name(host)), message.slice(host.length));
-  });
-  if (problems.length > lines.length) {
-    lines.push(
-      h("li", {}, `${number(problems.length - lines.length)} more, which `, command("holdfast status"), " lists"),
-    );
-  }
-  const start = [
-    "Run ",
-    command("holdfast backup PATH"),
-    " here, or ",
-    command("holdfast host invite"),
-    " to add a machine.",
-  ];
-  const advice = [lines.length > 0 && h("ul", {}, ...lines), !totals.snapshots && h("p", {}, ...start)];
-  const source = h("p", { class: "source quiet" }, name(location), h("span", {}, `as of ${time(vault.now)}`));
-  return h(
-    "section",
-    { class: `card verdict ${tone}` },
-    icon(tone),
-    h("div", {}, h("h1", {}, title), ...advice),
-    source,
-  );
+  const tone = TONES[fleet.verdict.level];
+  const all = troubles(fleet).filter(({ isProblem }) => isProblem || tone !== "bad");
+  const shown = all.slice(0, SHOWN_TROUBLES);
+  const lines = shown.map(({ state, line }) => h("li", {}, badge(...state), h("span", {}, ...line())));
+  const rest = all.length > shown.length && h("a", { href: "#/alerts" }, `See all ${number(all.length)}`);
+  const scope = setup.is_limited && h("p", { class: "quiet" }, "This shows only the machines that your key is for.");
+  const source = h("p", { class: "source quiet" }, name(setup.location), ` as of ${time(fleet.vault.now)}`);
+  const top = h("header", {}, icon(tone), h("h1", {}, fleet.verdict.text), rest);
+  return h("section", { class: `card verdict ${tone}` }, top, lines.length > 0 && h("ul", {}, ...lines), scope, source);
 }
 
 /** @param {LastRun | null} run */
@@ -81,15 +59,15 @@ function figures({ totals, vault }) {
       : ["Object Lock", "None", vault.locks ? "nothing to lock" : "deletion is not prevented"],
     ["Maintained", ago(vault.maintained?.ended), outcome(vault.maintained)],
     ["Verified", ago(vault.verified?.ended), outcome(vault.verified)],
-    ["Restore drill", ago(vault.drill?.time), vault.drill ? "the last that passed" : command("drill")],
+    ["Restore drill", ago(vault.drill?.time), vault.drill ? "the last that passed" : "none has passed"],
   ]);
 }
 
 /** @param {Fleet} fleet @param {VaultCounts[]} growth */
 function charts({ totals, vault }, growth) {
   if (!growth.length) {
-    const advice = ["Each day on which ", command("holdfast maintain"), " runs adds a point."];
-    return card("Growth and dedup", null, empty("chart", "There is no history yet", ...advice));
+    const advice = "Each day on which maintenance runs adds a point.";
+    return card("Growth and dedup", null, empty("chart", "There is no history yet", advice));
   }
   const days = [...growth, { ...totals, time: vault.now }];
   /** @param {string} title @param {string[]} series @param {(census: VaultCounts) => {values: number[], note?: string}} read */
@@ -109,10 +87,10 @@ function charts({ totals, vault }, growth) {
 /** @type {import("../parts/table.js").Column<HostStatus>[]} */
 const COLUMNS = [
   { title: "Host", cell: ({ host }) => h("a", { href: toHost(host.id) }, name(host.name)) },
-  { title: "State", cell: healthBadge },
+  { title: "State", cell: healthBadges },
   { title: "Last complete backup", kind: "minor", cell: ({ backups }) => ago(backups.last_good?.time) },
-  { title: "Files", kind: "number minor", cell: ({ backups: { last } }) => last && number(last.files) },
-  { title: "Size", kind: "number minor", cell: ({ backups: { last } }) => last && size(last.bytes) },
+  { title: "Files", kind: "number minor", cell: ({ backups: { last_good } }) => last_good && number(last_good.files) },
+  { title: "Size", kind: "number minor", cell: ({ backups: { last_good } }) => last_good && size(last_good.bytes) },
   { title: "Snapshots", kind: "number minor", cell: ({ backups }) => number(backups.snapshots) },
 ];
 
@@ -130,8 +108,10 @@ function hosts(fleet, filter) {
 
   function draw() {
     const part = box.value.trim().toLowerCase();
-    const shown = all.filter((status) => `${status.host.name} ${health(status)[1]}`.toLowerCase().includes(part));
-    fill(body, [shown.length ? table(COLUMNS, shown) : empty("search", "No host matches")]);
+    const text = (/** @type {HostStatus} */ status) => [status.host.name, ...states(status).map(([, word]) => word)];
+    const shown = all.filter((status) => text(status).join(" ").toLowerCase().includes(part));
+    const none = empty("search", all.length ? "No host matches" : "There is no host yet");
+    fill(body, [shown.length ? table(COLUMNS, shown, FIRST_HOSTS) : none]);
   }
 
   box.addEventListener("input", () => {
@@ -144,5 +124,8 @@ function hosts(fleet, filter) {
     body.querySelector("a")?.focus();
   });
   draw();
-  return card("Hosts", box, body);
+  const element = card("Hosts", h("div", { class: "actions" }, box, !setup.is_limited && inviteButton()), body);
+  // The box and the table belong together, so a refresh must replace both or neither.
+  element.dataset.state = "";
+  return element;
 }

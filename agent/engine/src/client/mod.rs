@@ -80,6 +80,10 @@ impl Client {
         }
     }
 
+    pub fn transport(&self) -> Arc<dyn Transport> {
+        Arc::clone(&self.transport)
+    }
+
     /// The round trip to a vault that is far away, as its quickest call has shown it.
     pub(crate) fn far_round_trip(&self) -> Option<Duration> {
         let quickest = self.quickest_call_ms.load(Relaxed);

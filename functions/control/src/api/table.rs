@@ -124,13 +124,13 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Roles(ADMIN, trash::hold));
     table.call(Gate::Roles(ADMIN, tags::change));
     table.call(Gate::Roles(COPIERS, tags::copy));
-    table.call(Gate::Roles(MONITORS, status::status));
+    table.call(Gate::RolesOrLimited(MONITORS, status::status));
     table.call(Gate::Roles(ADMIN, status::trust_clock));
     table.call(Gate::Roles(ADMIN, status::free_unclaimed));
     table.call(Gate::Roles(MONITORS, status::growth));
     table.call(Gate::Roles(READERS, status::record_drill));
     table.call(Gate::Roles(READERS, status::record_estimate));
-    table.call(Gate::Roles(MONITORS, status::list_alerts));
+    table.call(Gate::RolesOrLimited(MONITORS, status::list_alerts));
     table.call(Gate::Roles(ADMIN, status::release_alert));
     table.call(Gate::Roles(MONITORS, status::alert_rules));
     table.call(Gate::Roles(ADMIN, status::set_alert_rules));
@@ -157,7 +157,7 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::Roles(READERS, revise::list));
     table.call(Gate::Roles(READERS, revise::get));
     table.call(Gate::Roles(ANY_ROLE, purges::list));
-    table.call(Gate::Roles(READERS, purges::is_kept));
+    table.call(Gate::RolesOrLimited(READERS, purges::is_kept));
     table.call(Gate::RolesEvenWithoutVault(ADMIN, runs::start));
     table.call(Gate::RolesEvenWithoutVault(MONITORS, runs::get));
     table.call(Gate::Roles(MONITORS, runs::list));

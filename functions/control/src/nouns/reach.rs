@@ -34,3 +34,12 @@ pub fn may_see_host(who: &TokenRow, id: HostId, row: &HostRow) -> bool {
         }
     }
 }
+
+/// A group's key still reads the earlier snapshots of a host that has left it, but learns nothing more of that host.
+pub fn may_watch_host(who: &TokenRow, id: HostId, row: &HostRow) -> bool {
+    match who.role.reach() {
+        None => true,
+        Some(Reach::Host(own)) => own == id,
+        Some(Reach::Group(group)) => row.group() == Some(group),
+    }
+}

@@ -76,11 +76,19 @@ fn a_limited_token_gets_only_what_its_key_opens_also_after_a_recovery() {
             rig.refusal(who, GetKeyring {}),
             rig.refusal(who, ListKeyrings {}),
             rig.refusal(who, ReadFooter { pack: all[1].1 }),
-            rig.refusal(who, GetStatus::default()),
+            rig.refusal(who, GetGrowth {}),
             rig.refusal(who, OpenLease { parent: None }),
             rig.refusal(who, Forget { snapshots: vec![all[1].0] }),
         ];
         assert_eq!(refusals, [Forbidden; 6]);
+    }
+    rig.run(Task::Maintain { dry_run: false });
+    assert!(rig.admin(GetStatus::default()).vault.census.is_some());
+    // No host is in the group any more.
+    for (name, expected) in [("user", vec![host]), ("desk", vec![])] {
+        let seen = fleet::Fleet::gather(|call| rig.call(Bearer(name), call)).unwrap();
+        assert_eq!(Vec::from_iter(seen.hosts.iter().map(|status| status.host.id)), expected);
+        assert_eq!(seen.vault.census, None);
     }
     rig.admin(RevokeHost { host });
     assert_eq!(rig.refusal(Bearer("user"), GetVault {}), Unauthorized);

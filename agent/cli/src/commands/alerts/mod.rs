@@ -5,10 +5,10 @@ use anyhow::{Result, bail};
 use holdfast_control::alert_json;
 use holdfast_engine::Client;
 use holdfast_plumbing::format::local_time;
-use holdfast_protocol::api::{Alert, ListAlerts, ReleaseAlert, UnwatchJob};
+use holdfast_protocol::api::{Alert, ReleaseAlert, UnwatchJob};
 use holdfast_protocol::fleet::Fleet;
-use holdfast_session::hosts;
 use holdfast_session::vault::Vault;
+use holdfast_session::{alerts, hosts};
 use serde_json::{Value, json};
 
 use self::rules::{Scope, Thresholds};
@@ -68,7 +68,7 @@ impl Alerts {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let vault = || Vault::open(&context.session);
         match self.action.unwrap_or(Action::List { all: false }) {
-            Action::List { all } => print(context, &list(&vault()?.lister()?, all)?),
+            Action::List { all } => print(context, &alerts::list(&vault()?.lister()?, all)?),
             Action::Test => return sending::test(context),
             Action::Send => return sending::send(context),
             Action::Release { host } => release(context, &vault()?.writer()?, &host),
@@ -79,13 +79,6 @@ impl Alerts {
         }
         .map(|()| Exit::Done)
     }
-}
-
-/// Oldest first.
-fn list(client: &Client, ended: bool) -> Result<Vec<Alert>> {
-    let mut all = client.pages(|after| ListAlerts { ended, after }, |page| (page.alerts, page.next))?;
-    all.sort_by_key(|alert| alert.raised);
-    Ok(all)
 }
 
 fn print(context: &Context, alerts: &[Alert]) -> Result<()> {
@@ -108,11 +101,7 @@ fn print(context: &Context, alerts: &[Alert]) -> Result<()> {
 
 fn release(context: &Context, admin: &Client, name: &str) -> Result<()> {
     let host = hosts::find(admin, name)?.id;
-    let holding = |ended: bool| -> Result<Option<Alert>> {
-        let mut alerts = list(admin, ended)?.into_iter();
-        Ok(alerts.rfind(|alert| alert.host.id == host && alert.cause.holds_before().is_some()))
-    };
-    if holding(false)?.is_none() {
+    if alerts::holding(admin, host, false)?.is_empty() {
         bail!(
             "{name} has no rewrite or collapse alert; the other alerts end by themselves, or by `holdfast alerts set`"
         );
@@ -120,7 +109,7 @@ fn release(context: &Context, admin: &Client, name: &str) -> Result<()> {
     admin.call(&ReleaseAlert { host })?;
     let line =
         format!("Released {name}; the policy applies again, but keeps the last good snapshots from before the alert");
-    context.terminal.summary(holding(true)?.as_ref().map(alert_json).into(), vec![line])
+    context.terminal.summary(alerts::holding(admin, host, true)?.last().map(alert_json).into(), vec![line])
 }
 
 fn unwatch(context: &Context, admin: &Client, name: &str, job: String) -> Result<()> {

@@ -1,17 +1,14 @@
 //! Making, listing and ending invitations.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use holdfast_engine::Client;
-use holdfast_engine::keys::Invitation;
 use holdfast_plumbing::format::{count, json_time, local_time};
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
-use holdfast_protocol::api::{
-    self, Group, GroupInfo, HostInfo, HostState, InvitationInfo, MAX_INVITATION_USES, RevokeInvitation,
-};
-use holdfast_session::pushed::Signer;
+use holdfast_protocol::api::{HostInfo, HostState, InvitationInfo, MAX_INVITATION_USES, RevokeInvitation};
+use holdfast_session::invitations::{Invitee, Issued};
 use holdfast_session::vault::Vault;
-use holdfast_session::{groups, hosts, keyring};
+use holdfast_session::{groups, hosts};
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -41,22 +38,14 @@ impl Invite {
     pub fn run(self, context: &Context, vault: &Vault) -> Result<()> {
         let Self { name, group, expires: lifetime, uses } = self;
         let admin = vault.writer()?;
-        let location = vault.location.to_str().context("an invitation needs the vault's path to be UTF-8")?;
-        let mut group = group.map(|name| groups::find(&admin, &name)).transpose()?.map(|found| found.group);
-        let signer = Signer::new(vault, &admin)?;
-        let host = name.as_ref().map(|name| note_effect_on_host(context, &admin, name)).transpose()?.flatten();
-        if let (Some(host), None) = (&host, &group) {
-            group = group_to_stay_in(context, &admin, host)?;
+        let invitee = Invitee::find(&admin, name, group.as_deref())?;
+        if let Some(host) = &invitee.host {
+            note_effect_on_host(context, host, &invitee.clones);
+            if let Some(own) = invitee.group.as_ref().filter(|_| group.is_none()) {
+                context.terminal.note("note", format!("{} stays in the group {}", host.name, own.name));
+            }
         }
-        let host = host.map(|host| host.host());
-        keyring::prepare_move(&admin, vault.opened(&admin)?, host.as_slice(), group.as_ref())?;
-        let mut keys = signer.keyring.host_keys();
-        keys.terms = signer.terms(name.as_deref(), host.as_ref(), group.as_ref())?;
-        let (invitation, parcel) = Invitation::new(location.to_owned(), &keys);
-        let proof = invitation.proof().digest();
-        let code = invitation.code();
-        let group = group.map(|group| group.id);
-        let expires = admin.call(&api::Invite { proof, parcel, lifetime, name, uses, group })?.expires;
+        let Issued { code, id: proof, expires } = invitee.invite(vault, &admin, lifetime, uses)?;
         if !context.terminal.json {
             let (machines, until) = (count(uses.into(), "machine"), local_time(expires));
             let advice = format!(
@@ -71,18 +60,9 @@ impl Invite {
     }
 }
 
-/// Only the vault says which group a host is in, so the key holder is shown what the invitation will vouch for.
-fn group_to_stay_in(context: &Context, admin: &Client, host: &HostInfo) -> Result<Option<Group>> {
-    let found = groups::all(admin)?.into_iter().find(|found| Some(found.group.id) == host.group);
-    let Some(GroupInfo { group, removed: None, .. }) = found else { return Ok(None) };
-    context.terminal.note("note", format!("{} stays in the group {}", host.name, group.name));
-    Ok(Some(group))
-}
-
-/// Says what will become of the host that has this name, and returns it, if one has.
-fn note_effect_on_host(context: &Context, admin: &Client, name: &str) -> Result<Option<HostInfo>> {
-    let hosts = admin.hosts()?;
-    let Some(host) = hosts.iter().find(|host| host.name == name) else { return Ok(None) };
+/// Says what will become of the host that has the invitation's name already.
+fn note_effect_on_host(context: &Context, host: &HostInfo, clones: &[String]) {
+    let name = &host.name;
     let effect = match host.state {
         HostState::Active => "the machine that uses this code takes its place, and its earlier tokens end".to_owned(),
         _ => format!(
@@ -90,13 +70,10 @@ fn note_effect_on_host(context: &Context, admin: &Client, name: &str) -> Result<
         ),
     };
     context.terminal.note("note", format!("{name} is a host already: {effect}"));
-    let clones = hosts.iter().filter(|other| other.clone_of == Some(host.id) && other.state == HostState::Active);
-    let clones = Vec::from_iter(clones.map(|clone| clone.name.as_str()));
     if !clones.is_empty() {
         let next = format!("if its token was stolen, run `holdfast host revoke {name}` and invite it after that");
         context.report.warn(format!("its clones keep their own tokens: {}; {next}", clones.join(", ")));
     }
-    Ok(Some(host.clone()))
 }
 
 pub fn list(context: &Context, admin: &Client) -> Result<()> {

@@ -1,13 +1,13 @@
 //! `host revoke` and `host retire`, which both shut a machine out, and `host unfreeze`, which ends what they keep.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use holdfast_engine::Client;
 use holdfast_plumbing::format::{count, local_time, size};
 use holdfast_plumbing::parse;
-use holdfast_protocol::api::{GetVault, RetireHost, RevokeHost, RevokeTokens, UnfreezeHost};
+use holdfast_protocol::api::{GetVault, RetireHost, UnfreezeHost};
 use holdfast_protocol::{Seconds, Timestamp};
-use holdfast_session::hosts::{self, Quarantined};
-use holdfast_session::{login, tokens};
+use holdfast_session::revocation::{self, Quarantined, Revocation};
+use holdfast_session::{hosts, login, tokens};
 use serde_json::json;
 
 use super::list::describe;
@@ -26,45 +26,26 @@ pub struct Revoke {
 
 impl Revoke {
     pub fn run(self, context: &Context, admin: &Client) -> Result<()> {
-        let unfinished = "the revocation did not finish; run it again";
-        let named = hosts::find(admin, &self.host)?;
-        let open_before = hosts::open_invitations(admin)?;
-        let host = admin.call(&RevokeHost { host: named.id }).context(unfinished)?;
-        let relatives = hosts::revoked_with(admin, &host).context(unfinished)?;
+        let Revocation { host, relatives, quarantined, closed_invitations, open_invitations, logins } =
+            revocation::revoke(admin, hosts::find(admin, &self.host)?.id, self.since)?;
         let mut lines = vec![format!("Revoked {}. Its snapshots all stay, those in the trash too", host.name)];
         let names = Vec::from_iter(relatives.iter().map(|relative| relative.name.as_str()));
         if !names.is_empty() {
             lines.push(format!("Revoked with it, since they are clones of one enrolment: {}", names.join(", ")));
         }
-
-        let revoked_ids = Vec::from_iter(relatives.iter().chain([&host]).map(|revoked| revoked.id));
-        let Quarantined { frames, bytes } =
-            hosts::quarantine_uploads(admin, &revoked_ids, self.since).context(unfinished)?;
+        let Quarantined { frames, bytes } = quarantined;
         if frames > 0 {
             let (frames, bytes) = (count(frames, "frame"), size(bytes));
             lines.push(format!("Quarantined {frames} ({bytes}) that it uploaded. Next: holdfast verify --deep"));
         }
-        let still_open = hosts::open_invitations(admin).context(unfinished)?;
-        for id in open_before.difference(&still_open) {
+        for id in closed_invitations {
             lines.push(format!("Invitation {id:.8} is closed now, since the machine may have its code"));
         }
-        for id in still_open {
+        for id in open_invitations {
             let advice = format!("if the machine had its code, run `holdfast host uninvite {id:.8}`");
             context.report.warn(format!("invitation {id:.8} is still open; {advice}"));
         }
-
-        // This comes last, since it may be the token that is in use here. A clone has its original's login.
-        let original = relatives.iter().find(|relative| Some(relative.id) == host.clone_of).unwrap_or(&host);
-        let tokens = tokens::all(admin).context(unfinished)?;
-        let mut logins = Vec::new();
-        for revoked in relatives.iter().chain([&host]).filter(|other| other.id != original.id).chain([original]) {
-            let name = login::name_on(&revoked.name);
-            if tokens.iter().any(|token| token.name == name && token.revoked.is_none()) {
-                admin.call(&RevokeTokens { name: name.clone() }).context(unfinished)?;
-                lines.push(format!("Revoked its login, {name}"));
-                logins.push(name);
-            }
-        }
+        lines.extend(logins.iter().map(|name| format!("Revoked its login, {name}")));
         let mut json = describe(&host);
         json["quarantined_frames"] = frames.into();
         json["quarantined_bytes"] = bytes.into();

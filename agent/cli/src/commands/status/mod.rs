@@ -59,7 +59,7 @@ impl Status {
         };
         let totals = fleet.totals();
         let problems = fleet.problems_with(intervals);
-        let verdict = verdict(&fleet, &totals, &problems);
+        let verdict = fleet.verdict(&problems).text;
         let verdict = [verdict].into_iter().chain(problems.iter().map(|problem| format!("  {}", problem.message)));
         let mut json = to_json(&fleet, &totals, &problems);
         let deep = self.deep.then(|| measure(context, &vault)).transpose()?;
@@ -79,36 +79,24 @@ impl Status {
     }
 }
 
-fn verdict(fleet: &Fleet, totals: &FleetTotals, problems: &[Problem]) -> String {
-    let jobs = fleet.hosts.iter().flat_map(HostStatus::active_jobs).filter(|job| job.state.falls_short()).count();
-    let hosts = fleet.hosts.iter().filter(|host| matches!(host.health(), Health::Incomplete | Health::Empty)).count();
-    if !problems.is_empty() {
-        format!("Needs attention: {}", count(problems.len() as u64, "problem"))
-    } else if jobs > 0 {
-        format!("No alert yet, but a good run is still to come from {}", count(jobs as u64, "job"))
-    } else if hosts > 0 {
-        format!("No alert yet, but the last backup of {} was incomplete or empty", count(hosts as u64, "host"))
-    } else {
-        format!("All is well with {}", count(totals.active_hosts, "host"))
-    }
-}
-
 fn measure(context: &Context, vault: &Vault) -> Result<dead_chunks::Outcome> {
     let admin = vault.admin()?;
     dead_chunks::estimate(&vault.key_holder(&admin)?).inspect(|found| found.record(context, vault, &admin))
 }
 
-/// The kinds of the host's alerts in capitals, or else its health.
+/// The kinds of the host's alerts in capitals, and whether it is shut out; or else its health.
 fn state(status: &HostStatus) -> String {
     let kinds = BTreeSet::from_iter(status.alerts.iter().map(|alert| alert.cause.kind()));
     if !kinds.is_empty() {
-        return Vec::from_iter(kinds).join(", ").to_uppercase();
+        let kinds = kinds.iter().map(|kind| kind.to_uppercase());
+        return Vec::from_iter(kinds.chain(status.shut_out().map(str::to_owned))).join(", ");
     }
     let words = match status.health() {
         Health::Rewrite => "rewrite",
         Health::Collapse => "collapse",
         Health::Clock => "clock",
-        Health::Inactive => "inactive",
+        Health::Inactive => status.shut_out().unwrap_or_default(),
+        Health::DrillFailed => "a drill failed",
         Health::Failing => "a job failed",
         Health::Overdue => "a job is late",
         Health::NoBackup => "no backup yet",

@@ -7,7 +7,7 @@ use holdfast_protocol::api::{
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::{Entry, Event};
 use holdfast_protocol::records::Snapshot;
-use holdfast_protocol::{Bytes, Reach, Timestamp, paths};
+use holdfast_protocol::{Bytes, Timestamp, paths};
 
 use crate::api::paging::page;
 use crate::base::error::{About, Result, bad_request, not_found};
@@ -35,12 +35,7 @@ pub fn record_drill(vault: &Vault, who: &TokenRow, call: RecordSeriesDrill) -> R
 
 pub fn job_series(vault: &Vault, who: &TokenRow, ListJobSeries { host }: ListJobSeries) -> Result<Vec<JobSeries>> {
     let row = hosts::known(vault.get::<HostRow>(&host)?, host)?;
-    let is_in_reach = match who.role.reach() {
-        None => true,
-        Some(Reach::Host(own)) => own == host,
-        Some(Reach::Group(group)) => row.group() == Some(group),
-    };
-    // A group's key still reads the earlier snapshots of a host that has left it, but learns nothing more of that host.
+    let is_in_reach = reach::may_watch_host(who, host, &row);
     let jobs = if is_in_reach { alerts::status_row(vault, host)?.jobs } else { Vec::new() };
     Ok(jobs.into_iter().map(|job| JobSeries { job: job.name, source: job.source }).collect())
 }

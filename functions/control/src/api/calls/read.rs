@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use holdfast_protocol::api::{
     ApiError, ErrorCode, GetVault, Host, HostPage, ListHosts, ListSnapshots, Locate, Location, LogPage,
-    MAX_SIGNED_PACKS, PackFooter, PackThawState, ReadFooter, ReadLog, ReadSegment, SnapshotPage, SnapshotRef, Thaw,
-    VaultInfo,
+    MAX_SIGNED_PACKS, PackFooter, PackThawState, ReadFooter, ReadLog, ReadSegment, Role, SnapshotPage, SnapshotRef,
+    Thaw, VaultInfo,
 };
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::Entry;
@@ -53,14 +53,18 @@ pub fn snapshots(vault: &Vault, who: &TokenRow, call: ListSnapshots) -> Result<S
     }
     let statuses = vault.get_many::<HostStatusRow>(page.items.iter().map(|(key, _)| key.host))?;
     let shortened = locks::shortened(vault)?;
-    let listed = |(key, mut row): (SnapshotRef, SnapshotRow)| {
-        row.state.held |= statuses.get(&key.host).is_some_and(|status| status.holds(&row));
+    let listed = |(key, row): (SnapshotRef, SnapshotRow)| {
+        let is_under_alert = statuses.get(&key.host).is_some_and(|status| status.holds(&row));
         let mut listed = row.into_listed(vault.settings().lock);
+        listed.held_by_alert = is_under_alert && !listed.held;
+        listed.held |= is_under_alert;
         listed.locked_until = ShortenedLock::limit(shortened, listed.locked_until);
         listed
     };
     let snapshots = page.items.into_iter().map(listed).collect();
-    Ok(SnapshotPage { snapshots, next: page.next.map(Bytes) })
+    let named = host.filter(|_| who.role != Role::Backup).and_then(|host| statuses.get(&host));
+    let incidents = named.map(HostStatusRow::incident_alerts).unwrap_or_default();
+    Ok(SnapshotPage { snapshots, incidents, next: page.next.map(Bytes) })
 }
 
 pub fn hosts(vault: &Vault, who: &TokenRow, ListHosts { after }: ListHosts) -> Result<HostPage> {

@@ -3,7 +3,7 @@
 use holdfast_protocol::api::{
     AlertPage, AlertRulesInForce, DeepEstimate, Done, Drill, FreeUnclaimed, GetAlertRules, GetGrowth, GetStatus,
     HostStatus, ListAlerts, RecordDrill, RecordEstimate, ReleaseAlert, SetAlertRules, StatusPage, TrustClock,
-    VaultCounts,
+    VaultCounts, VaultStatus,
 };
 use holdfast_protocol::log::Event;
 use holdfast_protocol::{Bytes, Seconds, Timestamp};
@@ -11,7 +11,7 @@ use holdfast_protocol::{Bytes, Seconds, Timestamp};
 use crate::api::paging::page;
 use crate::base::error::{Result, bad_request};
 use crate::base::ports::Page;
-use crate::nouns::{clock, hosts, log};
+use crate::nouns::{clock, hosts, log, reach};
 use crate::rules::alerts::WatchedHost;
 use crate::rules::{alerts, retention};
 use crate::storage::rows::{GrowthRow, HostRow, HostStatusRow, LastRunsRow, TokenRow, UsageRow};
@@ -22,9 +22,15 @@ const DRILL_LOGGED_EVERY: Seconds = Seconds::hours(1);
 /// A page of hosts ends early if their jobs and alerts take more than this, which leaves room in the largest reply.
 const PAGE_BYTES: usize = 3 << 20;
 
-/// A page of hosts with their alerts as of now, whether or not a check has run.
-fn reviewed(vault: &Vault, now: Timestamp, after: Option<Bytes>) -> Result<Page<(WatchedHost, HostStatusRow), Bytes>> {
-    let page = page::<HostRow>(vault, &[], after)?;
+/// A page of the hosts in the caller's reach, with their alerts as of now, whether or not a check has run.
+fn reviewed(
+    vault: &Vault,
+    who: &TokenRow,
+    now: Timestamp,
+    after: Option<Bytes>,
+) -> Result<Page<(WatchedHost, HostStatusRow), Bytes>> {
+    let mut page = page::<HostRow>(vault, &[], after)?;
+    page.items.retain(|(id, row)| reach::may_watch_host(who, *id, row));
     let mut rows = alerts::status_rows(vault, page.items)?;
     for (watched, row) in &mut rows {
         alerts::review(row, watched, now);
@@ -45,13 +51,14 @@ fn reviewed(vault: &Vault, now: Timestamp, after: Option<Bytes>) -> Result<Page<
 
 /// About how much a host takes in a reply, and never much less.
 fn reply_bytes(watched: &WatchedHost, row: &HostStatusRow) -> usize {
-    let json = serde_json::to_vec(&(&watched.host, &row.backups, &row.alerts, &row.jobs, &row.drills));
+    let state = (!watched.active).then_some(watched.state);
+    let json = serde_json::to_vec(&(&watched.host, state, &row.backups, &row.alerts, &row.jobs, &row.drills));
     json.map_or(0, |json| json.len()) + 150 + 50 * row.jobs.len()
 }
 
-pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Result<StatusPage> {
+pub fn status(vault: &Vault, who: &TokenRow, GetStatus { after }: GetStatus) -> Result<StatusPage> {
     let clock = clock::read(vault)?;
-    let Page { items: rows, next } = reviewed(vault, clock.date(), after)?;
+    let Page { items: rows, next } = reviewed(vault, who, clock.date(), after)?;
     let mut usage = vault.get_many::<UsageRow>(rows.iter().map(|(watched, _)| watched.host.id))?;
     let last_runs = vault.get::<LastRunsRow>(&())?.unwrap_or_default();
     let host = |(watched, row): (WatchedHost, HostStatusRow)| {
@@ -60,7 +67,12 @@ pub fn status(vault: &Vault, _: &TokenRow, GetStatus { after }: GetStatus) -> Re
         HostStatus { uploaded_bytes: usage.bytes, uploaded_packs: usage.packs, ..status }
     };
     let hosts = rows.into_iter().map(host).collect();
-    Ok(StatusPage { vault: alerts::vault_status(vault, &last_runs, &clock)?, hosts, next })
+    let mut status = alerts::vault_status(vault, &last_runs, &clock)?;
+    if who.role.reach().is_some() {
+        // Damage and failed upkeep put its own snapshots at risk. The rest tells of other people and their data.
+        status = VaultStatus { drill: None, census: None, deep_estimate: None, disk: None, delivery: None, ..status };
+    }
+    Ok(StatusPage { vault: status, hosts, next })
 }
 
 pub fn free_unclaimed(vault: &Vault, _: &TokenRow, _: FreeUnclaimed) -> Result<Done> {
@@ -101,8 +113,8 @@ pub fn record_estimate(vault: &Vault, _: &TokenRow, RecordEstimate { bytes }: Re
     })
 }
 
-pub fn list_alerts(vault: &Vault, _: &TokenRow, ListAlerts { ended, after }: ListAlerts) -> Result<AlertPage> {
-    let Page { items: rows, next } = reviewed(vault, clock::date(vault)?, after)?;
+pub fn list_alerts(vault: &Vault, who: &TokenRow, ListAlerts { ended, after }: ListAlerts) -> Result<AlertPage> {
+    let Page { items: rows, next } = reviewed(vault, who, clock::date(vault)?, after)?;
     let alerts = rows.into_iter().flat_map(|(_, row)| row.alerts).map(|raised| raised.alert);
     Ok(AlertPage { alerts: alerts.filter(|alert| ended || alert.ended.is_none()).collect(), next })
 }

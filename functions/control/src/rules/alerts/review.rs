@@ -18,6 +18,7 @@ pub struct WatchedHost {
     pub host: Host,
     /// Whether backups are expected of it.
     pub active: bool,
+    pub state: HostState,
     /// When it last got a token.
     admitted: Timestamp,
     /// The rules that apply unless it has its own.
@@ -26,8 +27,14 @@ pub struct WatchedHost {
 
 impl WatchedHost {
     fn of(id: HostId, row: HostRow, inherited: AlertRules) -> Self {
-        let active = row.state() == HostState::Active;
-        Self { active, admitted: row.admitted, inherited, host: Host { id, name: row.name } }
+        let state = row.state();
+        Self {
+            active: state == HostState::Active,
+            state,
+            admitted: row.admitted,
+            inherited,
+            host: Host { id, name: row.name },
+        }
     }
 
     fn judge(&self, row: &HostStatusRow, now: Timestamp) -> JobJudge {

@@ -37,6 +37,7 @@ pub fn host_status(watched: WatchedHost, row: &HostStatusRow, last_runs: &LastRu
         jobs: watched.job_statuses(row, now),
         host: watched.host,
         active: watched.active,
+        state: (!watched.active).then_some(watched.state),
         overdue: row.is_overdue(),
         backups: Backups { locked_until, ..row.backups },
         uploaded_bytes: 0,

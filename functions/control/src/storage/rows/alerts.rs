@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::snapshots::SnapshotRow;
 use crate::storage::table::{Table, tables};
 
+const MAX_EARLIER_INCIDENTS: usize = 16;
+
 tables! {
     /// All that `status` needs of a host, so that it reads no snapshots. The vault's own rules are filed under the host
     /// whose id is all zeros.
@@ -27,6 +29,9 @@ tables! {
         /// The same for those that were released. Retention keeps the last good snapshots from before each.
         #[serde(default)]
         pub released_incidents: Vec<Timestamp>,
+        /// The released alerts of incidents that have given way to later ones in `alerts`, oldest first.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub earlier_incidents: Vec<Alert>,
         /// `None` while the host inherits the vault's rules.
         pub rules: Option<AlertRules>,
         /// The time of the log entry that set the rules.
@@ -63,7 +68,10 @@ impl RaisedAlert {
 impl HostStatusRow {
     /// Opens an alert, in place of the last one of its kind.
     pub fn raise(&mut self, host: &Host, job: Option<String>, cause: Cause, raised: Timestamp) {
-        self.alerts.retain(|old| old.alert.job != job || old.alert.cause.kind() != cause.kind());
+        let is_replaced = |old: &mut RaisedAlert| old.alert.job == job && old.alert.cause.kind() == cause.kind();
+        let replaced = self.alerts.extract_if(.., is_replaced).map(|old| old.alert);
+        self.earlier_incidents.extend(replaced.filter(|old| old.cause.holds_before().is_some()));
+        self.earlier_incidents.drain(..self.earlier_incidents.len().saturating_sub(MAX_EARLIER_INCIDENTS));
         let alert = Alert { host: host.clone(), job, cause, raised, ended: None, delivered: None };
         self.alerts.push(RaisedAlert { alert, sent: Vec::new() });
     }
@@ -75,6 +83,13 @@ impl HostStatusRow {
 
     pub fn open_alerts(&self) -> impl Iterator<Item = &Alert> {
         self.alerts.iter().map(|raised| &raised.alert).filter(|alert| alert.ended.is_none())
+    }
+
+    /// Its rewrite and collapse alerts, open or released.
+    pub fn incident_alerts(&self) -> Vec<Alert> {
+        let latest =
+            self.alerts.iter().map(|raised| &raised.alert).filter(|alert| alert.cause.holds_before().is_some());
+        self.earlier_incidents.iter().chain(latest).cloned().collect()
     }
 
     pub fn is_overdue(&self) -> bool {

@@ -91,6 +91,7 @@ impl SnapshotRow {
             trash_ends,
             held: state.held,
             held_by_copy: state.held_by_copy,
+            held_by_alert: false,
             retagged,
         }
     }
