@@ -71,7 +71,7 @@ impl OpenVault {
         };
         let read_only = vault.writer().err().map(|reason| reason.to_string());
         let location = vault.location.to_string_lossy().into_owned();
-        let latest = (vault.folder.is_some() || is_bucket(&location)).then(|| LatestTransport::insert(&mut client));
+        let latest = (vault.folder().is_some() || is_bucket(&location)).then(|| LatestTransport::insert(&mut client));
         let setup = Setup::find(session, &vault, &client, read_only.as_deref())?;
         let retry_for = client.retry_for;
         client.retry_for = retry_for.min(PAGE_RETRY_TIME);
