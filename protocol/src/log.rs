@@ -8,7 +8,7 @@ use crate::envelope::{Record, to_cbor};
 use crate::policy::Policy;
 use crate::pushed::{JobSet, Placement};
 use crate::records::{check_name, check_tags};
-use crate::{Bytes, Digest, FrameSet, GroupId, HostId, PackId, SnapshotId, TicketId, Timestamp};
+use crate::{Array, Bytes, Digest, FrameSet, GroupId, HostId, PackId, SnapshotId, TicketId, Timestamp};
 
 /// The most snapshots that one entry may name.
 pub const MAX_ENTRY_SNAPSHOTS: usize = 48;
@@ -141,6 +141,10 @@ pub enum Event {
         #[serde(default)]
         clone_of: Option<HostId>,
     },
+    /// A host was added for imported snapshots. It has no token.
+    HostImported {
+        host: Host,
+    },
     HostRevoked {
         host: Host,
     },
@@ -201,6 +205,12 @@ pub enum Event {
     },
     JobsPushed {
         jobs: JobSet,
+    },
+    /// A key holder brought it in from another backup program. The mark is the one in its record.
+    Imported {
+        snapshot: SnapshotRef,
+        time: Timestamp,
+        mark: Array<16>,
     },
     /// Someone moved them to the trash.
     Forgotten {

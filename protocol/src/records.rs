@@ -285,13 +285,30 @@ pub struct Snapshot {
     /// When this vault took it in, if it was copied from another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copied: Option<Timestamp>,
+    /// Set if it was made by another backup program. Its `time` and its host are then what a key holder gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
     pub contents: Contents,
+}
+
+/// What a snapshot's record says of its import.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Imported {
+    /// When its import began, by the control plane's clock.
+    pub at: Timestamp,
+    /// A keyed hash of its id in the other program.
+    pub mark: Array<16>,
 }
 
 impl Snapshot {
     /// Rises with each of a host's commits, whatever the clock said.
     pub fn order(&self) -> Timestamp {
         self.order.unwrap_or(self.time)
+    }
+
+    /// When this vault got it.
+    pub fn arrived(&self) -> Timestamp {
+        self.copied.or(self.imported.map(|imported| imported.at)).unwrap_or(self.order())
     }
 }
 

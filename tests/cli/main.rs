@@ -21,6 +21,7 @@ mod habits;
 mod hearing;
 mod hosts;
 mod ignore_files;
+mod importing;
 mod job_health;
 mod jobs;
 mod keys;

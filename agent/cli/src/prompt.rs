@@ -1,6 +1,6 @@
-//! Asking the user for a code.
+//! Asking the user for a code, or for consent.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, IsTerminal, Read};
 
 use holdfast_plumbing::text;
 use zeroize::Zeroizing;
@@ -12,4 +12,11 @@ pub fn code(given: Option<String>, prompt: &str) -> io::Result<Zeroizing<String>
         None if io::stdin().is_terminal() => rpassword::prompt_password(prompt).map(Zeroizing::new),
         None => text::read(io::stdin(), text::MAX_SECRET_BYTES),
     }
+}
+
+/// Reads a line from standard input. Anything but yes is no, and so is no answer.
+pub fn answers_yes() -> io::Result<bool> {
+    let mut answer = Vec::new();
+    io::stdin().lock().take(1024).read_until(b'\n', &mut answer)?;
+    Ok(matches!(text::trim(&String::from_utf8_lossy(&answer)).to_lowercase().as_str(), "y" | "yes"))
 }

@@ -28,5 +28,7 @@ pub use error::Error;
 pub use job::{Job, PUSHED_PREFIX};
 pub use observer::{Observer, Outcome, SavedSnapshot};
 pub use platform::is_root;
+pub use process::{Output, Process};
 pub use run::{DryRun, Run, dry_run};
+pub use series::NamedSeries;
 pub use vaults::{overrules_vaults, vaults_of};

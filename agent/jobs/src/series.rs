@@ -25,11 +25,12 @@ pub fn series_name(job: &Job, plan: &Plan) -> Result<Vec<u8>> {
     let absolute = |path: &PathBuf| std::path::absolute(path).map(|path| bytes(&path));
     let command = job.command.iter().map(|word| bytes(word));
     let (kind, parts): (_, Vec<_>) = match (&job.name, &job.entry, plan) {
-        (Some(name), ..) => ("name", vec![name.clone().into()]),
-        (_, Some(entry), _) if entry.is_pushed => ("pushed", vec![entry.name.clone().into()]),
-        (_, Some(entry), _) => {
-            ("job", entry.other_file.as_deref().map(bytes).into_iter().chain([entry.name.clone().into()]).collect())
-        }
+        (Some(name), ..) => return Ok(NamedSeries::Name(name).to_bytes()),
+        (_, Some(entry), _) if entry.is_pushed => return Ok(NamedSeries::PushedJob(&entry.name).to_bytes()),
+        (_, Some(entry), _) => match &entry.other_file {
+            Some(file) => ("job", vec![bytes(file), entry.name.clone().into()]),
+            None => return Ok(NamedSeries::Job(&entry.name).to_bytes()),
+        },
         (.., Plan::Files(_)) if job.files_from.is_empty() => return paths_as_given(job),
         (.., Plan::Files(_)) => {
             ("lists", job.sources.iter().chain(&job.files_from).map(absolute).collect::<io::Result<_>>()?)
@@ -41,7 +42,31 @@ pub fn series_name(job: &Job, plan: &Plan) -> Result<Vec<u8>> {
             ("tar", [path.to_slashes()].into_iter().chain(file).chain(command).collect())
         }
     };
-    Ok([kind.into(), parts.join(&0)].join(&0))
+    Ok(series_of(kind, &parts))
+}
+
+fn series_of(kind: &str, parts: &[Vec<u8>]) -> Vec<u8> {
+    [kind.into(), parts.join(&0)].join(&0)
+}
+
+/// A series that goes by a name, and so can be worked out on any machine.
+pub enum NamedSeries<'a> {
+    /// That of `backup --name`, and of a job with that key.
+    Name(&'a str),
+    /// That of a job in the usual jobs file.
+    Job(&'a str),
+    PushedJob(&'a str),
+}
+
+impl NamedSeries<'_> {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let (kind, name) = match *self {
+            Self::Name(name) => ("name", name),
+            Self::Job(name) => ("job", name),
+            Self::PushedJob(name) => ("pushed", name),
+        };
+        series_of(kind, &[name.into()])
+    }
 }
 
 /// Before links are followed, so that pointing a link elsewhere does not start a new series.

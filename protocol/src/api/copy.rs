@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Abandon, Checkpoint, Done, Poll, Progress, Signed, SnapshotRef, Undeleted, Upload, call};
-use crate::records::SealedKeyring;
+use crate::records::{Imported, SealedKeyring};
 use crate::{Bytes, Format, FrameSet, LeaseId, PackId, SlotSet, SnapshotId, Timestamp};
 
 /// The most packs in one [`ClaimFrames`], which must write to each of them well before a request times out.
@@ -54,6 +54,9 @@ pub struct BeginCopy {
     /// The `order` in the snapshot's record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Timestamp>,
+    /// The `imported` in the snapshot's record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
     /// The tags that it has in the source, if they are not those in its record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,

@@ -45,6 +45,9 @@ pub struct HostInfo {
     pub clone_of: Option<HostId>,
     #[serde(default)]
     pub group: Option<GroupId>,
+    /// It is known only from imported snapshots, so no backups are expected of it. `enrolled` is when it was added.
+    #[serde(default)]
+    pub never_enrolled: bool,
 }
 
 impl HostInfo {

@@ -12,6 +12,7 @@ mod error;
 mod evidence;
 mod groups;
 mod hosts;
+mod import;
 mod job_health;
 mod keep;
 mod pushed;
@@ -55,6 +56,7 @@ pub use hosts::{
     CheckIn, CheckedIn, GetQuota, HostInfo, HostPage, HostState, IsDisplaced, ListHosts, MAX_CLONES, Machine,
     QuarantineUploads, Quarantined, Quota, QuotaInForce, RetireHost, RevokeHost, SetQuota, UnfreezeHost,
 };
+pub use import::{AddImportedHost, BeginImport, check_import_time};
 pub use job_health::{
     FailureCause, JOB_HISTORY_DAYS, JobEvent, JobOutcome, JobReport, JobRun, JobRunPage, JobSchedule, JobState,
     JobStatus, JobsReported, ListJobRuns, MAX_JOB_REPORTS, MAX_WATCHED_JOBS, MAX_WATCHED_NAME_BYTES, PastRun,

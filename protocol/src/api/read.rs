@@ -105,6 +105,9 @@ pub struct ListedSnapshot {
     /// Only an alert holds it, so the hold ends when that is released.
     #[serde(default)]
     pub held_by_alert: bool,
+    /// The hold came with its import, and nobody has set it since.
+    #[serde(default)]
+    pub held_by_import: bool,
     /// Present if its tags have been changed since the backup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retagged: Option<ChangedTags>,

@@ -171,7 +171,7 @@ call!(GetGrowth, "growth", Vec<VaultCounts>);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HostStatus {
     pub host: Host,
-    /// Neither revoked nor retired, so backups are expected.
+    /// It has enrolled and is neither revoked nor retired, so backups are expected.
     pub active: bool,
     /// Left out for an active host.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -11,6 +11,7 @@ pub mod editions;
 mod faults;
 mod files;
 mod garbage;
+pub mod imports;
 mod invariants;
 mod operations;
 mod outages;

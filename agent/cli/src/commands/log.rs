@@ -97,6 +97,14 @@ impl HostNames {
                 format!("enrolled {} as a clone of {}", host.name, self.host(*original)),
                 json!({"host": host.name, "clone_of": self.host(*original)}),
             ),
+            Event::HostImported { host } => {
+                (format!("added the host {} for an import", host.name), json!({"host": host.name}))
+            }
+            Event::Imported { snapshot, time, .. } => {
+                let (sentence, mut json) = self.snapshots("imported", &[*snapshot]);
+                json["snapshot_time"] = json_time(*time).into();
+                (format!("{sentence}, from {}", local_time(*time)), json)
+            }
             Event::HostUnfrozen { host } => (format!("unfroze the host {}", host.name), json!({"host": host.name})),
             Event::HostAdded { host, invitation, replaces, .. } => {
                 let mut how = invitation.map(|id| format!(" by invitation {id:.8}")).unwrap_or_default();

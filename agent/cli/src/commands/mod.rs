@@ -18,6 +18,7 @@ mod export;
 mod find;
 mod group;
 mod host;
+mod import;
 mod init;
 mod job;
 mod keep;
@@ -79,6 +80,8 @@ pub enum Command {
     Status(status::Status),
     Alerts(alerts::Alerts),
     Copy(copy::CopyTo),
+    #[command(subcommand)]
+    Import(import::Import),
     Thaw(thaw::Thaw),
     Cost(cost::Cost),
     Policy(policy::Policy),
@@ -141,6 +144,7 @@ impl Command {
             Self::Alerts(command) => command.run(context),
             Self::Thaw(command) => command.run(context),
             Self::Copy(command) => command.run(context),
+            Self::Import(command) => command.run(context),
             Self::Cost(command) => command.run(context),
             Self::Policy(command) => command.run(context),
             Self::Forget(command) => command.run(context),

@@ -1,11 +1,9 @@
-use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use holdfast_engine::revise::{KeyHolder, Obstacle, Plan, Purged, Target};
 use holdfast_engine::{Client, Error};
 use holdfast_plumbing::format::{count, json_time, local_time, size};
-use holdfast_plumbing::text;
 use holdfast_protocol::api::{ListedSnapshot, PurgeStage, TicketInfo, TicketState};
 use holdfast_protocol::{Seconds, Timestamp};
 use holdfast_session::vault::{self, Vault};
@@ -15,6 +13,7 @@ use serde_json::{Value, json};
 use crate::args::{WaitArgs, describe_backup};
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::prompt;
 use crate::terminal::path_json;
 
 /// How many paths of each kind the question shows.
@@ -215,12 +214,8 @@ fn ask(context: &Context, holder: &KeyHolder, plan: &Plan, tickets: &[TicketInfo
         say("note", line);
     }
     say("question", "This cannot be undone. Type yes to erase them".to_owned());
-    let mut answer = Vec::new();
-    io::stdin().lock().take(1024).read_until(b'\n', &mut answer)?;
-    match text::trim(&String::from_utf8_lossy(&answer)).to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => bail!("nothing was purged; answer yes, or give --yes"),
-    }
+    ensure!(prompt::answers_yes()?, "nothing was purged; answer yes, or give --yes");
+    Ok(())
 }
 
 fn describe(obstacle: &Obstacle) -> String {

@@ -123,7 +123,7 @@ fn locked_until(listed: &ListedSnapshot) -> Option<Timestamp> {
 
 fn row(listed @ ListedSnapshot { snapshot, .. }: &ListedSnapshot) -> Vec<String> {
     let stats = &snapshot.contents.stats;
-    let notes = [(listed.held, "held"), (stats.missed > 0, "incomplete")];
+    let notes = [(snapshot.imported.is_some(), "imported"), (listed.held, "held"), (stats.missed > 0, "incomplete")];
     vec![
         format!("{:.8}", snapshot.id),
         local_time(snapshot.time),
@@ -144,6 +144,7 @@ pub(super) fn to_json(listed @ ListedSnapshot { snapshot, .. }: &ListedSnapshot)
         "tags": listed.tags(), "complete": stats.missed == 0, "files": stats.files, "folders": stats.folders,
         "bytes": stats.bytes, "new_bytes": stats.new_bytes, "stored_bytes": stats.stored_bytes,
         "locked_until": locked_until(listed).map(json_time), "held": listed.held,
+        "imported": snapshot.imported.map(|imported| json_time(imported.at)),
         "trashed": listed.trashed.map(json_time), "trash_ends": listed.trash_ends.map(json_time),
     })
 }

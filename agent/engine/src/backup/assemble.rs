@@ -259,7 +259,9 @@ impl Assembler {
         if self.run.lease.format < Format::SECOND {
             missed = MissedPaths::default();
         }
-        let format = if missed.is_empty() { format } else { format.max(Format::SECOND) };
+        // So does an import, which that release's recovery would not hold.
+        let format =
+            if missed.is_empty() && self.run.options.import.is_none() { format } else { format.max(Format::SECOND) };
         check_format(format, self.run.lease.format)?;
         let Self {
             run,
@@ -293,7 +295,7 @@ impl Assembler {
             host: host.id,
             host_name: host.name.clone(),
             tags: tags.clone(),
-            started: run.lease.id.opened(),
+            started: run.options.import.as_ref().map_or(run.lease.id.opened(), |import| import.time),
             list: list::hash(&segments),
             tree,
             paths: Root::first_paths(paths),

@@ -62,10 +62,10 @@ impl<'a> Batcher<'a> {
     pub(super) fn new(
         run: &Arc<Run>,
         mut history: Option<History>,
-        is_sorted: bool,
+        may_reuse: bool,
         sink: &'a mut dyn FnMut(Task<Batch>) -> Result<()>,
     ) -> Self {
-        if let Some(history) = history.as_mut().filter(|_| !is_sorted) {
+        if let Some(history) = history.as_mut().filter(|_| !may_reuse) {
             history.note_all();
         }
         Self {

@@ -19,6 +19,7 @@ mod data_packs;
 mod dry_run;
 mod files;
 mod held_parts;
+mod import;
 mod inherit;
 mod input;
 mod journal;
@@ -55,6 +56,7 @@ pub use self::batcher::{Batcher, Reused};
 use self::data_packs::DataPacks;
 pub use self::dry_run::{Measuring, PlannedAction};
 pub use self::files::Files;
+pub use self::import::Import;
 pub use self::input::Input;
 pub use self::options::{Options, Saved};
 pub use self::origin::{Followed, GivenBy, SourcePath};
@@ -66,7 +68,7 @@ pub use self::selection::SourceHistory;
 pub use self::source::Source;
 use self::space::Leaving;
 pub use self::stream::Stream;
-pub use self::tar::Tar;
+pub use self::tar::{PosixAcl, Tar};
 pub use self::uploader::UPLOADS_UNDER_WAY;
 use crate::cache::Cache;
 use crate::chunker::Chunker;
@@ -160,7 +162,10 @@ fn attempt(
     }
 
     let lease_clock = Stopwatch::start();
-    let lease = client.call(&OpenLease { parent })?;
+    let lease = match &options.import {
+        Some(import) => import.open_lease(client, parent)?,
+        None => client.call(&OpenLease { parent })?,
+    };
     info!(
         ms = lease_clock.ms(),
         lease = %lease.id,
@@ -170,7 +175,9 @@ fn attempt(
     );
     lease.settings.check().map_err(|cause| bad_reply("open-lease", cause))?;
     let id = if options.stands_alone { keys.source_id(format!("alone\0{}", lease.id).as_bytes()) } else { id };
-    let leaving = cache.as_mut().map(|cache| Leaving::choose(client, &lease, id, &mut cache.usage));
+    // An import's earlier snapshots are held, so storing their data again would free nothing.
+    let leaving = cache.as_mut().filter(|_| options.import.is_none());
+    let leaving = leaving.map(|cache| Leaving::choose(client, &lease, id, &mut cache.usage));
     let run = Arc::new(Run {
         client: client.clone(),
         workers: workers.clone(),

@@ -6,6 +6,7 @@ use holdfast_protocol::api::Host;
 use holdfast_protocol::records::Stats;
 use holdfast_protocol::{SnapshotId, Timestamp};
 
+use super::import::Import;
 use super::pace::METERED_CHECKPOINT_PACKS;
 
 #[derive(Clone, Debug)]
@@ -33,6 +34,8 @@ pub struct Options {
     pub ignore_inode: bool,
     /// The most packs between checkpoints.
     pub checkpoint_packs: usize,
+    /// Set if the source is a snapshot of another backup program.
+    pub import: Option<Import>,
 }
 
 impl Default for Options {
@@ -50,6 +53,7 @@ impl Default for Options {
             pack_bytes: None,
             ignore_inode: false,
             checkpoint_packs: METERED_CHECKPOINT_PACKS,
+            import: None,
         }
     }
 }

@@ -78,11 +78,16 @@ pub(super) fn run(run: &Arc<Run>, source: &mut dyn Source, cache: Option<Cache>)
 
     let paths = source.paths();
     let rules = source.recorded_rules();
+    // An import that is not sorted may still begin by asking for its unchanged files in tree order.
+    let may_reuse = source.is_sorted() || run.options.import.is_some();
+    if let Some(Err(error)) = cache.as_ref().filter(|_| may_reuse && !source.is_sorted()).map(Cache::sort_files) {
+        run.report().warn(format!("cannot sort the cache, so more is read: {error}"));
+    }
     let history = cache.as_ref().map(|cache| History::new(run, cache, trusted));
     info!("reading started");
     let clock = Stopwatch::start();
     let read = run_source(&mut stages, move |sink| {
-        let mut batcher = Batcher::new(run, history, source.is_sorted(), sink);
+        let mut batcher = Batcher::new(run, history, may_reuse, sink);
         source.add_entries(&mut batcher)?;
         batcher.flush()
     });

@@ -21,7 +21,7 @@ pub trait Source: Send {
     fn can_repeat(&self) -> bool;
 
     /// Whether entries come in tree order. If not, they may come in any order, twice, or without their folders, and may
-    /// be [`Batcher::link`]s.
+    /// be [`Batcher::link`]s. Only an import can then use [`Batcher::reuse`], in tree order and before it adds the rest.
     fn is_sorted(&self) -> bool {
         true
     }

@@ -94,6 +94,23 @@ impl<'b, C> Decode<'b, C> for CachedPart {
     }
 }
 
+/// Appends a part, as [`CachedPart`] decodes it.
+pub fn encode(
+    to: &mut Vec<u8>,
+    entry: &Entry,
+    xattrs: &[Xattr],
+    cached_stamp: CachedStamp,
+    pieces: &[Option<PiecesAt>],
+) {
+    let Entry { key, extents, more, .. } = entry;
+    let CachedStamp { stamp, doubted_since } = cached_stamp;
+    match (doubted_since, pieces) {
+        (None, []) => append(to, (key, extents, more, xattrs, stamp)),
+        (Some(since), []) => append(to, (key, extents, more, xattrs, stamp, since)),
+        _ => append(to, (key, extents, more, xattrs, stamp, doubted_since, pieces)),
+    }
+}
+
 pub struct FilesWriter {
     file: File,
     block: Vec<u8>,
@@ -114,13 +131,7 @@ impl FilesWriter {
         cached_stamp: CachedStamp,
         pieces: &[Option<PiecesAt>],
     ) -> io::Result<()> {
-        let Entry { key, extents, more, .. } = entry;
-        let CachedStamp { stamp, doubted_since } = cached_stamp;
-        match (doubted_since, pieces) {
-            (None, []) => append(&mut self.block, (key, extents, more, xattrs, stamp)),
-            (Some(since), []) => append(&mut self.block, (key, extents, more, xattrs, stamp, since)),
-            _ => append(&mut self.block, (key, extents, more, xattrs, stamp, doubted_since, pieces)),
-        }
+        encode(&mut self.block, entry, xattrs, cached_stamp, pieces);
         if self.block.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
     }
 

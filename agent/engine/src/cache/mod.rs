@@ -11,6 +11,7 @@
 mod compaction;
 mod files;
 mod pieces;
+mod sorting;
 mod usage;
 
 use std::fs::{self, File};
@@ -98,6 +99,12 @@ impl Cache {
 
     pub fn files(&self) -> FilesReader {
         FilesReader::open(self.folder.join(FILES))
+    }
+
+    /// Puts the entries in tree order, in which alone they can be looked up.
+    pub fn sort_files(&self) -> io::Result<()> {
+        sorting::sort(self.files(), FilesWriter::create(&self.folder.join(TEMPORARY))?)?;
+        fs::rename(self.folder.join(TEMPORARY), self.folder.join(FILES))
     }
 
     pub fn files_bytes(&self) -> u64 {

@@ -9,10 +9,13 @@ pub struct SnapshotIdentity {
     host: HostId,
     time: Timestamp,
     source: [u8; 16],
+    /// Imported snapshots may share all of the above.
+    import: Option<(Timestamp, [u8; 16])>,
 }
 
 impl SnapshotIdentity {
     pub fn of(snapshot: &Snapshot) -> Self {
-        Self { host: snapshot.host, time: snapshot.time, source: snapshot.contents.source.0 }
+        let import = snapshot.imported.map(|imported| (imported.at, imported.mark.0));
+        Self { host: snapshot.host, time: snapshot.time, source: snapshot.contents.source.0, import }
     }
 }

@@ -222,6 +222,7 @@ impl Copier {
             host_name: snapshot.host_name.clone(),
             time: snapshot.time,
             order: snapshot.order,
+            imported: snapshot.imported,
             tags: self.changed_tags.get(&snapshot.id).cloned(),
             through: self.through.clone(),
         };

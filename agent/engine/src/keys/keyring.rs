@@ -136,6 +136,12 @@ impl Keyring {
         Digest::from_hash(blake3::keyed_hash(&self.signing.derive("holdfast 1 purge mark").0, patterns))
     }
 
+    /// Names a snapshot of another backup program by its id there. It is keyed, so that the vault learns nothing of it.
+    pub fn import_mark(&self, id: &[u8]) -> Array<16> {
+        let hash = blake3::keyed_hash(&self.signing.derive("holdfast 2 import mark").0, id);
+        Array(*hash.as_bytes().first_chunk().expect("the hash is longer than a mark"))
+    }
+
     pub fn open_pack_key(&self, pack: PackId, sealed: &Sealed) -> Option<PackKey> {
         self.read_keys().open_pack_key(pack, sealed)
     }

@@ -1,13 +1,14 @@
 //! Giving people keys of their own, and taking them back. None of it needs another person's passphrase.
 
-use holdfast_protocol::api::{Group, Host};
+use holdfast_protocol::api::{Group, Host, HostInfo};
 use holdfast_protocol::log::check_actor_name;
 use holdfast_protocol::{Array, Timestamp};
 
 use super::cipher::Secret;
+use super::host::HostKeys;
 use super::keyring::Keyring;
 use super::passphrase::{Unlocker, new_stretch};
-use super::person::{FIRST_KEY, KeyedScope, Member, NamedScope, People, Person};
+use super::person::{FIRST_KEY, KeyedScope, Limit, Member, NamedScope, People, Person};
 use super::personal::KeyRequest;
 use crate::{Error, Result};
 
@@ -105,6 +106,22 @@ impl Keyring {
                 people.add_scope(NamedScope { group: group.cloned(), host: Some(host.clone()) }, since)
             }
             _ => Ok(false),
+        }
+    }
+
+    /// The scopes that have keys of their own.
+    pub fn scopes(&self) -> impl Iterator<Item = &NamedScope> {
+        self.people.iter().flat_map(|people| &people.scopes).map(|keyed| &keyed.of)
+    }
+
+    /// What the backups of a host in `group` write with, as [`HostKeys::for_backup`] chooses it on the machine, and
+    /// whose keys those are.
+    pub fn keys_of(&self, host: &HostInfo, group: Option<&Group>) -> (HostKeys, Option<Limit>) {
+        let find = |host: Option<Host>| self.scopes().find(|&of| of.group.as_ref() == group && of.host == host);
+        let own = find(Some(host.host())).filter(|_| host.clone_of.is_none());
+        match own.or_else(|| find(None)) {
+            Some(of) => (self.host_keys_in(of.scope()), of.limit()),
+            None => (self.host_keys(), None),
         }
     }
 

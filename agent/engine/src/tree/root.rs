@@ -19,7 +19,7 @@ pub struct Root {
     pub host: HostId,
     pub host_name: String,
     pub tags: Vec<String>,
-    /// The control plane's time when the lease was opened.
+    /// The control plane's time when the lease was opened, or the time of an imported snapshot.
     pub started: Timestamp,
     /// [`list::hash`] of the frame list.
     pub list: Digest,

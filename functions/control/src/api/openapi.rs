@@ -83,7 +83,7 @@ fn content(schema: Schema) -> Value {
 
 fn tag<C: Call>(gate: &Gate<C>) -> &'static str {
     match gate {
-        Gate::Host(_) => "hosts",
+        Gate::Host(_) | Gate::HostOrImporter(_) => "hosts",
         Gate::InvitationOrTicket(_) => "invitations and tickets",
         _ => PEOPLE,
     }
@@ -95,6 +95,7 @@ fn callers<C: Call>(gate: &Gate<C>) -> String {
         Gate::Roles(roles, _) | Gate::RolesEvenWithoutVault(roles, _) => owner_and(roles),
         Gate::RolesOrLimited(roles, _) => format!("{}, and read as far as its key reaches", owner_and(roles)),
         Gate::Host(_) => "a host's backup token".to_owned(),
+        Gate::HostOrImporter(_) => "a host's backup token, and for an administrator under an import's lease".to_owned(),
         Gate::InvitationOrTicket(_) => "the token that an invitation or a ticket yields".to_owned(),
     }
 }

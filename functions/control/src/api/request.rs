@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::table::{Gate, Visitor};
 use super::{body, table};
 use crate::base::error::{Result, check_limit, failed, outcome_code, unauthorized};
-use crate::nouns::access;
+use crate::nouns::{access, leases};
 use crate::storage::rows::TokenRow;
 use crate::storage::{Store, Vault};
 use crate::workflows::rollback;
@@ -109,6 +109,10 @@ impl Request<'_> {
                 let (vault, host) = self.check_host()?;
                 handle(&vault, &host, self.parse()?)
             }
+            Gate::HostOrImporter(handle) => {
+                let (vault, host) = self.check_host_or_importer()?;
+                handle(&vault, &host, self.parse()?)
+            }
             Gate::InvitationOrTicket(handle) => {
                 let (vault, proof) = self.take_proof()?;
                 handle(&vault, proof, self.parse()?)
@@ -148,6 +152,14 @@ impl Request<'_> {
     fn check_host(&self) -> Result<(Vault<'_>, Host)> {
         match self.identify()? {
             (vault, TokenRow { role: Role::Backup, host: Some(host), .. }) => Ok((vault, host)),
+            _ => Err(self.forbidden()),
+        }
+    }
+
+    fn check_host_or_importer(&self) -> Result<(Vault<'_>, Host)> {
+        match self.identify()? {
+            (vault, TokenRow { role: Role::Backup, host: Some(host), .. }) => Ok((vault, host)),
+            (vault, TokenRow { role: Role::Admin, .. }) => Ok((vault, leases::importer())),
             _ => Err(self.forbidden()),
         }
     }

@@ -4,9 +4,9 @@ use holdfast_protocol::Digest;
 use holdfast_protocol::api::{Call, Host, Role};
 
 use crate::api::calls::{
-    backup, check_in, copy, create, damage, download, evidence, fence, groups, hosts, invitations, job_health, jobs,
-    keyrings, leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch, share,
-    space, status, suspect_uploads, tags, tokens, trash,
+    backup, check_in, copy, create, damage, download, evidence, fence, groups, hosts, import, invitations, job_health,
+    jobs, keyrings, leftovers, lookup, manifests, policies, purges, quotas, read, revise, rewrite, runs, scratch,
+    share, space, status, suspect_uploads, tags, tokens, trash,
 };
 use crate::base::error::Result;
 use crate::storage::rows::TokenRow;
@@ -32,6 +32,8 @@ pub enum Gate<C: Call> {
     RolesEvenWithoutVault(&'static [Role], fn(&Store, C) -> Result<C::Reply>),
     /// Backup tokens.
     Host(fn(&Vault, &Host, C) -> Result<C::Reply>),
+    /// As `Host`, and also the owner and administrators, who may use only the leases of imports.
+    HostOrImporter(fn(&Vault, &Host, C) -> Result<C::Reply>),
     /// Any bearer: the handler looks for an invitation or a ticket with this proof.
     InvitationOrTicket(fn(&Vault, Digest, C) -> Result<C::Reply>),
 }
@@ -86,14 +88,16 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::InvitationOrTicket(download::open));
     table.call(Gate::InvitationOrTicket(download::locate));
     table.call(Gate::Host(backup::open_lease));
-    table.call(Gate::Host(lookup::lookup));
-    table.call(Gate::Host(backup::confirm));
+    table.call(Gate::HostOrImporter(lookup::lookup));
+    table.call(Gate::HostOrImporter(backup::confirm));
     table.call(Gate::Host(space::terms));
     table.call(Gate::Host(space::unshared));
-    table.call(Gate::Host(backup::sign_uploads));
-    table.call(Gate::Host(backup::checkpoint));
-    table.call(Gate::Host(backup::poll));
-    table.call(Gate::Host(backup::abandon));
+    table.call(Gate::HostOrImporter(backup::sign_uploads));
+    table.call(Gate::HostOrImporter(backup::checkpoint));
+    table.call(Gate::HostOrImporter(backup::poll));
+    table.call(Gate::HostOrImporter(backup::abandon));
+    table.call(Gate::Roles(ADMIN, import::add_host));
+    table.call(Gate::Roles(ADMIN, import::begin));
     table.call(Gate::Roles(COPIERS, keyrings::offer));
     table.call(Gate::Roles(COPIERS, copy::list_dropped));
     table.call(Gate::Roles(COPIERS, copy::begin));
@@ -141,7 +145,7 @@ pub fn visit(table: &mut impl Visitor) {
     table.call(Gate::RolesOrLimited(READERS, evidence::job_series));
     table.call(Gate::RolesOrLimited(READERS, evidence::record_read));
     table.call(Gate::Roles(MONITORS, evidence::ticket_log));
-    table.call(Gate::Host(fence::intact));
+    table.call(Gate::HostOrImporter(fence::intact));
     table.call(Gate::Roles(ADMIN, fence::begin_revising));
     table.call(Gate::Roles(ADMIN, fence::withhold));
     table.call(Gate::Roles(ADMIN, fence::fence));

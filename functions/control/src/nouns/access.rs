@@ -43,6 +43,7 @@ pub fn apply(tx: &mut Tx, entry: &Entry) -> Result<()> {
                 tx.edit(&proof, |row: &mut InvitationRow| row.used = row.used.saturating_add(1))?;
             }
         }
+        Event::HostImported { host } => hosts::add_for_import(tx, &host, time)?,
         Event::HostRevoked { host } => hosts::deactivate(tx, &host, Deactivation { at: time, until: None, date })?,
         Event::HostRetired { host, until } => {
             hosts::deactivate(tx, &host, Deactivation { at: time, until: Some(until), date })?

@@ -3,7 +3,7 @@
 use holdfast_protocol::api::Host;
 use holdfast_protocol::log::check_actor_name;
 use holdfast_protocol::pushed::name_before_number;
-use holdfast_protocol::records::check_name;
+use holdfast_protocol::records::{Snapshot, check_name};
 use holdfast_protocol::{HostId, Timestamp};
 
 use crate::base::error::{Result, bad_request, not_found, unauthorized};
@@ -16,12 +16,13 @@ const MAX_NUMBERED_NAMES: u64 = 20;
 /// Notes that a host, new or not, was let in at `time`.
 pub fn put(tx: &mut Tx, host: &Host, time: Timestamp) -> Result<()> {
     let row = tx.get::<HostRow>(&host.id)?.unwrap_or_else(|| HostRow::new(host.name.clone(), time));
-    tx.put(&host.id, &HostRow { enrolled: row.enrolled.min(time), admitted: row.admitted.max(time), ..row });
+    let enrolled = if row.never_enrolled { time } else { row.enrolled.min(time) };
+    tx.put(&host.id, &HostRow { enrolled, admitted: row.admitted.max(time), never_enrolled: false, ..row });
     tx.put(&host.name, &HostNameRow { host: host.id });
     Ok(())
 }
 
-/// Adds a host that is known only from a snapshot. If another host has its name, that one keeps it.
+/// Adds a host that has no token here. If another host has its name, that one keeps it.
 pub fn add_if_unknown(tx: &mut Tx, host: &Host, time: Timestamp) -> Result<()> {
     if tx.get::<HostRow>(&host.id)?.is_none() {
         match tx.get::<HostNameRow>(&host.name)? {
@@ -30,6 +31,27 @@ pub fn add_if_unknown(tx: &mut Tx, host: &Host, time: Timestamp) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Adds a host for imported snapshots, unless it is known.
+pub fn add_for_import(tx: &mut Tx, host: &Host, time: Timestamp) -> Result<()> {
+    if tx.get::<HostRow>(&host.id)?.is_none() {
+        add_if_unknown(tx, host, time)?;
+        tx.edit(&host.id, |row: &mut HostRow| row.never_enrolled = true)?;
+    }
+    Ok(())
+}
+
+/// Adds the host of a snapshot that was copied or recovered. A backup of its own shows that it has enrolled somewhere.
+pub fn add_from_snapshot(tx: &mut Tx, snapshot: &Snapshot) -> Result<()> {
+    let host = Host { id: snapshot.host, name: snapshot.host_name.clone() };
+    if snapshot.imported.is_some() {
+        return add_for_import(tx, &host, snapshot.time);
+    }
+    if let Some(row) = tx.get::<HostRow>(&host.id)?.filter(|row| row.never_enrolled) {
+        tx.put(&host.id, &HostRow { never_enrolled: false, ..row });
+    }
+    add_if_unknown(tx, &host, snapshot.time)
 }
 
 /// Revokes or retires a host. Entries may be applied in any order, so the latest stands.

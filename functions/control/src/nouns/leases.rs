@@ -6,7 +6,9 @@ use holdfast_protocol::{Digest, Format, HostId, LeaseId, SnapshotId};
 
 use super::{disk, quarantine};
 use crate::base::error::{Result, failed};
-use crate::storage::rows::{ClaimRow, HasPacksRow, LeaseRow, Parent, RevisionsRow, SnapshotRow};
+use crate::storage::rows::{
+    ClaimRow, HasPacksRow, IMPORTER, IncomingImport, LeaseRow, Parent, RevisionsRow, SnapshotRow,
+};
 use crate::storage::{Store, Tx, Vault, transact};
 
 /// With more damaged packs than this, a reply cannot name them all, so the backup confirms its frames instead.
@@ -22,14 +24,27 @@ pub fn new_id(store: &Store) -> LeaseId {
     LeaseId::new(store.now(), random)
 }
 
-/// Opens a backup's lease, which pins `parent` if the vault still has it.
-pub fn open(vault: &Vault, host: &Host, parent: Option<SnapshotId>) -> Result<Lease> {
+/// The host as which an administrator makes the calls of an import.
+pub fn importer() -> Host {
+    Host { id: IMPORTER, name: "import".to_owned() }
+}
+
+/// The refusal of a lease that is another host's. A host must not learn that there is one.
+pub fn not_own(host: HostId, id: LeaseId) -> ApiError {
+    match host {
+        IMPORTER => ApiError::new(ErrorCode::Forbidden, "an administrator's token may use only an import's lease"),
+        _ => lease_ended(id),
+    }
+}
+
+/// Opens the lease for a backup of `host`, or for an import under it. It pins `parent` if the vault still has it.
+pub fn open(vault: &Vault, host: &Host, parent: Option<SnapshotId>, import: Option<IncomingImport>) -> Result<Lease> {
     disk::keep_reserve(vault)?;
     let id = new_id(vault);
     let quarantined = quarantine::all_frames(vault, MAX_QUARANTINED_PACKS)?;
     let parent = parent.filter(|_| quarantined.is_some()).map(|id| SnapshotRef { host: host.id, id });
     let unpinned = LeaseRow {
-        host: host.clone(),
+        host: if import.is_some() { importer() } else { host.clone() },
         incarnation: vault.row.incarnation,
         epoch: vault.row.lease_epoch(),
         parent: None,
@@ -37,6 +52,7 @@ pub fn open(vault: &Vault, host: &Host, parent: Option<SnapshotId>) -> Result<Le
         ended: None,
         committed: false,
         copy: None,
+        import,
         fence: last_fence(vault)?,
         replaces: None,
     };
@@ -54,7 +70,7 @@ pub fn open(vault: &Vault, host: &Host, parent: Option<SnapshotId>) -> Result<Le
     })?;
     Ok(Lease {
         id,
-        host: unpinned.host,
+        host: host.clone(),
         settings: vault.settings(),
         parent_pinned: row.parent.is_some(),
         quarantined: quarantined.unwrap_or_default(),
@@ -80,7 +96,8 @@ pub fn is_open(vault: &Vault, lease: &LeaseRow) -> bool {
 
 /// One of this host's leases, open or not. Another host's lease is treated as unknown.
 pub fn get_own(vault: &Vault, host: HostId, id: LeaseId) -> Result<LeaseRow> {
-    vault.get::<LeaseRow>(&id)?.filter(|lease| lease.host.id == host).ok_or_else(|| lease_ended(id))
+    let lease = vault.get::<LeaseRow>(&id)?.ok_or_else(|| lease_ended(id))?;
+    if lease.host.id == host { Ok(lease) } else { Err(not_own(host, id)) }
 }
 
 pub fn check_open(vault: &Vault, host: HostId, id: LeaseId) -> Result<()> {

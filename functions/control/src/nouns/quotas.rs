@@ -5,7 +5,7 @@ use holdfast_protocol::api::{ApiError, ErrorCode, Host, Quota};
 
 use super::{clones, groups};
 use crate::base::error::Result;
-use crate::storage::rows::{HostRow, QuotaRow, REWRITER, UsageRow};
+use crate::storage::rows::{HostRow, IMPORTER, QuotaRow, REWRITER, UsageRow};
 use crate::storage::{Tx, Vault};
 
 /// The quota that applies to a host or to the vault, and whose it is.
@@ -20,7 +20,7 @@ pub struct InForce {
 
 /// A clone has its original's.
 pub fn in_force(vault: &Vault, host: Option<HostId>) -> Result<InForce> {
-    if host == Some(REWRITER) {
+    if matches!(host, Some(REWRITER | IMPORTER)) {
         return Ok(InForce::default());
     }
     let row = host.map(|host| vault.get::<HostRow>(&host)).transpose()?.flatten();

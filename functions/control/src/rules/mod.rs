@@ -5,6 +5,7 @@
 
 pub mod alerts;
 pub mod generations;
+pub mod imports;
 pub mod replicas;
 pub mod retention;
 pub mod revisions;

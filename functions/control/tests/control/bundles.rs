@@ -52,6 +52,7 @@ impl<'a> Copying<'a> {
     fn begin(rig: &'a Rig, snapshot: u8) -> Self {
         let at = SnapshotRef { host: HostId([snapshot; 8]), id: SnapshotId([snapshot; 16]) };
         let begin = BeginCopy {
+            imported: None,
             snapshot: at,
             host_name: format!("host {snapshot}"),
             time: rig.now(),

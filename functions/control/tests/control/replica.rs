@@ -17,7 +17,10 @@ fn replica() -> Rig {
 }
 
 fn begin(rig: &Rig, snapshot: SnapshotRef, time: Timestamp) -> Result<Option<CopyLease>, ApiError> {
-    rig.call(COPIER, BeginCopy { snapshot, host_name: "a".to_owned(), time, order: None, tags: None, through: None })
+    rig.call(
+        COPIER,
+        BeginCopy { snapshot, host_name: "a".to_owned(), time, order: None, imported: None, tags: None, through: None },
+    )
 }
 
 fn another(saved: &Saved, id: u8) -> SnapshotRef {

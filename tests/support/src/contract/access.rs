@@ -64,8 +64,15 @@ fn lease_routes(pack: &Pack) -> Vec<Route> {
 fn copy_routes(admin: &Client, host: HostId, keyring: SealedKeyring) -> Vec<Route> {
     let snapshot = SnapshotRef { host, id: SnapshotId(unique()) };
     let time = admin.call(&GetVault {}).unwrap().now;
-    let begin =
-        api::BeginCopy { snapshot, host_name: "elsewhere".to_owned(), time, order: None, tags: None, through: None };
+    let begin = api::BeginCopy {
+        snapshot,
+        host_name: "elsewhere".to_owned(),
+        time,
+        order: None,
+        imported: None,
+        tags: None,
+        through: None,
+    };
     let lease = admin.call(&begin).unwrap().unwrap().id;
     let upload = Pack::data(LeaseId(unique()), 0).upload();
     vec![
@@ -190,6 +197,13 @@ fn revision_routes(snapshot: SnapshotRef, pack: &Pack) -> Vec<Route> {
         unsigned(Checkpoint { lease, number: 0, packs: Vec::new(), commit: None }),
         unsigned(api::TrackPurge { mark, stage: api::PurgeStage::Complete }),
         unsigned(api::DeleteStrayFiles {}),
+        unsigned(api::BeginImport {
+            host: snapshot.host,
+            time: Timestamp(1 << 40),
+            mark: Array([0; 16]),
+            parent: None,
+        }),
+        route(api::AddImportedHost { name: "long-gone".to_owned() }, &[Admin]),
         route(api::CountRetiredObjects { retired: Default::default(), after: None }, &[Admin]),
         route(api::ListPacks::default(), READERS),
         route(api::GetPacks { packs: vec![pack.id()] }, READERS),

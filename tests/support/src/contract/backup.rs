@@ -38,8 +38,16 @@ pub fn a_backup_is_listed_read_and_reused(backend: &dyn Backend) {
 
     let id = lease.id.snapshot();
     let contents = commit.commit.unwrap();
-    let snapshot =
-        Snapshot { id, host: lease.host.id, host_name: lease.host.name, time, order: None, copied: None, contents };
+    let snapshot = Snapshot {
+        id,
+        host: lease.host.id,
+        host_name: lease.host.name,
+        time,
+        order: None,
+        copied: None,
+        imported: None,
+        contents,
+    };
     let [listed] = &reader.snapshots()[..] else { panic!("there is not exactly one snapshot") };
     assert_eq!((&listed.snapshot, listed.trashed), (&snapshot, None));
     let record = objects::key(backend, &paths::snapshot(id));

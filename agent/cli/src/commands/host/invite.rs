@@ -64,6 +64,9 @@ impl Invite {
 fn note_effect_on_host(context: &Context, host: &HostInfo, clones: &[String]) {
     let name = &host.name;
     let effect = match host.state {
+        HostState::Active if host.never_enrolled => {
+            "the machine that uses this code goes on with its imported snapshots".to_owned()
+        }
         HostState::Active => "the machine that uses this code takes its place, and its earlier tokens end".to_owned(),
         _ => format!(
             "this code makes it active again, and its snapshots so far stay until `holdfast host unfreeze {name}`"

@@ -36,7 +36,7 @@ pub fn list(context: &Context, client: &Client) -> Result<()> {
             host.name.clone(),
             host.id.to_string(),
             group.clone().unwrap_or_default(),
-            local_time(host.enrolled),
+            if host.never_enrolled { "never".to_owned() } else { local_time(host.enrolled) },
             count.to_string(),
             time.map_or_else(|| "never".to_owned(), local_time),
             key.map(|key| key.to_string()).unwrap_or_default(),
@@ -56,6 +56,7 @@ fn state(host: &HostInfo, names: &BTreeMap<HostId, &str>) -> String {
     let state = match host.state {
         HostState::Active => match host.frozen {
             Some(revoked) => format!("active, frozen up to {}", local_time(revoked)),
+            None if host.never_enrolled => "imported".to_owned(),
             None => "active".to_owned(),
         },
         HostState::Revoked { at } => format!("revoked {}", local_time(at)),
@@ -69,6 +70,7 @@ fn state(host: &HostInfo, names: &BTreeMap<HostId, &str>) -> String {
 
 pub fn describe(host: &HostInfo) -> Value {
     let (state, ended, until) = match host.state {
+        HostState::Active if host.never_enrolled => ("imported", None, None),
         HostState::Active => ("active", None, None),
         HostState::Revoked { at } => ("revoked", Some(at), None),
         HostState::Retired { at, until } => ("retired", Some(at), Some(until)),

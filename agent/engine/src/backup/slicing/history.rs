@@ -34,9 +34,9 @@ fn file_key(run: &Run, path: &TreePath) -> FileKey {
     FileKey(i64::from_be_bytes(*hash.0.first_chunk().expect("the hash is longer than a key")))
 }
 
-/// A control plane of the first release cannot store a snapshot that has slices.
+/// A control plane of the first release cannot store a snapshot that has slices, and an import wants none.
 fn may_slice(run: &Run) -> bool {
-    run.lease.format >= Format::SECOND
+    run.lease.format >= Format::SECOND && run.options.import.is_none()
 }
 
 impl History {
@@ -102,6 +102,9 @@ impl History {
     pub fn plan(&mut self, path: &TreePath, mtime: Time, size: Option<u64>, start: u64) -> FilePlan {
         while let Some(part) = self.next_of(path) {
             self.note(&part);
+        }
+        if self.run.options.import.is_some() {
+            return FilePlan::default();
         }
         let version = self.tools.earlier.version(|| file_key(&self.run, path));
         let listed = version.map_or(0, |version| version.listed_bytes);

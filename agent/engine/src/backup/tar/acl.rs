@@ -9,8 +9,32 @@ const NO_ID: u32 = u32::MAX;
 /// As many as fit in one attribute.
 const MAX_ENTRIES: usize = 8191;
 
+/// One of the two ACLs that a path may have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PosixAcl {
+    Access,
+    Default,
+}
+
+impl PosixAcl {
+    pub fn xattr_name(self) -> &'static [u8] {
+        match self {
+            Self::Access => b"system.posix_acl_access",
+            Self::Default => b"system.posix_acl_default",
+        }
+    }
+
+    /// The attribute's value for an ACL in text. `None` if Linux would keep no attribute for it.
+    pub fn value_of(self, text: &[u8], owners: &Owners) -> Result<Option<Vec<u8>>, String> {
+        let value = to_xattr(text, owners)?;
+        // The three entries that every access ACL has only repeat the mode.
+        let implied_entries = if self == Self::Access { 3 } else { 0 };
+        Ok(Some(value).filter(|value| value.len() > VERSION.len() + implied_entries * ENTRY_BYTES))
+    }
+}
+
 /// Entries such as `user:www:rw-`, between commas or on lines. A fourth field, if any, has the number for the name.
-pub(super) fn to_xattr(text: &[u8], owners: &Owners) -> Result<Vec<u8>, String> {
+fn to_xattr(text: &[u8], owners: &Owners) -> Result<Vec<u8>, String> {
     let text = String::from_utf8_lossy(text);
     let lines = text.lines().flat_map(|line| line.split('#').next().unwrap_or_default().split(','));
     let entries = lines.map(str::trim).filter(|line| !line.is_empty()).map(|line| entry(line, owners));
@@ -24,10 +48,6 @@ pub(super) fn to_xattr(text: &[u8], owners: &Owners) -> Result<Vec<u8>, String> 
         value.extend([&tag.to_le_bytes()[..], &permissions.to_le_bytes(), &id.to_le_bytes()].concat());
     }
     Ok(value)
-}
-
-pub(super) fn only_repeats_the_mode(xattr: &[u8]) -> bool {
-    xattr.len() <= VERSION.len() + 3 * ENTRY_BYTES
 }
 
 /// The kernel's tag, id and permissions.

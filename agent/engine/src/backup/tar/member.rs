@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::acl;
+use super::acl::PosixAcl;
 use super::error::damaged;
 use super::header::{GID, Header, MAJOR, MINOR, MODE, MTIME, UID};
 use super::pax::{self, LONG_LINK_NAME, LONG_NAME, Records};
@@ -14,8 +14,8 @@ use crate::tree::{Kind, Meta, Time, Xattr};
 const MAX_NAME_BYTES: usize = 16 << 10;
 const MAX_OWNER_BYTES: usize = 1024;
 const MAX_XATTRS_BYTES: usize = 1 << 20;
-const ACLS: [(&str, &[u8]); 2] =
-    [("SCHILY.acl.access", b"system.posix_acl_access"), ("SCHILY.acl.default", b"system.posix_acl_default")];
+const ACLS: [(&str, PosixAcl); 2] =
+    [("SCHILY.acl.access", PosixAcl::Access), ("SCHILY.acl.default", PosixAcl::Default)];
 
 pub(super) struct Member {
     pub name: Vec<u8>,
@@ -116,12 +116,11 @@ fn xattrs(records: &Records, owners: &Owners, lost_metadata: &mut Vec<String>) -
             found.entry(b"security.selinux".to_vec()).or_insert_with(|| [value, &[0]].concat());
         }
     }
-    for (key, name) in ACLS {
+    for (key, acl) in ACLS {
         // The attribute itself is exact, while the text may name users that this machine lacks.
-        let Some(text) = records.get(key).filter(|_| !found.contains_key(name)) else { continue };
-        match acl::to_xattr(text, owners) {
-            Ok(value) if name == ACLS[0].1 && acl::only_repeats_the_mode(&value) => {}
-            Ok(value) => drop(found.insert(name.to_vec(), value)),
+        let Some(text) = records.get(key).filter(|_| !found.contains_key(acl.xattr_name())) else { continue };
+        match acl.value_of(text, owners) {
+            Ok(value) => found.extend(value.map(|value| (acl.xattr_name().to_vec(), value))),
             Err(cause) => lost_metadata.push(format!("its ACL is not stored: {cause}")),
         }
     }

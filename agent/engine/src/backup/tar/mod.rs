@@ -11,6 +11,7 @@ mod sparse;
 use std::io::Read;
 use std::sync::Arc;
 
+pub use self::acl::PosixAcl;
 use self::archive::{Archive, ArchiveEnd};
 use self::member::{Body, Member};
 use super::batcher::Batcher;

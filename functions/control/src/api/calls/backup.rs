@@ -18,7 +18,7 @@ use crate::workflows::{ingest, start};
 
 pub fn open_lease(vault: &Vault, host: &Host, OpenLease { parent }: OpenLease) -> Result<Lease> {
     quotas::check_snapshots_left(vault, host)?;
-    leases::open(vault, host, parent)
+    leases::open(vault, host, parent, None)
 }
 
 pub fn confirm(vault: &Vault, host: &Host, Confirm { lease, frames }: Confirm) -> Result<FrameSet> {
@@ -171,7 +171,7 @@ pub fn poll(vault: &Vault, host: &Host, Poll { lease, number }: Poll) -> Result<
 
 pub fn abandon(vault: &Vault, host: &Host, Abandon { lease }: Abandon) -> Result<Done> {
     transact(vault, |tx| match tx.get::<LeaseRow>(&lease)? {
-        Some(row) if row.host.id != host.id => Err(leases::lease_ended(lease)),
+        Some(row) if row.host.id != host.id => Err(leases::not_own(host.id, lease)),
         _ => leases::end(tx, lease),
     })?;
     // A backup that did not fit may have used some of the reserve, so it is filled again as far as there is room.

@@ -98,11 +98,13 @@ fn open_lease(tx: &mut Tx, id: LeaseId, who: &TokenRow, call: &BeginCopy) -> Res
         committed: false,
         fence: tx.store.get::<RevisionsRow>(&())?.map_or(0, |row| row.fence),
         replaces: None,
+        import: None,
         copy: Some(IncomingSnapshot {
             snapshot: call.snapshot,
             host_name: call.host_name.clone(),
             time: call.time,
             order: call.order,
+            imported: call.imported,
             tags: call.tags.clone(),
             generation,
         }),

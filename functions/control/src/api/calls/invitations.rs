@@ -75,6 +75,7 @@ pub fn enroll(vault: &Vault, proof: Digest, Enroll { name, token }: Enroll) -> R
             (InvitationState::Open, None) => {
                 let name = match &invitation.name {
                     Some(name) => invited_name(tx, name, invitation.created)?,
+                    None if awaits_machine(tx, &name, &invitation)? => name.clone(),
                     None => hosts::unused_name(tx, &name)?,
                 };
                 let host = access::admit_host(tx, &name, &name, token, Some(proof))?;
@@ -84,6 +85,18 @@ pub fn enroll(vault: &Vault, proof: Digest, Enroll { name, token }: Enroll) -> R
         };
         Ok(Enrolled { host, parcel: invitation.parcel })
     })
+}
+
+/// Whether imported snapshots wait under this name for their machine. An invitation does not lead into another group
+/// than its own, and only the first machine of the name gets the host.
+fn awaits_machine(tx: &mut Tx, name: &String, invitation: &InvitationRow) -> Result<bool> {
+    Ok(host_named(tx, name)?.is_some_and(|row| {
+        row.never_enrolled && row.ended.is_none() && row.group().is_none_or(|group| Some(group) == invitation.group)
+    }))
+}
+
+fn host_named(tx: &mut Tx, name: &String) -> Result<Option<HostRow>> {
+    Ok(tx.get::<HostNameRow>(name)?.map(|row| tx.get::<HostRow>(&row.host)).transpose()?.flatten())
 }
 
 /// A move that was made after the invitation overrules it, as it will on the machine.
@@ -105,11 +118,11 @@ fn join_group(tx: &mut Tx, host: &Host, invitation: &InvitationRow) -> Result<()
 /// An invitation from before a host was shut out does not bring it back. Nor does one join a host that took the name
 /// later, since any machine with another code can do that.
 fn invited_name(tx: &mut Tx, name: &String, invited: Timestamp) -> Result<String> {
-    let host = tx.get::<HostNameRow>(name)?.map(|row| tx.get::<HostRow>(&row.host)).transpose()?.flatten();
+    let host = host_named(tx, name)?;
     if let Some(row) = &host {
         hosts::check_accepts_token(row, invited)?;
     }
-    if host.is_some_and(|row| row.enrolled > invited) {
+    if host.is_some_and(|row| row.enrolled > invited && !row.never_enrolled) {
         let cause = format!("another machine has enrolled as {name} since this invitation was made");
         return Err(conflict(format!("{cause}; ask for a new one")));
     }

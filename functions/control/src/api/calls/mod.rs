@@ -13,6 +13,7 @@ pub mod evidence;
 pub mod fence;
 pub mod groups;
 pub mod hosts;
+pub mod import;
 pub mod invitations;
 pub mod job_health;
 pub mod jobs;

@@ -32,6 +32,7 @@ pub fn open(vault: &Vault, who: &TokenRow, call: SignedOrder<OpenRewrite>) -> Re
             ended: None,
             committed: false,
             copy: None,
+            import: None,
             fence: 0,
             replaces: Some(Replacement { snapshot, actor: who.name.clone() }),
         };

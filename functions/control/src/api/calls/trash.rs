@@ -44,7 +44,12 @@ fn held_by_alert(row: &SnapshotRow) -> ApiError {
 }
 
 fn held_by_user(row: &SnapshotRow) -> ApiError {
-    conflict(format!("snapshot {} is held; release it first", row.snapshot.id))
+    let id = row.snapshot.id;
+    if row.state.held_by_import {
+        let next = "`holdfast hold --release` releases it, and `holdfast import release` all that were imported";
+        return conflict(format!("snapshot {id} is held since its import; {next}"));
+    }
+    conflict(format!("snapshot {id} is held; release it first"))
 }
 
 fn hosts_of(snapshots: &[SnapshotRef]) -> Vec<HostId> {
@@ -115,8 +120,8 @@ pub fn hold(vault: &Vault, who: &TokenRow, Hold { snapshots, held }: Hold) -> Re
         if held && !row.is_listed() {
             return Err(conflict(format!("snapshot {} is in the trash; undelete it first", row.snapshot.id)));
         }
-        // A hold that a copy brought becomes this vault's own.
-        Ok(row.state.held != held || row.state.held_by_copy)
+        // A hold that a copy or an import brought becomes the user's own.
+        Ok(row.state.held != held || row.state.held_by_copy || row.state.held_by_import)
     };
     // An alert's hold is not this call's to end, and it must not seem to have ended.
     let check_alerts = alert_check(vault, &snapshots)?;

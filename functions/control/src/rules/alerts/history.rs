@@ -22,6 +22,7 @@ pub struct SnapshotSummary {
     pub source: Array<16>,
     pub stats: Stats,
     pub listed: bool,
+    is_imported: bool,
     locked_until: Timestamp,
 }
 
@@ -35,6 +36,7 @@ impl SnapshotSummary {
             source: snapshot.contents.source,
             stats: snapshot.contents.stats,
             listed: row.is_listed(),
+            is_imported: snapshot.imported.is_some(),
             locked_until: row.locked_until,
         }
     }
@@ -57,28 +59,31 @@ pub fn total<'a>(summaries: impl IntoIterator<Item = &'a SnapshotSummary>, of: f
 
 fn summarise(history: &[SnapshotSummary], job_sources: &[Array<16>], now: Timestamp, locks: bool) -> Backups {
     let listed = || history.iter().filter(|summary| summary.listed);
+    // An imported snapshot takes space, but says nothing of whether the host's backups work.
+    let own = Vec::from_iter(history.iter().filter(|summary| !summary.is_imported));
+    let own_listed = || own.iter().copied().filter(|summary| summary.listed);
     let mut sources = BTreeMap::<_, Vec<&SnapshotSummary>>::new();
-    for summary in history {
+    for &summary in &own {
         sources.entry(summary.source).or_default().push(summary);
     }
     // A source that is no longer backed up must not keep an alert open for ever.
     let is_current = |source: &&Vec<&SnapshotSummary>| {
-        source.last().zip(history.last()).is_some_and(|(own, newest)| {
-            own.listed && newest.time < own.time + RECENT && !job_sources.contains(&own.source)
+        source.last().zip(own.last()).is_some_and(|(last, newest)| {
+            last.listed && newest.time < last.time + RECENT && !job_sources.contains(&last.source)
         })
     };
     let incomplete =
         |source: &Vec<&SnapshotSummary>| source.iter().rev().take_while(|summary| summary.stats.missed > 0).count();
     // The age is in whole days, so that the row changes only once a day when nothing else does.
-    let age = history.first().map(|first| ((now.0 - first.time.0) / Seconds::days(1).millis()).max(1) as u64);
+    let age = own.first().map(|first| ((now.0 - first.time.0) / Seconds::days(1).millis()).max(1) as u64);
     // A source's first backup uploads everything, so it is left out.
     let later =
         || sources.values().flat_map(|source| &source[1..]).copied().filter(|summary| now < summary.time + RECENT);
     Backups {
         snapshots: listed().count() as u64,
         logical_bytes: total(listed(), |stats| stats.bytes),
-        last: listed().next_back().map(SnapshotSummary::backup),
-        last_good: listed()
+        last: own_listed().next_back().map(SnapshotSummary::backup),
+        last_good: own_listed()
             .rfind(|summary| summary.stats.missed == 0 && !summary.stats.is_empty())
             .map(SnapshotSummary::backup),
         incomplete: sources.values().filter(is_current).map(incomplete).max().unwrap_or(0) as u32,

@@ -29,7 +29,7 @@ impl WatchedHost {
     fn of(id: HostId, row: HostRow, inherited: AlertRules) -> Self {
         let state = row.state();
         Self {
-            active: state == HostState::Active,
+            active: state == HostState::Active && !row.never_enrolled,
             state,
             admitted: row.admitted,
             inherited,

@@ -1,6 +1,6 @@
 //! Listing a copied snapshot under its own id, host and time.
 
-use holdfast_protocol::api::{Host, Progress, SnapshotRef};
+use holdfast_protocol::api::{Progress, SnapshotRef};
 use holdfast_protocol::envelope::Record;
 use holdfast_protocol::log::{Event, actor};
 use holdfast_protocol::records::{Contents, Snapshot};
@@ -43,8 +43,7 @@ pub fn list_snapshot(
         tx.edit(&key.lease, |lease: &mut LeaseRow| lease.committed = true)?;
         tx.put(&key, &JobRow { commit: None, progress: Progress::Committed { time: incoming.time }, ..job });
         tx.delete::<PendingCopyRow>(&incoming.snapshot.id);
-        let host = Host { id: incoming.snapshot.host, name: incoming.host_name.clone() };
-        hosts::add_if_unknown(tx, &host, incoming.time)?;
+        hosts::add_from_snapshot(tx, &row.snapshot)?;
         tx.put(&incoming.snapshot, &row);
         if let Some(tags) = &incoming.tags {
             let event =
@@ -87,6 +86,7 @@ fn write_copied_record(
         time: incoming.time,
         order: order_of(vault, incoming)?,
         copied: Some(clock::read_and_remember(vault)?.date()),
+        imported: incoming.imported,
         contents: contents.clone(),
     };
     let path = paths::snapshot(snapshot.id);

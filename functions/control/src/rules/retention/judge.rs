@@ -78,7 +78,7 @@ pub fn judge(vault: &Vault, host: HostId, policy: &Policy, clock: &ClockReading)
             id: key.id,
             time: row.snapshot.time,
             order: row.snapshot.order(),
-            arrived: row.snapshot.copied.unwrap_or(row.snapshot.order()),
+            arrived: row.snapshot.arrived(),
             source: contents.source,
             complete: contents.stats.missed == 0,
             has_files: !contents.stats.is_empty(),

@@ -104,8 +104,8 @@ pub fn reasons_by_age(
 ) -> Vec<Vec<Reason>> {
     let spans = [Span::Hour, Span::Day, Span::Week, Span::Month, Span::Year];
     let windows = [policy.hourly, policy.daily, policy.weekly, policy.monthly, policy.yearly];
-    // For each place, when the first snapshot that took it arrived in this vault. A copy gives its own time, so it must
-    // not push out a snapshot that was here before it.
+    // For each place, when the first snapshot that took it arrived in this vault. A copy or an import gives its own
+    // time, so it must not push out a snapshot that was here before it.
     let mut taken = BTreeMap::<FirstPlace, Timestamp>::new();
     let judge = |facts: &SnapshotFacts| {
         let mut reasons = Vec::new();

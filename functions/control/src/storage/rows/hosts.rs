@@ -31,6 +31,9 @@ pub struct HostRow {
     pub cloned: Option<Cloned>,
     #[serde(default)]
     pub membership: Membership,
+    /// It is known only from imported snapshots. Its two times are then when it was added.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_enrolled: bool,
 }
 
 impl Table for HostRow {
@@ -106,6 +109,7 @@ impl HostRow {
             unfrozen: None,
             cloned: None,
             membership: Membership::default(),
+            never_enrolled: false,
         }
     }
 
@@ -140,6 +144,7 @@ impl HostRow {
             frozen: self.frozen(),
             clone_of: self.clone_of(),
             group: self.group(),
+            never_enrolled: self.never_enrolled,
         }
     }
 

@@ -1,9 +1,9 @@
-//! The rows of a backup, a copy or a rewrite that is in progress.
+//! The rows of a backup, a copy, an import or a rewrite that is in progress.
 
 use holdfast_protocol::api::{Host, Progress, SnapshotRef};
 use holdfast_protocol::list::SegmentRef;
-use holdfast_protocol::records::Contents;
-use holdfast_protocol::{Digest, HostId, LeaseId, PackId, SnapshotId, Timestamp};
+use holdfast_protocol::records::{Contents, Imported};
+use holdfast_protocol::{Array, Digest, HostId, LeaseId, PackId, SnapshotId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::storage::keys::JobKey;
@@ -13,6 +13,8 @@ use crate::storage::table::{Table, tables, version_for};
 pub const COPIER: HostId = HostId([0; 8]);
 /// The host of every lease under which a key holder rewrites a snapshot. It has no token and no quota.
 pub const REWRITER: HostId = HostId([0xff; HostId::LEN]);
+/// The host of every import's lease. It has no token and no quota.
+pub const IMPORTER: HostId = HostId([0xfe; HostId::LEN]);
 
 tables! {
     LeaseRow[b'l', LeaseId] {
@@ -33,6 +35,9 @@ tables! {
         /// Set if the lease is for a copy from another vault.
         #[serde(default)]
         pub copy: Option<IncomingSnapshot>,
+        /// Set if the lease is for an import from another backup program.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub import: Option<IncomingImport>,
     }
 
     /// A copied snapshot that has a [`ClaimRow`] and is not yet listed, with the last lease that set out to list it.
@@ -65,7 +70,8 @@ impl Table for JobRow {
 impl LeaseRow {
     /// The snapshot that a commit under the lease `id` lists.
     pub fn snapshot(&self, id: LeaseId) -> SnapshotRef {
-        let host = self.replaces.as_ref().map_or(self.host.id, |original| original.snapshot.host);
+        let host = self.import.as_ref().map_or(self.host.id, |import| import.host.id);
+        let host = self.replaces.as_ref().map_or(host, |original| original.snapshot.host);
         self.copy.as_ref().map_or(SnapshotRef { host, id: id.snapshot() }, |copy| copy.snapshot)
     }
 }
@@ -85,10 +91,21 @@ pub struct IncomingSnapshot {
     pub time: Timestamp,
     #[serde(default)]
     pub order: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
     /// The tags that it has in the source, if they are not those in its record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,
     pub generation: u32,
+}
+
+/// The snapshot that an import's lease is for, and who ordered it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IncomingImport {
+    pub host: Host,
+    pub time: Timestamp,
+    pub mark: Array<16>,
+    pub actor: String,
 }
 
 /// What a lease's commit takes the place of, and who ordered that.

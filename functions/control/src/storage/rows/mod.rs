@@ -32,7 +32,9 @@ pub use self::hosts::{
     CheckInsRow, Cloned, Deactivation, HostNameRow, HostRow, LastCheckIn, Membership, PolicyRow, QuotaRow, UsageRow,
 };
 pub use self::job_days::JobDayRow;
-pub use self::leases::{COPIER, IncomingSnapshot, JobRow, LeaseRow, Parent, PendingCopyRow, REWRITER, Replacement};
+pub use self::leases::{
+    COPIER, IMPORTER, IncomingImport, IncomingSnapshot, JobRow, LeaseRow, Parent, PendingCopyRow, REWRITER, Replacement,
+};
 pub use self::log::{LogAuditRow, LogHeadRow, OutboxRow, RecordRow};
 pub use self::objects::{LockedVersion, RetiredRow};
 pub use self::packs::{

@@ -58,7 +58,9 @@ impl Table for SnapshotRow {
 
 impl SnapshotRow {
     pub fn new(snapshot: Snapshot, incarnation: u64, record: LockedVersion, locked_until: Timestamp) -> Self {
-        let state = SnapshotState::default();
+        // A replica holds an imported snapshot only while its source does.
+        let is_new_import = snapshot.imported.is_some() && snapshot.copied.is_none();
+        let state = SnapshotState { held: is_new_import, held_by_import: is_new_import, ..SnapshotState::default() };
         Self { snapshot, incarnation, record, locked_until, state, undeleting: None, retagged: None }
     }
 
@@ -92,6 +94,7 @@ impl SnapshotRow {
             held: state.held,
             held_by_copy: state.held_by_copy,
             held_by_alert: false,
+            held_by_import: state.held_by_import,
             retagged,
         }
     }
@@ -117,13 +120,16 @@ fn apply_tags(retagged: &mut Option<ChangedTags>, entry: &Entry) {
 /// Whether a snapshot is listed, held, in the trash or gone. It follows from the log's entries about it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SnapshotState {
-    /// The time of the last entry about it.
+    /// The time of the last entry that changed it.
     pub changed: Timestamp,
     pub trashed: Option<Timestamp>,
     pub undeleted: Option<Timestamp>,
     pub held: bool,
     #[serde(default)]
     pub held_by_copy: bool,
+    /// It has the hold that an imported snapshot starts with. The first entry about its hold replaces that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held_by_import: bool,
     pub expunged: bool,
 }
 
@@ -136,14 +142,19 @@ impl SnapshotState {
         if time <= self.changed {
             return;
         }
-        self.changed = time;
         match event {
             Event::Forgotten { .. } | Event::Expired { .. } => self.trashed = Some(date),
             Event::Undeleted { .. } => (self.trashed, self.undeleted) = (None, Some(date)),
-            Event::Held { held, by_copy, .. } => (self.held, self.held_by_copy) = (*held, *by_copy),
+            Event::Held { held, by_copy, .. } => {
+                self.held = *held;
+                self.held_by_copy = *by_copy;
+                self.held_by_import = false;
+            }
             Event::Expunged { .. } => self.expunged = true,
-            _ => {}
+            // A recovery takes any logged state for a later one than the record's, which would end an import's hold.
+            _ => return,
         }
+        self.changed = time;
     }
 }
 

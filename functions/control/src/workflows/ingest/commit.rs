@@ -10,8 +10,8 @@ use holdfast_protocol::{LeaseId, SnapshotId, Timestamp, paths};
 use crate::base::error::{About, Result};
 use crate::base::ports::Version;
 use crate::nouns::frame_lists::LockOutcome;
-use crate::nouns::{clock, frame_lists, leases, newest_record, objects};
-use crate::rules::{alerts, replicas, revisions};
+use crate::nouns::{clock, frame_lists, leases, log, newest_record, objects};
+use crate::rules::{alerts, imports, replicas, revisions};
 use crate::storage::rows::{FrameState, JobRow, LeaseRow, LockProgress, LockedVersion, PackRow, SnapshotRow};
 use crate::storage::{JobKey, Tx, Vault, transact};
 
@@ -36,14 +36,18 @@ pub fn commit(vault: &Vault, key: JobKey, job: &JobRow, progress: &mut LockProgr
         update_newest_record(vault, key.lease, incoming.snapshot.id)?;
         return Ok(false);
     }
-    let snapshot = match &lease.replaces {
-        Some(original) => revisions::replacement_record(vault, key.lease, &original.snapshot, contents)?,
-        None => new_snapshot(vault, key.lease, &lease.host, contents)?,
+    let snapshot = match (&lease.replaces, &lease.import) {
+        (Some(original), _) => revisions::replacement_record(vault, key.lease, &original.snapshot, contents)?,
+        (_, Some(import)) => imports::record(vault, key.lease, import, contents)?,
+        (None, None) => new_snapshot(vault, key.lease, &lease.host, contents)?,
     };
     let (snapshot, record) = write_record(vault, snapshot)?;
     let until = if vault.has_locks() { until.min(record.locked_until) } else { snapshot.time };
     list_snapshot(vault, key, snapshot, record, until)?;
     update_newest_record(vault, key.lease, key.lease.snapshot())?;
+    if lease.import.is_some() {
+        log::flush_entries(vault)?;
+    }
     Ok(false)
 }
 
@@ -87,6 +91,7 @@ fn new_snapshot(vault: &Vault, lease: LeaseId, host: &Host, contents: &Contents)
         time,
         order: alerts::order_after(&history, time),
         copied: None,
+        imported: None,
         contents: contents.clone(),
     };
     alerts::check_new_backup(vault, host, &snapshot, &history)?;
@@ -124,6 +129,9 @@ fn list_snapshot(
         tx.put(&key, &JobRow { commit: None, progress: Progress::Committed { time }, ..job });
         if let Some(original) = &lease.replaces {
             return revisions::replace(tx, original, row.clone());
+        }
+        if let Some(import) = &lease.import {
+            imports::log_arrival(tx, import, reference)?;
         }
         // A recovery under way may have come upon the record first.
         if tx.get::<SnapshotRow>(&reference)?.is_none() {

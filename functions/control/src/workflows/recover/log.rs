@@ -69,7 +69,11 @@ fn is_spent(event: &Event, survey: &Survey) -> bool {
         | Event::Tagged { .. }
         | Event::Expunged { .. } => !event.snapshots().iter().any(|snapshot| survey.has(snapshot.id)),
         Event::Replaced { by, .. } => !survey.has(*by),
-        Event::Created | Event::KeyringSet { .. } | Event::TicketIssued { .. } | Event::TicketUsed { .. } => true,
+        Event::Created
+        | Event::Imported { .. }
+        | Event::KeyringSet { .. }
+        | Event::TicketIssued { .. }
+        | Event::TicketUsed { .. } => true,
         _ => false,
     }
 }
@@ -127,6 +131,7 @@ fn replay(tx: &mut Tx, entry @ Entry { time, actor, event, .. }: &Entry) -> Resu
         Event::TokenAdded { .. }
         | Event::TokensRevoked { .. }
         | Event::HostAdded { .. }
+        | Event::HostImported { .. }
         | Event::HostRevoked { .. }
         | Event::HostRetired { .. }
         | Event::HostUnfrozen { .. }
@@ -174,6 +179,7 @@ fn replay(tx: &mut Tx, entry @ Entry { time, actor, event, .. }: &Entry) -> Resu
         | Event::Restocked { .. }
         | Event::Revised { .. }
         | Event::Replaced { .. }
+        | Event::Imported { .. }
         | Event::TicketIssued { .. }
         | Event::TicketUsed { .. }
         | Event::KeyringSet { .. }

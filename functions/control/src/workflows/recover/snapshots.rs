@@ -1,6 +1,6 @@
 //! Listing again the snapshots whose records check out.
 
-use holdfast_protocol::api::{Host, SnapshotRef};
+use holdfast_protocol::api::SnapshotRef;
 use holdfast_protocol::{Digest, paths};
 
 use super::found::count_ignored;
@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::nouns::records::SoundRecord;
 use crate::nouns::{hosts, snapshots};
 use crate::storage::Tx;
-use crate::storage::rows::{ClaimRow, LoggedStateRow, SNAPSHOTS_PER_WRITE, SnapshotRow};
+use crate::storage::rows::{ClaimRow, LoggedStateRow, SNAPSHOTS_PER_WRITE, SnapshotRow, SnapshotState};
 use crate::workflows::shards::listing::Versions;
 use crate::workflows::shards::outcome::Outcome;
 use crate::workflows::shards::paging::Cursor;
@@ -63,7 +63,8 @@ fn merge(step: &RunStep, tx: &mut Tx, key: SnapshotRef, found: &SnapshotRow) -> 
         snapshots::expunge(tx, key);
         return Ok(false);
     }
-    if logged.changed >= row.state.changed {
+    // A snapshot whose state no entry has changed keeps the state that its record gives it.
+    if logged != SnapshotState::default() && logged.changed >= row.state.changed {
         row.state = logged;
     }
     if retagged.as_ref().map(|tags| tags.changed) > row.retagged.as_ref().map(|tags| tags.changed) {
@@ -72,7 +73,7 @@ fn merge(step: &RunStep, tx: &mut Tx, key: SnapshotRef, found: &SnapshotRow) -> 
     if row.record.version != found.record.version {
         row.record = found.record.clone();
     }
-    hosts::add_if_unknown(tx, &Host { id: key.host, name: row.snapshot.host_name.clone() }, row.snapshot.time)?;
+    hosts::add_from_snapshot(tx, &row.snapshot)?;
     tx.put(&key, &SnapshotRow { incarnation: step.context.incarnation, ..row });
     tx.put(&key.id, &ClaimRow { retired: None, deleted: false });
     Ok(true)
