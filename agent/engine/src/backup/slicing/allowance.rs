@@ -8,8 +8,9 @@ use crate::cache::{CachedPart, ENTRY_BYTES, FREE_BYTES, share_of};
 use crate::tree::Extent;
 
 /// A file of fewer of the finest pieces would save little more than its slices cost.
-const LEAST_PIECES: u64 = 4;
-/// The smaller a file is, the more of it a piece wastes, so these sizes and less get finer ones.
+const LEAST_PIECES: u64 = 3;
+/// The smaller a file is, the more of it a piece wastes, so these sizes and less get finer ones. Pieces that were
+/// finer still would use up the allowance, and the files that then went without would lose more than the others gained.
 const SMALL_BYTES: u64 = 64 << 10;
 const MEDIUM_BYTES: u64 = 256 << 10;
 /// From this size a file may be a disk image or a database even if it does not compress.
@@ -58,8 +59,7 @@ impl Allowance {
         let room = self.spare_bytes.saturating_add(share_of(bytes)).saturating_sub(ENTRY_BYTES + listed);
         let wanted = match bytes {
             ..=SMALL_BYTES => PieceSize::FINEST,
-            _ if bytes <= MEDIUM_BYTES => PieceSize::FINE,
-            _ if has_changed => PieceSize::MEDIUM,
+            _ if bytes <= MEDIUM_BYTES || has_changed => PieceSize::MEDIUM,
             _ => PieceSize::COARSEST,
         };
         let is_long_enough = bytes >= LEAST_PIECES * PieceSize::FINEST.average_bytes(self.chunk_bytes) as u64;

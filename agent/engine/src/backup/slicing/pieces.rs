@@ -7,7 +7,7 @@ use crate::cache::{CHECKSUM_BYTES, PiecesRecord};
 use crate::keys::{DedupKeys, PieceKey};
 
 /// The average sizes of pieces. A record names one by its position here.
-const AVERAGE_BYTES: [usize; 5] = [768, 1024, 1536, 2048, 3072];
+const AVERAGE_BYTES: [usize; 4] = [1024, 1536, 2048, 3072];
 /// In a vault of very small chunks, pieces are small enough for an average chunk to have this many.
 const LEAST_PIECES: usize = 8;
 const PIECE_BYTES: usize = 9;
@@ -21,8 +21,7 @@ pub struct PieceSize(u8);
 
 impl PieceSize {
     pub const FINEST: Self = Self(0);
-    pub const FINE: Self = Self(1);
-    pub const MEDIUM: Self = Self(2);
+    pub const MEDIUM: Self = Self(1);
     pub const COARSEST: Self = Self(AVERAGE_BYTES.len() as u8 - 1);
 
     pub fn and_coarser(self) -> impl Iterator<Item = Self> {
