@@ -225,9 +225,13 @@ fn grow(piece: &Path, length: u64) -> io::Result<()> {
     }
     let mut file = File::options().write(true).create(true).truncate(false).open(piece)?;
     file.seek(SeekFrom::Start(written))?;
+    // The system's generator is several times slower.
+    let mut seed = [0; blake3::KEY_LEN];
+    getrandom::fill(&mut seed)?;
+    let mut generator = blake3::Hasher::new_keyed(&seed).finalize_xof();
     while written < length {
         let mut noise = vec![0; (length - written).min(SLICE_BYTES) as usize];
-        getrandom::fill(&mut noise)?;
+        generator.fill(&mut noise);
         file.write_all(&noise)?;
         written += noise.len() as u64;
     }
