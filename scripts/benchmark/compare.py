@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .inputs import Dataset
-from .measure import Cost, check_same, empty_page_cache, measure, remove, warm
+from .measure import Cost, check_same, empty_page_cache, measure, remove, touch_memory, warm
 from .tools import Duplicity, Tool
+
+STEPS_THAT_FILL_MEMORY = {"first backup", "restore"}
 
 
 @dataclass
@@ -42,6 +44,8 @@ def one_round(data: Dataset, tools: list[Tool], source: Path, results: Results) 
         for tool in tools:
             if data.cold:
                 empty_page_cache()
+            elif step in STEPS_THAT_FILL_MEMORY:
+                touch_memory(tool.folder, source)
             cost = action(tool)
             print(f"{data.name}, {step}: {tool.name()} {cost.wall:.2f} s", file=sys.stderr)
             results.costs[f"{data.name}, {step}"].setdefault(tool.name(), []).append(cost)

@@ -76,6 +76,19 @@ def empty_page_cache() -> None:
     Path("/proc/sys/vm/drop_caches").write_text("3")
 
 
+def touch_memory(scratch: Path, source: Path) -> None:
+    """Use and free as much of the tmpfs at `scratch` as a copy of the source would take.
+
+    A virtual machine gives idle memory back to its host, and is slow to get it again. Without this, the first tool to
+    take a step would pay for that, and the others would use the pages that it had freed.
+    """
+    mib = int(run("du", "-sm", source).split()[0])
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        block = bytes(MIB)
+        for _ in range(mib):
+            file.write(block)
+
+
 def warm(source: Path) -> None:
     """Leave the source in the page cache and nothing waiting to be written, so that no tool pays for either."""
     os.sync()
