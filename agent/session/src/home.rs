@@ -66,6 +66,11 @@ impl Home {
         Ok(Self { config: config.join("holdfast"), cache })
     }
 
+    /// The config folder and the cache.
+    pub fn folders(&self) -> [PathBuf; 2] {
+        [self.config.clone(), self.cache.clone()]
+    }
+
     /// Fails early if nothing could be saved.
     pub fn prepare(&self) -> Result<()> {
         let writable = files::create_private_folder(&self.config).and_then(|()| tempfile::tempfile_in(&self.config));

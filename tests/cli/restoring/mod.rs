@@ -1,9 +1,11 @@
 //! Restores of every kind of file, into every kind of target.
 
 mod crafted;
+mod deleting;
 mod edited;
 mod fidelity;
 mod generated;
+mod last_seen;
 mod names;
 mod privileged;
 mod targets;

@@ -137,9 +137,7 @@ impl Du {
         let (shown, others) = sources.split_at(sources.len().min(SOURCES_SHOWN));
         for source in shown {
             lines.push(format!("+{} from {}", size(added(std::slice::from_ref(source))), describe(source)));
-            if source.usage.total != Figures::default() {
-                lines.extend(table(&source.usage, &query.folder, true));
-            }
+            lines.extend(table(&source.usage, &query.folder, true));
             lines.extend(stored_again(source.usage.stored_again_bytes).filter(|_| is_whole));
             lines.push(String::new());
         }
@@ -205,11 +203,16 @@ fn table(usage: &Usage, folder: &TreePath, is_change: bool) -> Vec<String> {
     lines.extend(usage.rows.iter().map(|UsageRow { path, is_folder, level, figures }| {
         row(figures, format!("{}{path}{}", "  ".repeat(*level), if *is_folder { "/" } else { "" }))
     }));
-    let mut total = if folder.is_root() { "in all".to_owned() } else { format!("in all of {folder}") };
+    let mut total = if folder.is_root() { "in all files".to_owned() } else { format!("in all of {folder}") };
     if usage.omitted > 0 {
         total += &format!(", with {} that --top would list", count(usage.omitted, "smaller path"));
     }
     lines.push(row(&usage.total, total));
+    let rest = usage.vault_bytes.saturating_sub(usage.total.stored_bytes);
+    if folder.is_root() && rest > 0 {
+        let stored = format!("{}{}", if is_change { "+" } else { "" }, size(rest));
+        lines.push(line([&stored, "", "", ""], "besides, for names, metadata and the unused parts of frames"));
+    }
     lines
 }
 

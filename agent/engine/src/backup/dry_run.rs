@@ -56,13 +56,20 @@ pub(super) fn run(
     report: &Report,
     mut each: impl FnMut(&TreePath, PlannedAction) -> Result<()> + Send,
 ) -> Result<()> {
-    holdfast_plumbing::files::raise_open_file_limit();
     let mut visit = move |path: &TreePath, found: Found| match planned_action(selection, report, path, found) {
         Some(action) => each(path, action),
         None => Ok(()),
     };
+    walk(selection, earlier, report, &mut visit)
+}
+
+/// A visitor that is called on another thread.
+pub(crate) type SentVisit<'a> = &'a mut (dyn FnMut(&TreePath, Found) -> Result<()> + Send);
+
+pub(super) fn walk(selection: &Selection, earlier: SourceHistory, report: &Report, visit: SentVisit) -> Result<()> {
+    holdfast_plumbing::files::raise_open_file_limit();
     thread::scope(|scope| {
-        let walk = walking_thread().spawn_scoped(scope, || Walk::run(selection, earlier, report, &mut visit));
+        let walk = walking_thread().spawn_scoped(scope, || Walk::run(selection, earlier, report, visit));
         walk.map_err(|cause| Error::io("start a thread", cause))?.join().expect("the walk did not panic")
     })
     .map(drop)

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use holdfast_plumbing::lock;
 
 use super::batcher::{Batcher, Reused};
-use super::dry_run::{self, Measuring, PlannedAction};
+use super::dry_run::{self, Measuring, PlannedAction, SentVisit};
 use super::origin::{self, Followed, SourcePath};
 use super::read::ahead::FileFetcher;
 use super::read::disk::add_disk;
@@ -31,6 +31,8 @@ pub struct Files {
     origins: Arc<Vec<SourcePath>>,
     followed: Arc<Vec<Followed>>,
     pub rules: Rules,
+    /// Narrows a walk to one path. For a backup it is the root.
+    pub(crate) within: TreePath,
     /// A source or a mount point at or below one of these may be empty or unmounted.
     pub allow_empty: Vec<TreePath>,
     /// Whether files that only a cloud service holds are left out on purpose, and not missed.
@@ -59,6 +61,7 @@ impl Files {
             origins: Arc::new(origins),
             followed: Arc::new(followed),
             rules: Rules::default(),
+            within: TreePath::root(),
             allow_empty: Vec::new(),
             exclude_placeholders: false,
             memory: Arc::default(),
@@ -105,6 +108,11 @@ impl Files {
         dry_run::run(&self.selection(), self.memory(), report, each)
     }
 
+    /// Shows `visit` all that a backup would find, and reads none of it.
+    pub(crate) fn walk(&self, report: &Report, visit: SentVisit) -> Result<()> {
+        dry_run::walk(&self.selection(), self.memory(), report, visit)
+    }
+
     /// Adds up the sizes of the files on a thread of its own.
     pub fn measure(&self, done: impl FnOnce(u64) + Send + 'static) -> Measuring {
         let files = self.clone();
@@ -119,6 +127,7 @@ impl Files {
         Selection {
             origins: &self.origins,
             rules: &self.rules,
+            within: &self.within,
             allow_empty: &self.allow_empty,
             exclude_placeholders: self.exclude_placeholders,
             own_folders: &self.own_folders,

@@ -12,6 +12,8 @@ pub struct Selection<'a> {
     /// Sorted and distinct.
     pub origins: &'a [SourcePath],
     pub rules: &'a Rules,
+    /// All is left out but this path, what it holds and the folders above it.
+    pub within: &'a TreePath,
     /// A source or a mount point at or below one of these may be empty or unmounted.
     pub allow_empty: &'a [TreePath],
     pub exclude_placeholders: bool,

@@ -81,7 +81,7 @@ fn hold_the_same(old: &Entry, new: &Entry) -> bool {
     old.more == new.more && old.extents.len() == new.extents.len() && old.extents.iter().zip(&new.extents).all(same)
 }
 
-fn change(old: Option<&Item>, new: Option<&Item>, same_contents: bool) -> Option<Change> {
+pub(super) fn change(old: Option<&Item>, new: Option<&Item>, same_contents: bool) -> Option<Change> {
     let (old, new) = match (old, new) {
         (None, None) => return None,
         (None, Some(_)) => return Some(Change::Added),

@@ -5,11 +5,13 @@
 
 mod contents;
 mod diff;
+mod disk_diff;
 mod errors;
 mod find;
 mod frame_cache;
 mod items;
 mod merge;
+mod presence;
 mod stream;
 mod usage;
 
@@ -17,11 +19,13 @@ use std::sync::{Arc, Mutex};
 
 pub use self::contents::Contents;
 pub use self::diff::{Change, Difference, diff};
+pub use self::disk_diff::{Disk, diff_with_disk};
 pub(crate) use self::errors::error_for_path;
 pub use self::find::{Query, Version, find};
 pub(crate) use self::frame_cache::FrameCache;
 pub use self::items::{HardLinkKey, Item, Items};
 pub(crate) use self::merge::each_distinct_entry;
+pub use self::presence::first_with;
 pub use self::stream::LinkedContents;
 use self::stream::Stream;
 pub use self::usage::{Figures, SourceGrowth, Usage, UsageQuery, UsageRow, growth, usage};

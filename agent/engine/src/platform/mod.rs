@@ -19,7 +19,7 @@ pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
 
-use crate::tree::{Kind, Native, Time, TreePath};
+use crate::tree::{Head, Kind, Meta, Native, Time, TreePath};
 
 const MAX_XATTRS_BYTES: usize = 1 << 20;
 
@@ -95,6 +95,22 @@ impl Stat {
     /// Whether it is a file whose contents are at hand.
     pub fn is_local_file(&self) -> bool {
         self.kind == Kind::File && !self.placeholder
+    }
+
+    /// As a tree stores it, but with no extended attributes and no link's target.
+    pub fn head(&self, owners: &Owners) -> Head {
+        let meta = Meta {
+            mode: self.mode,
+            uid: self.uid,
+            gid: self.gid,
+            user: owners.user(self.uid),
+            group: owners.group(self.gid),
+            mtime: self.stamp.mtime,
+            link: (self.links > 1 && self.kind != Kind::Folder).then(|| self.identity()),
+            xattrs: Vec::new(),
+            native: self.native,
+        };
+        Head { kind: self.kind.clone(), meta }
     }
 
     /// The same for every path to one file.

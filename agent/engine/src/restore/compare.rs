@@ -20,11 +20,20 @@ pub(super) fn spans(entry: &Entry) -> impl Iterator<Item = (Range<u64>, &Extent)
     })
 }
 
-/// The chunk's bytes, if the file has them at its offset.
+/// The chunk's bytes, if the file has them at its offset and they can be read.
 pub(super) fn read_chunk(reader: &Reader, file: &File, chunk: Content) -> Option<Vec<u8>> {
-    let mut bytes = vec![0; Some(chunk.length as usize).filter(|&length| length <= MAX_FRAME_BYTES)?];
-    platform::read_at(file, chunk.offset, &mut bytes).ok()?;
-    reader.has_id(&bytes, chunk.id).then_some(bytes)
+    try_read_chunk(reader, file, chunk).ok()?
+}
+
+fn try_read_chunk(reader: &Reader, file: &File, chunk: Content) -> io::Result<Option<Vec<u8>>> {
+    if chunk.length as usize > MAX_FRAME_BYTES {
+        return Ok(None);
+    }
+    let mut bytes = vec![0; chunk.length as usize];
+    match platform::read_at(file, chunk.offset, &mut bytes) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+        read => read.map(|()| reader.has_id(&bytes, chunk.id).then_some(bytes)),
+    }
 }
 
 /// The first block in `within` that is not all zeros. The file's holes, and what lies past its end, are not read.
@@ -44,10 +53,10 @@ pub(super) fn first_nonzero(file: &File, within: Range<u64>) -> io::Result<Optio
 }
 
 /// Whether the file holds this part, and ends with it if it is the last.
-pub(super) fn has_part(reader: &Reader, file: &File, entry: &Entry) -> io::Result<bool> {
+pub(crate) fn has_part(reader: &Reader, file: &File, entry: &Entry) -> io::Result<bool> {
     for (span, extent) in spans(entry) {
         let same = match extent.content(span.start) {
-            Some(chunk) => read_chunk(reader, file, chunk).is_some(),
+            Some(chunk) => try_read_chunk(reader, file, chunk)?.is_some(),
             None => first_nonzero(file, span)?.is_none(),
         };
         if !same {

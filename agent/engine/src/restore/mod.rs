@@ -15,6 +15,7 @@ mod choose;
 mod collisions;
 mod compare;
 mod contents;
+mod delete;
 mod edits;
 mod file;
 mod folders;
@@ -41,6 +42,9 @@ use tracing::info;
 
 pub use self::choose::packs;
 use self::choose::{ChosenEntries, survey};
+pub(crate) use self::compare::has_part;
+use self::delete::PlannedDeletion;
+pub use self::delete::{DeleteOptions, Fate, Fates, Spared, preview_deletion};
 use self::names::Purpose;
 pub use self::options::Options;
 pub use self::overwrite::Overwrite;
@@ -48,6 +52,7 @@ use self::plan::Planner;
 pub use self::preview::{Change, preview};
 use self::run::Run;
 use self::target::Target;
+use crate::reader::KeptTree;
 use crate::scratch::Scratch;
 use crate::tree::Root;
 use crate::{Error, Reader, Result, Workers};
@@ -55,6 +60,41 @@ use crate::{Error, Reader, Result, Workers};
 /// Restores into `target`, which is created if need be. What cannot be restored is reported as missed.
 /// On success all that was written is on disk.
 pub fn restore(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: &Path, options: &Options) -> Result<()> {
+    let (run, chosen, kept_tree) = begin(reader, workers, root, target, options)?;
+    write(&run, chosen, kept_tree, target)
+}
+
+/// Like [`restore`], and if that misses nothing, it then deletes from the target what the snapshot lacks. It refuses a
+/// deletion that looks like a mistake before it writes anything.
+pub fn restore_and_delete(
+    reader: &Arc<Reader>,
+    workers: &Workers,
+    root: &Root,
+    target: &Path,
+    (options, deleting): (&Options, &DeleteOptions),
+    fates: Fates,
+) -> Result<()> {
+    let (run, chosen, kept_tree) = begin(reader, workers, root, target, options)?;
+    let deletion = PlannedDeletion::prepare(&run, target, deleting)?;
+    let written = write(&run, chosen, Arc::clone(&kept_tree), target);
+    if written.is_err() || run.report().counters.missed.get() > 0 {
+        deletion.abandon(&run);
+        run.report().warn("nothing was deleted, since the restore is not complete");
+        return written;
+    }
+    info!("deleting what the snapshot lacks");
+    deletion.carry_out(&run, fates)?;
+    sync(&run, target)
+}
+
+/// Checks the choice, and claims the target.
+fn begin<'a>(
+    reader: &'a Arc<Reader>,
+    workers: &Workers,
+    root: &Root,
+    target: &Path,
+    options: &'a Options,
+) -> Result<(Arc<Run>, ChosenEntries<'a>, Arc<KeptTree>)> {
     info!(snapshot = %root.snapshot, "restore started");
     let clock = Stopwatch::start();
     files::raise_open_file_limit();
@@ -64,13 +104,18 @@ pub fn restore(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: &Pa
     let claimed = Target::claim(target, chosen.base.clone(), &reader.client)?;
     let run = Arc::new(Run::new(reader, workers, root, claimed, options, scratch));
     info!(ms = clock.ms(), was_empty = run.target.was_empty, "target opened");
+    Ok((run, chosen, kept_tree))
+}
 
+fn write(run: &Arc<Run>, chosen: ChosenEntries, kept_tree: Arc<KeptTree>, target: &Path) -> Result<()> {
+    let Run { reader, workers, root, options, .. } = &**run;
+    let clock = Stopwatch::start();
     let uses = survey(reader, workers, root, options, &run.scratch)?;
     run.report().counters.planned_bytes.add(uses.total_bytes);
     info!(ms = clock.ms(), bytes = uses.total_bytes, "tree surveyed");
 
     let mut namer = run.namer(Purpose::Restore);
-    let mut planner = Planner::new(&run, uses);
+    let mut planner = Planner::new(run, uses);
     let written = chosen.each(run.report(), |entry| planner.take(namer.place(entry))).and_then(|()| planner.finish());
     run.stop();
     written?;
@@ -85,16 +130,21 @@ pub fn restore(reader: &Arc<Reader>, workers: &Workers, root: &Root, target: &Pa
 
     // The sync would write out what is left in the scratch file too.
     let _kept_tree = options.verify.then_some(kept_tree);
-    let sync_clock = Stopwatch::start();
-    run.target.root.sync_file_system().map_err(|cause| Error::io(format!("sync {}", target.display()), cause))?;
-    info!(ms = sync_clock.ms(), "target synced");
+    sync(run, target)?;
 
     if options.verify {
         info!("reading the target back");
         let verify_clock = Stopwatch::start();
-        preview::verify(&run)?;
+        preview::verify(run)?;
         info!(ms = verify_clock.ms(), files = counters.verified.get(), "target read back");
     }
     info!(ms = clock.ms(), missed = counters.missed.get(), "restore finished");
+    Ok(())
+}
+
+fn sync(run: &Run, target: &Path) -> Result<()> {
+    let clock = Stopwatch::start();
+    run.target.root.sync_file_system().map_err(|cause| Error::io(format!("sync {}", target.display()), cause))?;
+    info!(ms = clock.ms(), "target synced");
     Ok(())
 }

@@ -44,21 +44,30 @@ pub enum Cover {
 }
 
 impl Root {
+    pub fn sources(&self) -> impl Iterator<Item = TreePath> {
+        self.paths.iter().map(|source| TreePath::from_slashes(&source.0))
+    }
+
     pub fn has_source(&self, path: &TreePath) -> bool {
-        self.paths.iter().any(|source| TreePath::from_slashes(&source.0) == *path)
+        self.sources().any(|source| source == *path)
+    }
+
+    /// Whether some may not have fitted in `paths`.
+    pub fn may_have_more_sources(&self) -> bool {
+        let bytes: usize = self.paths.iter().map(|source| source.0.len() + 3).sum();
+        self.paths.is_empty() || bytes > MAX_PATHS_BYTES / 2
     }
 
     /// `None` if the path has nothing to do with the sources.
     pub fn covers(&self, path: &TreePath) -> Option<Cover> {
-        let sources: Vec<_> = self.paths.iter().map(|source| TreePath::from_slashes(&source.0)).collect();
+        let sources = Vec::from_iter(self.sources());
         if sources.iter().any(|source| path.starts_with(source)) {
             return Some(Cover::Whole);
         }
         if sources.iter().any(|source| source.starts_with(path)) {
             return Some(Cover::Part);
         }
-        let bytes: usize = self.paths.iter().map(|source| source.0.len() + 3).sum();
-        (sources.is_empty() || bytes > MAX_PATHS_BYTES / 2).then_some(Cover::Unknown)
+        self.may_have_more_sources().then_some(Cover::Unknown)
     }
 
     pub(crate) fn first_paths(sources: &[TreePath]) -> Vec<Bytes> {

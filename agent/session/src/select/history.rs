@@ -75,7 +75,7 @@ impl History {
     }
 
     /// Damage counts as yes, so that it is met and named, not passed over.
-    fn holds(&self, root: &Root, path: &TreePath) -> Result<bool> {
+    pub fn holds(&self, root: &Root, path: &TreePath) -> Result<bool> {
         match Cursor::open(&self.reader, &root.tree, path) {
             Ok(mut entries) => Ok(entries.next().is_some()),
             Err(error) if error.is_damage() => Ok(true),
@@ -85,13 +85,7 @@ impl History {
 
     /// Like [`SnapshotSpec::pick`], but `latest:/path` is the host's newest snapshot that covers the path.
     pub fn pick(&self, spec: &SnapshotSpec, filter: &Filter) -> Result<(&Snapshot, Root)> {
-        if spec.is_latest()
-            && filter.host.is_none()
-            && let Some(check) = &self.clone_check
-        {
-            check.refuse_if_displaced()?;
-        }
-        let newest = &spec.pick(&self.all, filter, self.this_host).map_err(|error| self.explain(error))?.snapshot;
+        let newest = self.pick_ignoring_path(spec, filter)?;
         if spec.is_latest()
             && !spec.path.is_root()
             && let Some(covering) = self.newest_covering(&newest.host_name, &spec.path, filter)?
@@ -99,6 +93,16 @@ impl History {
             return Ok(covering);
         }
         Ok((newest, self.reader.root(newest)?))
+    }
+
+    pub(super) fn pick_ignoring_path(&self, spec: &SnapshotSpec, filter: &Filter) -> Result<&Snapshot> {
+        if spec.is_latest()
+            && filter.host.is_none()
+            && let Some(check) = &self.clone_check
+        {
+            check.refuse_if_displaced()?;
+        }
+        Ok(&spec.pick(&self.all, filter, self.this_host).map_err(|error| self.explain(error))?.snapshot)
     }
 
     /// Says why a snapshot may not be among those that were picked from.
@@ -109,11 +113,14 @@ impl History {
         error
     }
 
-    /// Like [`Self::pick`], for a command that hands over contents. A source that lay in another was saved as a link,
-    /// and that alone would pass for the data.
+    /// Like [`Self::pick`], for a command that hands over contents.
     pub fn pick_contents(&self, spec: &SnapshotSpec, filter: &Filter) -> Result<(&Snapshot, Root)> {
         let (snapshot, root) = self.pick(spec, filter)?;
-        let path = &spec.path;
+        self.refuse_link_to_source(&root, &spec.path).map(|()| (snapshot, root))
+    }
+
+    /// A source that lay in another was saved as a link, and that alone would pass for the data.
+    pub fn refuse_link_to_source(&self, root: &Root, path: &TreePath) -> Result<()> {
         if root.has_source(path)
             && let Ok(mut entries) = Cursor::open(&self.reader, &root.tree, path)
             && let Some(Ok(Entry { head: Some(Head { kind: Kind::Symlink(target), .. }), .. })) = entries.next()
@@ -123,7 +130,7 @@ impl History {
                 Escaped(&target)
             );
         }
-        Ok((snapshot, root))
+        Ok(())
     }
 
     /// Only each source's newest snapshot counts, so that a file that has been deleted does not come back unasked.

@@ -2,6 +2,7 @@
 
 mod filter;
 mod history;
+mod last_seen;
 mod spec;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use crate::vault::Vault;
 
 pub use self::filter::Filter;
 pub use self::history::History;
+pub use self::last_seen::LastSeen;
 pub use self::spec::{SnapshotSpec, latest, tree_path};
 
 /// The snapshots that `specs` name, or without any, all outside the trash that `filter` admits. They come oldest first,

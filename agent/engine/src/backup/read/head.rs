@@ -2,22 +2,11 @@
 
 use crate::backup::run::Run;
 use crate::platform::{self, Dir, Stat, Subject};
-use crate::tree::{Head, Kind, Meta, TreePath};
+use crate::tree::{Head, TreePath};
 
 /// The metadata that a stat holds, which is all but the extended attributes.
 pub fn basic_head(run: &Run, stat: &Stat) -> Head {
-    let meta = Meta {
-        mode: stat.mode,
-        uid: stat.uid,
-        gid: stat.gid,
-        user: run.owners.user(stat.uid),
-        group: run.owners.group(stat.gid),
-        mtime: stat.stamp.mtime,
-        link: (stat.links > 1 && stat.kind != Kind::Folder).then(|| stat.identity()),
-        xattrs: Vec::new(),
-        native: stat.native,
-    };
-    Head { kind: stat.kind.clone(), meta }
+    stat.head(&run.owners)
 }
 
 /// For a folder on the way to a source, which keeps its ACLs and no other attributes. Without its ACL, its mode would

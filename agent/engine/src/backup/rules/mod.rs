@@ -3,6 +3,7 @@
 mod expressions;
 mod git_index;
 pub mod name_filter;
+mod past;
 mod recorded;
 mod repository;
 
@@ -11,6 +12,7 @@ use std::fs::File;
 use std::io::{self, Read};
 
 pub use self::expressions::Expressions;
+pub(crate) use self::past::PastRules;
 use crate::Report;
 use crate::pattern::Patterns;
 use crate::platform::Dir;

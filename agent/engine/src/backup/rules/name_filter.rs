@@ -20,8 +20,8 @@ use crate::pattern::{MAX_ALWAYS_TRIED, Patterns};
 use crate::platform::{self, Dir};
 use crate::tree::{Kind, TreePath};
 
-const GITIGNORE: &str = ".gitignore";
-const MAX_FILE_BYTES: usize = 1 << 20;
+pub(super) const GITIGNORE: &str = ".gitignore";
+pub(super) const MAX_FILE_BYTES: usize = 1 << 20;
 // These are for the ignore files of a folder and of all those above it, together.
 const MAX_OPEN_BYTES: usize = 4 << 20;
 const MAX_OPEN_FILES: usize = 1000;
@@ -85,6 +85,10 @@ impl<'a> NameFilter<'a> {
 
     /// Why a path in the innermost open folder is left out.
     pub fn by_name(&self, path: &TreePath, is_folder: bool) -> Option<Reason> {
+        let within = self.selection.within;
+        if !path.starts_with(within) && !within.starts_with(path) {
+            return Some(Reason::Pattern);
+        }
         let folder = self.open.last()?;
         self.selection.rules.by_name(&folder.source.path, path, is_folder, || self.is_ignored(folder, path, is_folder))
     }

@@ -39,7 +39,7 @@ impl Rules {
         (to_cbor(&recorded).len() <= RecordedRules::MAX_BYTES).then_some(recorded)
     }
 
-    pub fn from_record(recorded: &RecordedRules) -> Result<Self> {
+    pub(crate) fn from_record(recorded: &RecordedRules) -> Result<Self> {
         let RecordedRules {
             patterns,
             ignore_case,

@@ -65,7 +65,7 @@ fn measure_series<'a>(browser: &Browser, series: Series<'a>, query: &UsageQuery)
     let Series { before, chosen, frames } = series;
     let roots = chosen.iter().map(|snapshot| browser.reader.root(snapshot)).collect::<Result<Vec<Root>>>()?;
     let Some(last) = roots.iter().rfind(|root| root.covers(&query.folder).is_some()) else { return Ok(None) };
-    let paths = last.paths.iter().map(|path| TreePath::from_slashes(&path.0)).collect();
+    let paths = last.sources().collect();
     let old = before.map(|snapshot| browser.reader.root(snapshot)).transpose()?.map(|root| root.tree);
     let usage = measure(browser, old, &Vec::from_iter(roots.iter().map(|root| root.tree)), &frames, query)?;
     Ok(Some(SourceGrowth { before, snapshots: chosen, paths, usage }))

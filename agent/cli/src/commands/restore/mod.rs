@@ -1,48 +1,58 @@
+mod delete;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::pattern::{self, Patterns};
-use holdfast_engine::restore::{self, Change, Options, Overwrite};
+use holdfast_engine::restore::{self, Change, DeleteOptions, Options, Overwrite};
 use holdfast_engine::tree::{Kind, Root, TreePath};
-use holdfast_engine::{Counters, Error, Reader, thaw};
-use holdfast_plumbing::format::{count, size};
+use holdfast_engine::{Counters, Reader, thaw};
+use holdfast_plumbing::format::{count, local_time, size};
 use holdfast_protocol::api::{DrillKind, ReadKind};
+use holdfast_protocol::records::Snapshot;
 use holdfast_protocol::tiers::StorageClass;
-use holdfast_session::select::{History, SnapshotSpec};
+use holdfast_session::select::{History, LastSeen, SnapshotSpec};
 use holdfast_session::vault::Vault;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use self::delete::{DeleteArgs, Deleted, print_change};
 use crate::args::{FilterArgs, SpeedArg};
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::terminal::path_json;
 use crate::tiers;
 
 /// Bring back a snapshot, or part of one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast restore latest --target /mnt/new\n  \
                         holdfast restore 4f2a:/home/me/Documents --target ./Documents\n  \
-                        holdfast restore latest --target / --include '*.conf' --overwrite never --dry-run")]
+                        holdfast restore latest --target / --include '*.conf' --overwrite never --dry-run\n  \
+                        holdfast restore 4f2a:/srv/site --target /srv/site --delete --dry-run\n  \
+                        holdfast restore latest:/home/me/deleted.txt --last-seen --target .")]
 pub struct Restore {
     /// `latest` or the start of an id. With :/a/b, the contents of /a/b go in the target; without, the absolute paths
     #[arg(value_name = "SNAP", value_parser = OsStringValueParser::new().try_map(SnapshotSpec::parse))]
     snap: SnapshotSpec,
     /// The folder to restore into
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, short, value_name = "DIR")]
     target: PathBuf,
+    /// If the snapshot lacks the path, take it from the last one that had it
+    #[arg(long)]
+    last_seen: bool,
     /// Restore only what matches this pattern, such as '*.pdf' or /home/me/mail. It may be repeated, and each must match
     #[arg(long, short, value_name = "PATTERN")]
     include: Vec<String>,
     /// Leave out what matches this pattern, even if it is included; may be repeated
     #[arg(long, short, value_name = "PATTERN")]
     exclude: Vec<String>,
-    /// What to do with a file that is in the target already
-    #[arg(long, value_name = "MODE", default_value = "unless-edited", ignore_case = true)]
-    overwrite: Mode,
-    /// List what would be created or replaced, and write nothing
+    /// What to do with a file that is in the target already [default: unless-edited, or always with --delete]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    overwrite: Option<Mode>,
+    #[command(flatten)]
+    deleting: DeleteArgs,
+    /// List what would be created, replaced or deleted, and write nothing
     #[arg(long, short = 'n', conflicts_with = "verify")]
     dry_run: bool,
     /// Afterwards, read everything back from the disk and check it
@@ -81,7 +91,8 @@ impl Restore {
         let vault = Vault::open(&context.session)?;
         let history = History::open(&vault)?;
         context.stop_gently()?;
-        let (snapshot, root) = history.pick_contents(&self.snap, &self.filter.to_filter())?;
+        let (snapshot, root) = self.pick(context, &history)?;
+        let deleting = self.deleting.options(context, &vault, snapshot)?;
         options.untrusted = history.untrusted(snapshot, self.allow_privileged)?;
         let reader = history.reader.clone();
         let stats = &snapshot.contents.stats;
@@ -97,7 +108,7 @@ impl Restore {
             }
         }
         if self.dry_run {
-            return self.preview(context, &reader, &root, &options);
+            return self.preview(context, &reader, &root, &options, deleting.as_ref());
         }
 
         history.record_read(snapshot, ReadKind::Restore);
@@ -107,7 +118,15 @@ impl Restore {
         if let Some(progress) = progress.as_ref().filter(|_| whole) {
             progress.total_setter()(stats.bytes);
         }
-        let restored = restore::restore(&reader, &context.session.workers(), &root, &self.target, &options);
+        let workers = context.session.workers();
+        let mut deleted = Deleted::default();
+        let restored = match &deleting {
+            Some(deleting) => {
+                let fates = &mut |path: &TreePath, is_folder, fate| deleted.add(context, path, is_folder, fate);
+                restore::restore_and_delete(&reader, &workers, &root, &self.target, (&options, deleting), fates)
+            }
+            None => restore::restore(&reader, &workers, &root, &self.target, &options),
+        };
         drop(progress);
         restored.context("the restore did not finish")?;
         warn_of_metadata(context);
@@ -116,10 +135,36 @@ impl Restore {
         if whole && self.verify && counters.stats().missed + counters.unchanged.get() + counters.kept.get() == 0 {
             vault.record_drill(&reader, DrillKind::Restore, 1);
         }
-        summarise(context, ("snapshot", snapshot.id.to_string()), self.verify, started.elapsed().as_secs_f64())
+        let (mut json, mut lines) =
+            summary(context, ("snapshot", snapshot.id.to_string()), self.verify, started.elapsed().as_secs_f64());
+        if deleting.is_some() {
+            (json["deleted"], json["spared"]) = (deleted.deleted.into(), deleted.spared.into());
+            lines.insert(lines.len() - 1, deleted.line(["Deleted", "spared"]));
+        }
+        print_summary(context, (json, lines))
+    }
+
+    fn pick<'a>(&'a self, context: &Context, history: &'a History) -> Result<(&'a Snapshot, Root)> {
+        let (filter, path) = (self.filter.to_filter(), &self.snap.path);
+        let search = || LastSeen::new(history, &context.session.workers(), &self.snap, &filter);
+        if !self.last_seen {
+            let (snapshot, root) = history.pick_contents(&self.snap, &filter)?;
+            let has_path = path.is_root() || history.holds(&root, path)?;
+            return if has_path { Ok((snapshot, root)) } else { Err(search()?.explain_absence(snapshot)) };
+        }
+        let (snapshot, root) = search()?.pick().with_context(|| format!("cannot restore {path}"))?;
+        history.refuse_link_to_source(&root, path)?;
+        if !context.terminal.quiet {
+            let time = local_time(snapshot.time);
+            context.terminal.note("note", format!("{path} was last seen in snapshot {:.8} of {time}", snapshot.id));
+        }
+        Ok((snapshot, root))
     }
 
     fn options(&self) -> Result<Options> {
+        if self.last_seen && self.snap.path.is_root() {
+            return Err(Exit::Usage.with("--last-seen looks for one path; give it after a colon, as in latest:/a/b"));
+        }
         // To `backup` these are places on this machine. Here they would match nothing, and so protect nothing.
         let typed = |given: &[String]| Vec::from_iter(given.iter().map(|given| pattern::with_forward_slashes(given)));
         let include = typed(&self.include);
@@ -137,7 +182,11 @@ impl Restore {
             include: patterns(&include)?,
             required: required.collect::<Result<_>>()?,
             exclude: patterns(&exclude)?,
-            overwrite: match self.overwrite {
+            overwrite: match self.overwrite.unwrap_or(if self.deleting.delete {
+                Mode::Always
+            } else {
+                Mode::UnlessEdited
+            }) {
                 Mode::UnlessEdited => Overwrite::UnlessEdited,
                 Mode::Always => Overwrite::Always,
                 Mode::IfChanged => Overwrite::IfChanged,
@@ -150,7 +199,21 @@ impl Restore {
         })
     }
 
-    fn preview(&self, context: &Context, reader: &Arc<Reader>, root: &Root, options: &Options) -> Result<Exit> {
+    fn preview(
+        &self,
+        context: &Context,
+        reader: &Arc<Reader>,
+        root: &Root,
+        options: &Options,
+        deleting: Option<&DeleteOptions>,
+    ) -> Result<Exit> {
+        let mut deleted = Deleted::default();
+        let mut refusal = None;
+        if let Some(deleting) = deleting {
+            let fates = &mut |path: &TreePath, is_folder, fate| deleted.add(context, path, is_folder, fate);
+            let workers = context.session.workers();
+            refusal = restore::preview_deletion(reader, &workers, root, &self.target, (options, deleting), fates)?;
+        }
         let (mut create, mut replace, mut unchanged, mut keep) = (0, 0, 0, 0);
         restore::preview(reader, root, &self.target, options, &mut |path: &TreePath, kind: &Kind, change| {
             let (action, counter) = match change {
@@ -163,23 +226,28 @@ impl Restore {
                 }
             };
             *counter += 1;
-            let mut json = path_json(&path.to_slashes());
-            json["type"] = "change".into();
-            json["action"] = action.into();
-            let line = format!("{action:7} {path}{}", if *kind == Kind::Folder && !path.is_root() { "/" } else { "" });
-            context.terminal.summary(json, vec![line]).map_err(|cause| Error::Refused(format!("cannot print: {cause}")))
+            print_change(context, action, path, *kind == Kind::Folder, None)
         })?;
         let missed = context.report.counters.missed.get();
         let line = format!(
             "Would create {}, replace {replace} and keep {keep}; {unchanged} right already",
             count(create, "path")
         );
-        let json = json!({
+        let mut lines = vec![line];
+        let mut json = json!({
             "type": "summary", "snapshot": root.snapshot, "dry_run": true, "create": create, "replace": replace,
             "keep": keep, "unchanged": unchanged, "bytes": context.report.counters.bytes.get(), "missed": missed,
             "renamed": context.report.counters.renamed.get(),
         });
-        context.terminal.result(json, [line])?;
+        if deleting.is_some() {
+            (json["delete"], json["spare"], json["refused"]) =
+                (deleted.deleted.into(), deleted.spared.into(), refusal.is_some().into());
+            lines.push(deleted.line(["Would delete", "spare"]));
+        }
+        context.terminal.result(json, lines)?;
+        if let Some(refusal) = refusal {
+            bail!("a real run would be refused: {refusal}");
+        }
         Ok(Exit::complete_if(missed == 0))
     }
 }
@@ -201,7 +269,16 @@ pub fn warn_of_metadata(context: &Context) {
 }
 
 /// The source is a snapshot or a ticket, with its id.
-pub fn summarise(context: &Context, (source, id): (&str, String), verify: bool, seconds: f64) -> Result<Exit> {
+pub fn summarise(context: &Context, source: (&str, String), verify: bool, seconds: f64) -> Result<Exit> {
+    print_summary(context, summary(context, source, verify, seconds))
+}
+
+fn print_summary(context: &Context, (json, lines): (Value, Vec<String>)) -> Result<Exit> {
+    context.terminal.summary(json, lines)?;
+    Ok(Exit::complete_if(context.report.counters.missed.get() == 0))
+}
+
+fn summary(context: &Context, (source, id): (&str, String), verify: bool, seconds: f64) -> (Value, Vec<String>) {
     let counters = &context.report.counters;
     let stats = counters.stats();
     let unchanged = counters.unchanged.get();
@@ -230,6 +307,5 @@ pub fn summarise(context: &Context, (source, id): (&str, String), verify: bool, 
         "object_reads": counters.fetches.get(), "unchanged": unchanged, "kept": kept, "verified": verified, "renamed": renamed, "missed": stats.missed,
         "unset_owners": counters.unset_owners.get(), "unset_metadata": counters.unset_metadata.get(), "unlinked": counters.unlinked.get(),
     });
-    context.terminal.summary(json, lines)?;
-    Ok(Exit::complete_if(stats.missed == 0))
+    (json, lines)
 }
