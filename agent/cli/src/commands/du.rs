@@ -126,7 +126,14 @@ impl Du {
                     && snapshot.order() <= last.order()
             })
         };
-        let is_chosen = |listed: &ListedSnapshot| filter.admits(listed) && leads_to_last(&listed.snapshot);
+        // An import or a copy makes the vault grow when it runs, whatever its snapshots' times are.
+        let at_any_time = Filter { before: None, after: None, ..self.filter.to_filter() };
+        let is_in_period = |time: Timestamp| {
+            filter.after.is_none_or(|after| time >= after) && filter.before.is_none_or(|end| time < end)
+        };
+        let is_chosen = |listed: &ListedSnapshot| {
+            at_any_time.admits(listed) && is_in_period(listed.snapshot.arrived()) && leads_to_last(&listed.snapshot)
+        };
         let sources = engine::growth(browser, &history.all, &is_chosen, query)?;
 
         let is_whole = query.folder.is_root();
