@@ -360,7 +360,8 @@ class Vault:
         time = datetime.fromtimestamp(record["time"] / 1000, UTC)
         order = record.get("order") or record["time"]
         scope = contents["root"].get("scope", {})
-        return root | {"time": time, "order": order, "missed_count": contents["stats"]["missed"], "scope": scope}
+        found = {"time": time, "order": order, "scope": scope, "is_imported": "imported" in record}
+        return root | found | {"missed_count": contents["stats"]["missed"]}
 
     @cached_property
     def bundled(self) -> dict[bytes, list[Stored]]:
@@ -592,6 +593,8 @@ def describe(root: Record, log: Log) -> str:
     words = [root["snapshot"].hex(), f"{root['time']:%Y-%m-%dT%H:%M:%SZ}", root["host_name"]]
     words += [f"[{tag}]" for tag in log.tags.get(root["snapshot"], root["tags"])]
     words += [shown(path) for path in root["paths"]]
+    if root["is_imported"]:
+        words.append("(imported)")
     if root["missed_count"]:
         words.append(f"(items that the backup missed: {root['missed_count']})")
     if fate := log.fates.get(root["snapshot"]):

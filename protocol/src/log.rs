@@ -206,7 +206,8 @@ pub enum Event {
     JobsPushed {
         jobs: JobSet,
     },
-    /// A key holder brought it in from another backup program. The mark is the one in its record.
+    /// A key holder's import is about to list it, with this mark in its record. If that commit never finishes, the
+    /// snapshot is expunged without having been released.
     Imported {
         snapshot: SnapshotRef,
         time: Timestamp,

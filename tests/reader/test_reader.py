@@ -9,6 +9,7 @@ import re
 import shutil
 import stat
 import sys
+import tarfile
 import tempfile
 import time
 import tomllib
@@ -239,6 +240,17 @@ class FreshVault(Case):
         Holdfast(self.holdfast.home, self.holdfast.vault, clock=next_year).backup(source)
         change_sample(source)
         self.holdfast.backup(source)
+        self.assert_restores("latest", listing(source))
+
+    def test_an_imported_snapshot_has_its_own_time_and_is_not_the_latest(self):
+        source, archive = self.scratch / "source", self.scratch / "old.tar"
+        write_sample(source)
+        self.holdfast.init()
+        self.holdfast.backup(source)
+        with tarfile.open(archive, "w") as tar:
+            tar.addfile(tarfile.TarInfo("old"))
+        self.holdfast("import", "tar", "--time", "2015-06-07T08:09:10Z", "--as", f"/{SOURCE}", archive)
+        self.assertRegex(self.read().stdout.splitlines()[0], r"2015-06-07T08:09:10Z .*\(imported\)")
         self.assert_restores("latest", listing(source))
 
     def test_latest_follows_the_trash_through_a_purge(self):

@@ -41,7 +41,8 @@ pub fn fates(admin: &Client, wanted: &[Mark]) -> Result<BTreeMap<Mark, Fate>> {
     if unlisted.is_empty() {
         return Ok(fates);
     }
-    let mut marks = BTreeMap::new();
+    // A commit that never finished is expunged too. What was let go had to be released first.
+    let (mut held, mut released) = (BTreeMap::new(), BTreeMap::new());
     admin.each_page(
         |after| ReadLog { after },
         |page| {
@@ -49,10 +50,15 @@ pub fn fates(admin: &Client, wanted: &[Mark]) -> Result<BTreeMap<Mark, Fate>> {
             for entry in page.entries {
                 match entry.event {
                     Event::Imported { snapshot, mark, .. } if unlisted.contains(&mark) => {
-                        marks.insert(snapshot.id, mark);
+                        held.insert(snapshot.id, mark);
+                    }
+                    Event::Held { snapshots, held: false, .. } => {
+                        released.extend(snapshots.iter().filter_map(|snapshot| held.remove_entry(&snapshot.id)));
                     }
                     Event::Expunged { snapshots } => {
-                        fates.extend(snapshots.iter().filter_map(|gone| Some((*marks.get(&gone.id)?, Fate::Dropped))));
+                        fates.extend(
+                            snapshots.iter().filter_map(|gone| Some((*released.get(&gone.id)?, Fate::Dropped))),
+                        );
                     }
                     _ => {}
                 }

@@ -14,7 +14,7 @@ use holdfast_engine::backup::Source;
 use holdfast_engine::{Client, Error, Workers};
 use holdfast_import::{Destination, ForeignSnapshot, Listing, Outcome, Repository, release};
 use holdfast_memory::Memory;
-use holdfast_protocol::api::{ChangeTags, GetVault, ListedSnapshot, RunStatus, TagChange, Task};
+use holdfast_protocol::api::{Alert, Cause, ChangeTags, GetVault, ListedSnapshot, RunStatus, TagChange, Task};
 use holdfast_protocol::fleet::Fleet;
 use holdfast_protocol::records::Settings;
 use holdfast_protocol::{Seconds, SnapshotId, Timestamp, VaultId};
@@ -32,6 +32,7 @@ use crate::{CheckResult, Counts, Files, admin, faults, upstream};
 pub const ABSENT_HOST: &str = "absent";
 const NEW_YEAR_2020: Timestamp = Timestamp(1_577_836_800_000);
 const SNAPSHOTS: u8 = 4;
+const LOCK: Seconds = Seconds::days(5);
 const ROUNDS: usize = 4;
 const MAINTAIN: Task = Task::Maintain { dry_run: false };
 const RECOVER: Task = Task::Recover { read_only: false };
@@ -124,14 +125,15 @@ pub fn play(seed: u64) -> CheckResult<Counts> {
 
 impl Story {
     fn run(&mut self) -> StoryResult {
-        self.sound
-            .create_vault(Settings { lock: Seconds::days(1), lease: Seconds::days(1), ..setup::settings() }, 1)?;
+        self.sound.create_vault(Settings { lock: LOCK, lease: Seconds::days(1), ..setup::settings() }, 1)?;
         for _ in 0..ROUNDS {
             self.race()?;
             if self.rng.u8(..3) == 0 {
                 self.lose_the_catalog()?;
             }
-            self.sound.memory.environment.advance(Seconds::hours(1));
+            // After a day the leases have run out, and `maintain` discards the commits that they left unfinished.
+            let hours = if self.rng.bool() { 1 } else { 25 };
+            self.sound.memory.environment.advance(Seconds::hours(hours));
             self.check_held()?;
         }
         self.import_undisturbed()?;
@@ -192,6 +194,10 @@ impl Story {
         }
         scheduler.stop_faults();
         while scheduler.step().is_some() {}
+        // A fault may have stopped the recovery, and its owner would run it again.
+        if Fleet::gather(|call| self.owner.call(&call))?.vault.recovering {
+            self.perform(RECOVER)?;
+        }
         let failures = std::mem::take(&mut self.reports.borrow_mut().failures);
         match failures.into_iter().find(|failure| !is_expected_failure(failure, false)) {
             Some(failure) => Err(failure.into()),
@@ -268,7 +274,7 @@ impl Story {
         release::release(&self.owner, &preview)?;
         for _ in 0..4 {
             self.perform(MAINTAIN)?;
-            self.sound.memory.environment.advance(Seconds::days(1));
+            self.sound.memory.environment.advance(Seconds::days(2));
         }
         self.lose_the_catalog()?;
         self.import_undisturbed()?;
@@ -285,7 +291,12 @@ impl Story {
 fn check_hosts(client: &Client) -> StoryResult {
     for status in Fleet::gather(|call| client.call(&call))?.hosts {
         let name = &status.host.name;
-        if status.backups.last.is_some() || !status.alerts.is_empty() || name == ABSENT_HOST && status.active {
+        // The enrolled host makes no backup in this story, so in time it is overdue.
+        let is_unexpected = |alert: &Alert| !(status.active && matches!(alert.cause, Cause::Overdue { .. }));
+        if status.backups.last.is_some()
+            || status.alerts.iter().any(is_unexpected)
+            || name == ABSENT_HOST && status.active
+        {
             return Err(format!("an import has changed the health of {name}").into());
         }
     }

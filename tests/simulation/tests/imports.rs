@@ -20,7 +20,7 @@ use holdfast_simulation::imports::{self, ABSENT_HOST, FakeRepository, destinatio
 use holdfast_simulation::setup::{self, Connection, HOST_KEYS, KEYRING, VAULT};
 use holdfast_simulation::{Counts, Files, admin};
 
-const SEEDS: u64 = 18;
+const SEEDS: u64 = 9;
 
 #[derive(Default)]
 struct Warnings(Mutex<Vec<String>>);

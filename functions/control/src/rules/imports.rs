@@ -3,17 +3,16 @@
 //! It is no backup of today, so it is compared with none and raises no alert. Its hold follows from its record, and so
 //! there is no moment at which retention or a recovery could find it without one.
 
-use holdfast_protocol::api::SnapshotRef;
 use holdfast_protocol::log::Event;
 use holdfast_protocol::records::{Contents, Imported, Snapshot};
 use holdfast_protocol::{Format, LeaseId};
 
 use crate::base::error::{Result, bad_request, conflict};
-use crate::nouns::log;
-use crate::storage::rows::{IncomingImport, SnapshotRow};
-use crate::storage::{Tx, Vault};
+use crate::nouns::{leases, log};
+use crate::storage::rows::{IncomingImport, LeaseRow, SnapshotRow};
+use crate::storage::{Vault, transact};
 
-/// The record of an imported snapshot. It fails if another import has brought the same one meanwhile.
+/// Logs the import, and returns the snapshot's record. It fails if another import has brought the same one meanwhile.
 pub fn record(vault: &Vault, lease: LeaseId, import: &IncomingImport, contents: &Contents) -> Result<Snapshot> {
     if contents.format < Format::SECOND {
         return Err(bad_request("an imported snapshot needs format version 2, or an older release would not hold it"));
@@ -28,6 +27,7 @@ pub fn record(vault: &Vault, lease: LeaseId, import: &IncomingImport, contents: 
     if let Some(twin) = twin {
         return Err(conflict(format!("another import has brought this snapshot already, as {twin}")));
     }
+    log_once(vault, lease)?;
     Ok(Snapshot {
         id: lease.snapshot(),
         host: import.host.id,
@@ -40,7 +40,17 @@ pub fn record(vault: &Vault, lease: LeaseId, import: &IncomingImport, contents: 
     })
 }
 
-/// The entry outlasts the snapshot, so that a later import does not bring back what has been let go.
-pub fn log_arrival(tx: &mut Tx, import: &IncomingImport, snapshot: SnapshotRef) -> Result<()> {
-    log::append(tx, &import.actor, Event::Imported { snapshot, time: import.time, mark: import.mark }).map(drop)
+/// The entry outlasts the snapshot, so that a later import does not bring back what has been let go. It is stored before
+/// the record is, since a recovery lists a record whose commit was cut off.
+fn log_once(vault: &Vault, lease: LeaseId) -> Result<()> {
+    transact(vault, |tx| {
+        let row = leases::guard_open(vault, tx, lease)?;
+        let snapshot = row.snapshot(lease);
+        if let Some(import) = row.import.clone().filter(|import| !import.is_logged) {
+            log::append(tx, &import.actor, Event::Imported { snapshot, time: import.time, mark: import.mark })?;
+            tx.put(&lease, &LeaseRow { import: Some(IncomingImport { is_logged: true, ..import }), ..row });
+        }
+        Ok(())
+    })?;
+    log::flush_entries(vault)
 }

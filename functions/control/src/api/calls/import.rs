@@ -26,5 +26,6 @@ pub fn begin(vault: &Vault, who: &TokenRow, call: SignedOrder<BeginImport>) -> R
     let now = clock::date(vault)?;
     check_import_time(time, now).map_err(|cause| bad_request(format!("the snapshot is refused: {cause}")))?;
     let host = Host { id: host, name: hosts::known(vault.get(&host)?, host)?.name };
-    leases::open(vault, &host, parent, Some(IncomingImport { host: host.clone(), time, mark, actor: who.name.clone() }))
+    let import = IncomingImport { host: host.clone(), time, mark, actor: who.name.clone(), is_logged: false };
+    leases::open(vault, &host, parent, Some(import))
 }

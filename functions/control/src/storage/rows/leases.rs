@@ -106,6 +106,8 @@ pub struct IncomingImport {
     pub time: Timestamp,
     pub mark: Array<16>,
     pub actor: String,
+    /// Whether its commit has got as far as the log's entry.
+    pub is_logged: bool,
 }
 
 /// What a lease's commit takes the place of, and who ordered that.

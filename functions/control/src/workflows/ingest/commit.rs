@@ -10,7 +10,7 @@ use holdfast_protocol::{LeaseId, SnapshotId, Timestamp, paths};
 use crate::base::error::{About, Result};
 use crate::base::ports::Version;
 use crate::nouns::frame_lists::LockOutcome;
-use crate::nouns::{clock, frame_lists, leases, log, newest_record, objects};
+use crate::nouns::{clock, frame_lists, leases, newest_record, objects};
 use crate::rules::{alerts, imports, replicas, revisions};
 use crate::storage::rows::{FrameState, JobRow, LeaseRow, LockProgress, LockedVersion, PackRow, SnapshotRow};
 use crate::storage::{JobKey, Tx, Vault, transact};
@@ -45,9 +45,6 @@ pub fn commit(vault: &Vault, key: JobKey, job: &JobRow, progress: &mut LockProgr
     let until = if vault.has_locks() { until.min(record.locked_until) } else { snapshot.time };
     list_snapshot(vault, key, snapshot, record, until)?;
     update_newest_record(vault, key.lease, key.lease.snapshot())?;
-    if lease.import.is_some() {
-        log::flush_entries(vault)?;
-    }
     Ok(false)
 }
 
@@ -129,9 +126,6 @@ fn list_snapshot(
         tx.put(&key, &JobRow { commit: None, progress: Progress::Committed { time }, ..job });
         if let Some(original) = &lease.replaces {
             return revisions::replace(tx, original, row.clone());
-        }
-        if let Some(import) = &lease.import {
-            imports::log_arrival(tx, import, reference)?;
         }
         // A recovery under way may have come upon the record first.
         if tx.get::<SnapshotRow>(&reference)?.is_none() {
