@@ -4,6 +4,7 @@
 mod commands;
 mod guide;
 mod links;
+mod moving;
 mod walkthrough;
 
 use std::path::{Path, PathBuf};

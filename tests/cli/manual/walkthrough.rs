@@ -100,6 +100,13 @@ impl Reader {
         write(self.home(name, ".config/holdfast/jobs.toml"), self.in_scratch(name, &jobs));
     }
 
+    /// Saves the block of shell that follows the open page's first mention of `file`.
+    pub fn save_script(&self, name: &str, file: &str) {
+        let page = fs::read_to_string(&self.page).unwrap();
+        let block = page.split_once(file).unwrap().1.split_once("```sh\n").unwrap().1;
+        write(self.home(name, file), block.split("```").next().unwrap());
+    }
+
     fn root(&self, name: &str) -> String {
         self.machines[name].path("").to_str().unwrap().trim_end_matches('/').to_owned()
     }
@@ -197,6 +204,18 @@ impl Reader {
     pub fn run_through(&mut self, text: &str) -> String {
         self.run_up_to(text);
         self.step().1
+    }
+
+    /// Passes over commands through the next that has `text`, as a reader does who has chosen another way.
+    pub fn skip_through(&mut self, text: &str) {
+        loop {
+            let Step { before, line, shown } = self.steps.pop_front().expect("the page has no such command");
+            let is_last = line.contains(text);
+            self.rewritten.extend([before, line, shown]);
+            if is_last {
+                return;
+            }
+        }
     }
 
     /// Follows a page to its end. `story` makes happen what its commands are about, and checks what they did.

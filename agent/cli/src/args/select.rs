@@ -14,7 +14,7 @@ pub struct FilterArgs {
     /// Only this host's snapshots
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
-    /// Only snapshots with this tag; if repeated, with all of them
+    /// Only snapshots with this tag; if repeated or a list with commas, with all of them
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<String>,
     /// Only snapshots from before this time, such as 2026-03-14, '2026-03-14 09:30' or '3d ago'
