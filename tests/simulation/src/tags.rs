@@ -8,6 +8,7 @@ use fastrand::Rng;
 use holdfast_control::Options;
 use holdfast_control::ports::Clock;
 use holdfast_engine::Client;
+use holdfast_engine::copy::Outcome;
 use holdfast_memory::Memory;
 use holdfast_protocol::api::{ChangeTags, SetPolicy, TagChange, Task};
 use holdfast_protocol::policy::Policy;
@@ -99,10 +100,10 @@ pub fn play(seed: u64) -> Result<Counts, Box<dyn Error>> {
     for action in 0..ACTIONS {
         story.act()?;
         let hours = Seconds::hours(story.rng.u64(1..12));
-        for side in &story.sides {
+        for (side, name) in story.sides.iter().zip(["source", "replica"]) {
             let (found, expected) = (side.found()?, &side.expected);
             if found != *expected {
-                return Err(format!("after action {action}, the tags are {found:?} and not {expected:?}").into());
+                return Err(format!("after action {action}, the {name} has {found:?} and not {expected:?}").into());
             }
             let clock = &side.connection.memory.environment;
             clock.set_now(clock.now() + hours);
@@ -144,13 +145,15 @@ impl Story {
 
     fn copy(&mut self) -> StoryResult {
         let [source, replica] = &mut self.sides;
-        upstream::copy(&source.connection, &replica.owner, 4)?;
+        let outcomes = upstream::copy(&source.connection, &replica.owner, 4)?;
         for listed in source.owner.snapshots()? {
             let (time, now) = (listed.snapshot.time, Tags::from_iter(listed.tags().iter().cloned()));
-            let Some(before) = self.copied.insert(time, now.clone()) else {
+            let before = self.copied.insert(time, now.clone()).unwrap_or_default();
+            // One that the replica has let go comes again once a purge has given it a new id.
+            if outcomes.contains(&(listed.snapshot.id, Outcome::Copied)) {
                 replica.expected.insert(time, now);
                 continue;
-            };
+            }
             let Some(tags) = replica.expected.get_mut(&time) else { continue };
             let removed = &before - &now;
             self.counts.add("removals that a replica refused", (&removed & tags).contains(TAGS[0]).into());
