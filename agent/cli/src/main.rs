@@ -71,14 +71,23 @@ fn run(
     log::start(&settings.log, matches!(command, Command::Serve(_)), terminal)?;
     // The arguments are left out, since one of them may be an invitation or a ticket.
     tracing::info!(command = name, version = env!("CARGO_PKG_VERSION"), "holdfast started");
-    let context = Context::new(settings, Arc::clone(terminal))?;
-    if let Some(answer) = habits::other_vault_meant(&context.session, arguments, Cli::command) {
+    let vault = settings.vault.clone();
+    let outcome = Context::new(settings, Arc::clone(terminal)).and_then(|it| run_command(command, &it, arguments));
+    outcome.or_else(|error| match habits::explain_vault(&error, vault.as_deref(), arguments, Cli::command) {
+        Some(answer) => Ok(terminal.answer(Exit::of(&error), &answer)),
+        None => Err(error),
+    })
+}
+
+fn run_command(command: Command, context: &Context, arguments: &[OsString]) -> Result<Exit> {
+    let Context { session, terminal, .. } = context;
+    if let Some(answer) = habits::other_vault_meant(session, arguments, Cli::command) {
         return Ok(terminal.answer(Exit::Usage, &answer));
     }
-    command.run(&context, Cli::command).or_else(|error| {
-        match habits::explain(&error, &context.session, arguments, Cli::command) {
+    command.run(context, Cli::command).or_else(|error| {
+        match habits::explain_variables(&error, session, arguments, Cli::command) {
             Some(answer) => Ok(terminal.answer(Exit::of(&error), &answer)),
-            None => Err(context.session.passphrase.explain(error)),
+            None => Err(session.passphrase.explain(error)),
         }
     })
 }

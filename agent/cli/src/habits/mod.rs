@@ -24,7 +24,7 @@ use clap::error::ErrorKind;
 use clap::{ArgMatches, Command};
 
 use self::line::Meaning;
-pub use self::vaults::{explain, other_vault_meant};
+pub use self::vaults::{explain_variables, explain_vault, other_vault_meant};
 use crate::answer::{Answer, Suggestion};
 use crate::help;
 
@@ -84,14 +84,20 @@ fn translate(arguments: &[OsString], error: &clap::Error, definition: fn() -> Co
 fn cause_of(error: &clap::Error) -> String {
     let text = error.to_string();
     let cause = text.lines().next().and_then(|line| line.strip_prefix("error: "));
-    cause.filter(|_| error.kind() == ErrorKind::ValueValidation).unwrap_or("Holdfast says this differently").to_owned()
+    cause
+        .filter(|_| error.kind() == ErrorKind::ValueValidation)
+        .unwrap_or("Holdfast does not take this command as it is")
+        .to_owned()
 }
 
 /// An option that was left out may have narrowed what the command destroys.
 fn made_harmless(command: Suggestion) -> Option<Suggestion> {
     match Vec::from_iter(command.words.iter().map(String::as_str))[..] {
         ref words if words.contains(&"--dry-run") => Some(command),
-        ["restore", ..] => Some(command.with(&["--dry-run"])),
+        ["restore", ..] => {
+            let words = command.words.iter().filter(|word| *word != "--verify").cloned().collect();
+            Some(Suggestion { words, ..command }.with(&["--dry-run"]))
+        }
         ["forget" | "maintain" | "purge" | "tag", ..] | ["policy", "set", ..] => None,
         _ => Some(command),
     }

@@ -167,7 +167,9 @@ fn in_either_case(pattern: &str) -> Option<String> {
 pub fn restore(line: &mut Line) -> Option<Meaning> {
     line.is_converted |= line.operands.first()?.contains("::");
     let mut snapshot = line.take_snapshot()?;
-    let [mut target] = <[String; 1]>::try_from(line.take("--target")).ok()?;
+    let Ok([mut target]) = <[String; 1]>::try_from(line.take("--target")) else {
+        return Some(Meaning::Same(line.whole(&["restore", &snapshot])));
+    };
     for source in line.take("--path") {
         if snapshot == "latest" {
             // The files land where they would if the whole snapshot were restored.

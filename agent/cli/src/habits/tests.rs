@@ -142,7 +142,7 @@ fn a_dry_run_or_a_narrowed_command_is_answered_with_nothing_that_destroys() {
         rewrite -n --forget --iexclude '*.pem' => find --ignore-case -- '*.pem'
         recreate --target new ::old -e '*.pem' => find -- '*.pem'
         repair snapshots --dry-run => verify
-        restore latest:/a -t a --delete --exclude-file keep => restore latest:/a --delete --target a --dry-run";
+        restore latest:/a -t a --delete --verify --exclude-file keep => restore latest:/a --delete --target a --dry-run";
     for (typed, meant) in each(cases) {
         assert_eq!(suggested(typed).join("; "), meant, "{typed}");
     }

@@ -88,7 +88,7 @@ pub fn key(line: &mut Line) -> Option<Meaning> {
         None => {
             // A key is known by its person's name. restic's --host is only a label, and here it would limit the key.
             if let Some(name) = line.take("--user").pop() {
-                line.operands.push(name);
+                line.operands.extend(line.names.ends_with(&["add".to_owned()]).then_some(name));
                 line.take("--host");
                 line.is_converted = true;
             }

@@ -22,10 +22,6 @@ fn repository_variable() -> Option<(&'static str, String)> {
     first_set(&["RESTIC_REPOSITORY", "BORG_REPO"])
 }
 
-fn named_vault(session: &Session) -> Option<&str> {
-    session.settings.vault.as_deref().and_then(Path::to_str).filter(|vault| !vault.is_empty())
-}
-
 /// The command that was run, to be suggested again with a change.
 fn again(arguments: &[OsString], definition: Command) -> Option<Suggestion> {
     table::read(arguments, definition).map(|(line, _)| line.respelt())
@@ -89,8 +85,22 @@ pub fn other_vault_meant(session: &Session, arguments: &[OsString], definition: 
     })
 }
 
-/// An answer in place of the error of a command that has run, if another tool's ways account for it.
-pub fn explain(
+/// An answer in place of a command's error, if the `vault` that it named is another tool's repository or address.
+pub fn explain_vault(
+    error: &anyhow::Error,
+    vault: Option<&Path>,
+    arguments: &[OsString],
+    definition: fn() -> Command,
+) -> Option<Answer> {
+    let is_foreign = |vault: &&Path| tool_of(vault).is_some() || check_location(vault).is_err();
+    let vault = vault.filter(|vault| !vault.as_os_str().is_empty()).filter(is_foreign)?.to_str()?;
+    let message = "that is not how Holdfast names a vault".to_owned();
+    let answer = Answer { message, commands: vec![again(arguments, definition())?], notes: vec![format!("{error:#}")] };
+    Some(adapt(answer, Some(vault)))
+}
+
+/// An answer in place of a command's error, if another tool's variable has what the command lacked.
+pub fn explain_variables(
     error: &anyhow::Error,
     session: &Session,
     arguments: &[OsString],
@@ -98,12 +108,7 @@ pub fn explain(
 ) -> Option<Answer> {
     let message = format!("{error:#}");
     let answer = |message, command| Answer { message, commands: vec![command], notes: Vec::new() };
-    let is_foreign = |vault: &&str| tool_of(Path::new(vault)).is_some() || check_location(Path::new(vault)).is_err();
-    if let Some(vault) = named_vault(session).filter(is_foreign) {
-        let unknown = answer("that is not how Holdfast names a vault".to_owned(), again(arguments, definition())?);
-        return Some(adapt(Answer { notes: vec![message], ..unknown }, Some(vault)));
-    }
-    if is_no_vault(error) && named_vault(session).is_none() && matches!(session.home.default_vault(), Ok(None)) {
+    if is_no_vault(error) && session.settings.vault.is_none() && matches!(session.home.default_vault(), Ok(None)) {
         let (variable, vault) = repository_variable()?;
         let command = Suggestion { vault: Some(vault.clone()), ..again(arguments, definition())? };
         let message = format!("no vault is given: Holdfast reads HOLDFAST_VAULT, and not {variable}");
