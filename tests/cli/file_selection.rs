@@ -40,7 +40,11 @@ fn size_cache_tags_and_ignore_files_count_only_when_asked() {
     assert_eq!(machine.backup()["excluded"], 0);
 
     let rules = "--exclude-caches --exclude-larger-than 1K --ignore-file .ig --exclude !keep.log";
-    machine.run(&format!("backup source {rules}")).exits(0).says("5 files").says("4 paths by ignore files or cache");
+    machine
+        .run(&format!("backup source {rules}"))
+        .exits(0)
+        .says("5 files")
+        .says("4 paths by ignore files or marker files");
     let kept = "cache/CACHEDIR.TAG fake/CACHEDIR.TAG fake/x fits p/.ig p/keep.log p/q/.ig p/q/b.log p/q/out z.log";
     assert_eq!(machine.saved_files(), kept);
 
