@@ -162,7 +162,11 @@ fn it_shows_nothing_more_of_a_snapshot_that_a_purge_has_replaced() {
     let kept = console.place("private/letter");
     let versions = || console.call("versions", &kept)["versions"].as_array().unwrap().len();
     assert_eq!((&console.call("folder", &purged)["total"], versions()), (&json!(1), 1));
+    console.call("share", &with(purged.clone(), json!({"lifetime": 60})));
+    let subject = || console.call("tickets", &json!({}))[0]["subject"].clone();
+    assert_eq!(subject()["paths"], json!([purged["path"]]));
     machine.run("purge --yes private/").exits(0);
+    assert_eq!(subject(), Value::Null);
     assert_eq!(console.post("folder", &console.key, &purged).status(), 404);
     assert_eq!(versions(), 0);
 }
@@ -192,7 +196,8 @@ fn a_download_is_an_attachment_that_works_once() {
     let pass = console.call("download", &with(top.clone(), json!({"archive": "zip"})));
     console.get(pass["url"].as_str().unwrap()).body_mut().read_to_vec().unwrap();
     let outcome = console.call("download-outcome", &pass);
-    assert!(outcome["missed"] == 1 && outcome["notes"].to_string().contains("fifo"), "{outcome}");
+    let missed = &outcome["remarks"]["missed"];
+    assert!(missed["count"] == 1 && missed["first"].to_string().contains("fifo"), "{outcome}");
 
     for (change, status) in [
         (json!({}), 400),
@@ -221,6 +226,13 @@ fn damage_cuts_a_download_short_and_is_named() {
     }
     let mut refused = console.post("share", &console.key, &with(console.place("long"), json!({"lifetime": 60})));
     assert!(refused.body_mut().read_to_string().unwrap().contains("no ticket was made"));
+    let started =
+        console.call("start-restore", &with(console.place("long"), json!({"folder": machine.path("target")})));
+    let mut restore = console.call("restore", &started);
+    while restore["state"] == "running" {
+        restore = console.call("restore", &started);
+    }
+    assert!(restore["state"] == "incomplete" && restore["remarks"].to_string().contains("source/long"), "{restore}");
 }
 
 #[test]
@@ -253,7 +265,8 @@ fn folders_are_sorted_filtered_and_paged_and_a_search_has_an_end() {
         ["FILE", "file?", "CAFÉ", "zoo/c", "absent"].map(search),
         [(500, true), (9, false), (1, false), (1, false), (0, false)]
     );
-    assert_eq!(console.post("search", &console.key, &json!({"text": "*[z-a]"})).status(), 400);
+    assert_eq!(search("*[z-a]"), (0, false));
+    assert_eq!(console.post("search", &console.key, &json!({"text": " "})).status(), 400);
 }
 
 #[test]

@@ -41,6 +41,8 @@ fn find_lists_each_version_once_with_its_snapshots() {
     assert_eq!(found("--path @/docs --type folder"), [(0, vec![0, 1, 2, 3])]);
     machine.run("find Budget.txt").exits(0).says("in 3 snapshots of first").says(&snapshots[2][..8]);
     machine.run("find budget.txt").exits(0).says("nothing matches in 4 snapshots");
+    machine.run(&format!("forget {}", snapshots[0])).exits(0);
+    machine.run("find -i büdget.txt").exits(0).says("in 2 snapshots of first").says("skipped 1 snapshot in the trash");
 }
 
 #[test]

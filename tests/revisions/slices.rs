@@ -131,8 +131,13 @@ fn a_ticket_opens_none_of_the_bytes_between_the_slices() {
     let vault = Vault::with_a_quote_between_slices();
     let reader = vault.connection.reader();
     let root = reader.root(&vault.listed()[1].snapshot).unwrap();
-    let options =
-        share::Options { path: Files::file(QUOTING).0, lifetime: Seconds::days(1), name: None, location: "/".into() };
+    let options = share::Options {
+        path: Files::file(QUOTING).0,
+        only: Default::default(),
+        lifetime: Seconds::days(1),
+        name: None,
+        location: "/".into(),
+    };
     let (ticket, _) = share::share(&reader, &Workers::inline(), &root, options).unwrap();
     let token = Some(ticket.token().reveal().to_owned());
     let holder = share::open(setup::client(Connection { token, ..vault.connection.clone() }), ticket).unwrap();

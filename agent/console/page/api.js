@@ -15,7 +15,7 @@ export class CallError extends Error {
 }
 
 /** @param {string} name @param {object} body @param {AbortSignal} [signal] */
-async function post(name, body, signal, secret = localStorage.getItem(KEY)) {
+export async function post(name, body, signal, secret = localStorage.getItem(KEY)) {
   const response = await fetch(`/api/${name}`, {
     method: "POST",
     headers: { authorization: `Bearer ${secret}`, "content-type": "application/json" },
@@ -75,19 +75,4 @@ export function recent(name, body) {
     kept.set(key, reply);
   }
   return /** @type {Promise<Calls[Name][1]>} */ (kept.get(key));
-}
-
-/**
- * @param {{text: string, host: string | null}} body
- * @param {AbortSignal} signal
- * @param {(line: SearchLine) => void} take
- */
-export async function search(body, signal, take) {
-  const reader = (await post("search", body, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let read = await reader?.read(); read?.done === false; read = await reader?.read()) {
-    const lines = (rest + read.value).split("\n");
-    rest = lines.pop() ?? "";
-    for (const line of lines) take(JSON.parse(line));
-  }
 }

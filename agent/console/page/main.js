@@ -1,12 +1,15 @@
 // Shows the page that the address names.
 
 import { onSignIn, recent, signIn } from "./api.js";
+import { changes } from "./changes/view.js";
+import { guardDoubleClicks } from "./clicks.js";
 import { fill, fixed, visible } from "./dom.js";
 import { files } from "./files/view.js";
 import { empty, failure, loading } from "./parts/states.js";
 import { redraw } from "./redraw.js";
 import { reload, startRefreshing, watch } from "./refresh.js";
-import { address, current, remember } from "./routes.js";
+import { restores } from "./restores/list.js";
+import { current, remember } from "./routes.js";
 import { loadSetup } from "./setup.js";
 import { listenForKeys } from "./shortcuts.js";
 import { startTheme } from "./theme.js";
@@ -15,7 +18,7 @@ import { host } from "./views/host.js";
 import { missed } from "./views/missed.js";
 import { overview } from "./views/overview.js";
 import { problem } from "./views/problem.js";
-import { results } from "./views/search.js";
+import { listenToSearchBox, results } from "./views/search.js";
 import { tickets } from "./views/tickets.js";
 
 /** A quicker page replaces the last with no flash of a spinner. */
@@ -25,10 +28,12 @@ const PATIENCE_MILLISECONDS = 250;
 const VIEWS = {
   "": overview,
   alerts,
+  changes,
   files,
   hosts: host,
   missed,
   problems: problem,
+  restores,
   search: results,
   tickets,
 };
@@ -125,15 +130,11 @@ async function countProblems() {
   Object.assign(fixed("#open-alerts"), { hidden: !count, textContent: count });
 }
 
-fixed("#search").addEventListener("submit", (event) => {
-  event.preventDefault();
-  const { parts, query } = current();
-  location.hash = address("/search", { q: searchBox.value.trim(), host: parts[0] === "search" && query.get("host") });
-  searchBox.value = "";
-});
 addEventListener("hashchange", show);
 onSignIn(show);
 startRefreshing();
 startTheme();
 listenForKeys();
+listenToSearchBox();
+guardDoubleClicks();
 show();

@@ -31,7 +31,7 @@ export function watch(page) {
   warn();
 }
 
-async function refresh() {
+export async function refresh() {
   const page = watched;
   if (!page) return;
   const asked = Date.now();

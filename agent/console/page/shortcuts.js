@@ -9,10 +9,16 @@ const KEYS = [
   [["o", "a", "t"], "Overview, alerts, tickets"],
   [["f"], "Filter the hosts or the folder"],
   [["↑", "↓"], "Move in a list; in a folder, also Page Up, Page Down, Home and End"],
+  [["Space"], "Add to the selection, or take out of it"],
+  [["Shift", "↑", "↓"], "Select a range"],
+  [["Ctrl", "↑", "↓"], "Move without selecting"],
+  [["Ctrl", "A"], "Select all that the filter shows"],
+  [["Esc"], "Leave a text box, or clear the selection"],
   [["Enter", "→"], "Open a folder"],
   [["Backspace", "←"], "Go to the folder above"],
   [["[", "]"], "The same place in the snapshot before or after"],
-  [["d", "s"], "Download, or share by ticket"],
+  [["c"], "What changed since the snapshot before"],
+  [["d", "s", "r", "p"], "Download, share by ticket, restore or preview the selection"],
   [["←", "→"], "Read a chart, point by point"],
 ];
 
@@ -40,12 +46,22 @@ function offered(key) {
   return element && (() => (element instanceof HTMLInputElement ? element.select() : element.click()));
 }
 
+/** What was typed stays, though browsers would clear a search box. @param {KeyboardEvent} event */
+function leaveField(event) {
+  const isInField = event.target instanceof Element && event.target.matches(":is(input, select):not(dialog *)");
+  if (event.key !== "Escape" || !isInField || event.isComposing) return;
+  event.preventDefault();
+  (fixed("main [role=grid]") ?? fixed("main")).focus({ preventScroll: true });
+}
+
 export function listenForKeys() {
   fixed("#help").addEventListener("click", showKeys);
+  addEventListener("keydown", leaveField);
   addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.closest("input, select, textarea, dialog");
+    const isTyping = event.target instanceof Element && event.target.closest("input, select, textarea");
     const isChord = event.metaKey || ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph"));
-    if (isTyping || isChord || event.defaultPrevented) return;
+    // A dialog loses the focus when its button is disabled, and must still get its Esc.
+    if (isTyping || isChord || fixed("dialog[open]") || event.defaultPrevented) return;
     if (event.key === "ArrowDown" && (event.target !== fixed("main") || !fixed("main tbody a"))) return;
     const action = ACTIONS[event.key] ?? offered(event.key);
     if (!action) return;

@@ -4,19 +4,10 @@ interface Calls {
   fleet: [Nothing, Fleet];
   growth: [Nothing, VaultCounts[]];
   host: [{ host: string }, Snapshot[]];
-  folder: [Place & View & { page?: number; around?: string }, FolderPage];
-  versions: [Place, { versions: Version[]; notes: string[] }];
-  download: [Place & { archive?: Archive }, { pass: string; url: string; name: string }];
-  "download-outcome": [{ pass: string }, Outcome];
-  share: [Place & { lifetime: number; name: string | null }, Issued];
-  tickets: [Nothing, Ticket[]];
-  "revoke-ticket": [{ ticket: string }, Ticket];
 }
 
 type Nothing = Record<string, never>;
-type Archive = "zip" | "tar";
 type Place = { host: string; snapshot: string; path: string };
-type View = { sort: string; descending: boolean; filter: string };
 type Host = { id: string; name: string };
 
 interface Fleet {
@@ -129,61 +120,6 @@ interface Snapshot {
   locked_until: number | null;
   trash_ends: number | null;
 }
-
-interface Entry {
-  path: string;
-  name: string;
-  kind: string;
-  size: number;
-  mtime: number;
-  mode: number;
-  owner: string;
-  target?: string;
-}
-
-interface FolderPage {
-  folder: string;
-  entries: Entry[];
-  page: number;
-  page_entries: number;
-  /** The position of the entry that was asked for. */
-  found: number | null;
-  matching: number;
-  total: number;
-  warning: string | null;
-}
-
-type Version = Entry & { snapshots: { id: string; time: number }[] };
-type Issued = { code: string; expires: number; files: number; bytes: number };
-
-type Outcome =
-  { state: "running" } | { state: "sent"; missed: number; notes: string[] } | { state: "failed"; error: string };
-
-interface Ticket {
-  id: string;
-  name: string | null;
-  snapshot: { host: string; id: string };
-  by: string;
-  created: number;
-  expires: number;
-  used: number | null;
-  state: string;
-}
-
-interface Found {
-  type: "found";
-  entry: Entry;
-  host: string;
-  host_name: string;
-  snapshot: string;
-  time: number;
-  versions: number;
-  /** A later backup of the same sources lacks it. */
-  gone: boolean;
-}
-
-type SearchEnd = { type: "end"; more: boolean; error: string | null; snapshots: number; notes: string[] };
-type SearchLine = Found | SearchEnd | { type: "progress"; names: number };
 
 // The page's own.
 

@@ -10,6 +10,7 @@ use holdfast_web::Server;
 
 use crate::access::Access;
 use crate::link_requests::LinkRequests;
+use crate::restores::Restores;
 use crate::routes;
 use crate::session_thread::{SessionThread, Tasks};
 use crate::vault::OpenVault;
@@ -48,7 +49,7 @@ impl<'a> Console<'a> {
     /// Answers requests until `should_stop` says so.
     pub fn run(self, should_stop: impl Fn() -> bool + Send) -> Result<()> {
         let Self { session, session_thread, tasks, server, access, vault } = self;
-        let router = routes::router(Arc::clone(&access), vault);
+        let router = routes::router(Arc::clone(&access), vault, Restores::new(session.home.restores()));
         let served = thread::scope(|scope| {
             let serving = scope.spawn(move || {
                 let served = server.run(router, None, should_stop);

@@ -13,7 +13,7 @@ use holdfast_engine::export::{Format, export};
 use holdfast_engine::tree::Kind;
 use holdfast_engine::{Error, Untrusted};
 use holdfast_plumbing::lock;
-use holdfast_protocol::api::{ReadKind, SnapshotRef};
+use holdfast_protocol::api::ReadKind;
 use holdfast_protocol::{Digest, Token};
 use holdfast_session::reads;
 use holdfast_web::{Exchange, streamed};
@@ -22,7 +22,8 @@ use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
 use crate::notes::Notes;
-use crate::vault::{OpenVault, SnapshotPath, stat};
+use crate::selection::{Selection, SelectionRequest};
+use crate::vault::OpenVault;
 use crate::{guards, names};
 
 pub const PREFIX: &str = "/download/";
@@ -33,7 +34,7 @@ const CACHE_BYTES: usize = 64 << 20;
 #[derive(Deserialize)]
 pub struct DownloadRequest {
     #[serde(flatten)]
-    target: SnapshotPath,
+    selection: SelectionRequest,
     /// Without one, a file's own bytes.
     archive: Option<Archive>,
 }
@@ -133,27 +134,33 @@ fn used_or_expired() -> Failure {
 }
 
 impl Job {
-    fn new(vault: &OpenVault, DownloadRequest { target, archive }: DownloadRequest) -> Result<Self> {
-        let root = vault.root(&target)?;
-        let item = Arc::new(stat(&vault.browser.tree(root.tree), &target.path)?);
+    fn new(vault: &OpenVault, DownloadRequest { selection, archive }: DownloadRequest) -> Result<Self> {
+        let selection = Selection::open(vault, &selection)?;
+        let (root, item) = (&selection.snapshot.root, Arc::new(selection.item.clone()));
         let (format, ending) = match archive {
             Some(Archive::Zip) => (Some(Format::Zip { compress: true }), ".zip"),
             Some(Archive::Tar) => (Some(Format::Tar), ".tar"),
             None if item.head.kind == Kind::File => (None, ""),
             None => {
-                return Err(Failure::bad_request(format!("{} is not a file; download it as an archive", target.path)));
+                return Err(Failure::bad_request(format!("{} is not a file; download it as an archive", item.path)));
             }
         };
-        let name =
-            file_name(if target.path.is_root() { root.host_name.as_bytes() } else { target.path.name() }) + ending;
+        let stem = file_name(if item.path.is_root() { root.host_name.as_bytes() } else { item.path.name() });
+        // Part of a folder must not pass for all of it.
+        let name = match selection.only.paths().len() {
+            0 => format!("{stem}{ending}"),
+            picked => format!("{stem} ({picked} selected){ending}"),
+        };
         let notes = Arc::default();
-        let tree = Browser::new(&vault.reader_for_job(&notes), &vault.workers, CACHE_BYTES).tree(root.tree);
+        let browser = Browser::new(&vault.reader_for_job(&notes), &vault.workers, CACHE_BYTES);
+        selection.report_gaps(browser.report());
+        let tree = browser.tree(root.tree).only(selection.only.clone());
         let untrusted = if format == Some(Format::Tar) {
             Untrusted::of_snapshot(vault.client(), root.host, root.started)?
         } else {
             None
         };
-        reads::record(vault.client(), SnapshotRef { host: target.host, id: target.snapshot }, ReadKind::Console);
+        reads::record(vault.client(), selection.reference(), ReadKind::Console);
         Ok(Self { name, tree, item, format, untrusted, notes })
     }
 
@@ -166,10 +173,7 @@ impl Job {
 
     fn outcome(&self, written: &Result<(), Error>) -> Value {
         match written {
-            Ok(()) => {
-                let missed = self.tree.browser.report().counters.missed.get();
-                json!({"state": "sent", "missed": missed, "notes": self.notes.all()})
-            }
+            Ok(()) => json!({"state": "sent", "remarks": self.notes.remarks()}),
             Err(Error::Io { .. }) => json!({"state": "failed", "error": "the browser stopped it"}),
             Err(error) => json!({"state": "failed", "error": error.to_string()}),
         }

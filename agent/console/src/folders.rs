@@ -1,7 +1,7 @@
 //! A folder's entries, a page at a time. A folder is read once, and its last order is kept for the pages that follow.
 
 use std::cmp::Ordering;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use holdfast_engine::browse::Tree;
@@ -30,6 +30,9 @@ pub struct PageRequest {
     page: usize,
     /// The name of an entry. If the view has it, its page is given instead.
     around: Option<String>,
+    /// The names that the page has selected. It gets those that the folder has, whether or not the view shows them.
+    #[serde(default)]
+    selected: Vec<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize)]
@@ -71,11 +74,16 @@ struct Listing {
 pub struct Folders(Mutex<VecDeque<Arc<Listing>>>);
 
 impl Folders {
-    pub fn page(&self, vault: &OpenVault, PageRequest { target, view, page, around }: PageRequest) -> Result<Value> {
+    pub fn page(&self, vault: &OpenVault, request: PageRequest) -> Result<Value> {
+        let PageRequest { target, view, page, around, selected } = request;
         let listing = self.listing(vault, &target)?;
         let order = listing.order(view);
         let file = (listing.path != target.path).then_some(target.path);
-        let name = file.or(around.map(|name| names::decode(&name))).map(|path| path.name().to_vec());
+        let decode = |name: &String| names::decode(name).name().to_vec();
+        let file = file.map(|path| path.name().to_vec());
+        let selected = file.clone().map_or_else(|| selected.iter().map(decode).collect(), |name| HashSet::from([name]));
+        let selected = listing.entries.iter().filter(|entry| selected.contains(&entry.name));
+        let name = file.or(around.as_ref().map(decode));
         let found = name.and_then(|name| order.iter().position(|&index| listing.entries[index].name == name));
         let page = found.map_or(page, |position| position / PAGE_ENTRIES);
         let describe = |Entry { name, head, size }: &Entry| names::describe(&listing.path.join(name), head, *size);
@@ -83,6 +91,7 @@ impl Folders {
         Ok(json!({
             "folder": names::encode(&listing.path.to_slashes()),
             "entries": shown.iter().map(|&index| describe(&listing.entries[index])).collect::<Value>(),
+            "selected": selected.map(describe).collect::<Value>(),
             "page": page, "page_entries": PAGE_ENTRIES, "found": found, "matching": order.len(),
             "total": listing.entries.len(), "warning": listing.warning,
         }))
@@ -158,7 +167,7 @@ impl Listing {
     }
 }
 
-/// Puts `file9` before `File10`: each run of digits is led by its length.
+/// Puts `file9` before `File10`, and `Éclair` before `zebra`. Each run of digits is led by its length.
 fn natural_key(name: &[u8]) -> Vec<u8> {
     let mut key = Vec::with_capacity(name.len() + 4);
     for run in names::fold(name).as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {

@@ -11,7 +11,8 @@ use holdfast_web::{Exchange, RequestBody};
 use crate::access::Access;
 use crate::failure::{Failure, Result};
 
-const MAX_REQUEST_BYTES: usize = 256 << 10;
+/// Enough for the largest selection, of the longest names.
+const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 /// Only the page's own files run, and no string can become markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -36,7 +36,7 @@ pub fn describe(path: &TreePath, Head { kind, meta }: &Head, size: u64) -> Value
     json
 }
 
-/// A form of a name that is the same for either letter case, and for both ways to store an accent.
+/// A form of a name that is the same for either letter case, and with or without accents.
 pub fn fold(name: &[u8]) -> String {
-    String::from_utf8_lossy(&pattern::folded(name)).into_owned()
+    String::from_utf8_lossy(&pattern::folded(&pattern::unaccented(name))).into_owned()
 }

@@ -14,20 +14,25 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::access::Access;
+use crate::changes::{self, SnapshotHosts};
 use crate::downloads::{self, Downloads};
 use crate::failure::{Failure, Result};
 use crate::folders::Folders;
+use crate::restores::{self, Restores};
 use crate::vault::OpenVault;
-use crate::{actions, assets, fleet, guards, history, search, tickets};
+use crate::{actions, assets, fleet, guards, history, preview, search, tickets, versions};
 
 /// What all requests share.
 struct App {
     vault: OpenVault,
     folders: Folders,
     downloads: Downloads,
+    snapshot_hosts: SnapshotHosts,
+    restores: Restores,
 }
 
-pub fn router(access: Arc<Access>, vault: OpenVault) -> Router {
+pub fn router(access: Arc<Access>, vault: OpenVault, restores: Restores) -> Router {
+    let (folders, downloads, snapshot_hosts) = Default::default();
     let signed_in = Router::new()
         .route("/api/fleet", call_without_arguments(fleet::overview))
         .route("/api/setup", call_without_arguments(|vault| Ok(json!(vault.setup))))
@@ -46,8 +51,16 @@ pub fn router(access: Arc<Access>, vault: OpenVault) -> Router {
         .route("/api/growth", call_without_arguments(fleet::growth))
         .route("/api/host", call(|app, request| history::snapshots(&app.vault, request)))
         .route("/api/folder", call(|app, request| app.folders.page(&app.vault, request)))
-        .route("/api/versions", call(|app, request| search::versions(&app.vault, request)))
-        .route("/api/search", post(start_search))
+        .route("/api/versions", call(|app, request| versions::list(&app.vault, request)))
+        .route("/api/preview", call(|app, request| preview::preview(&app.vault, request)))
+        .route("/api/search", long_call(search::search))
+        .route("/api/snapshot-hosts", call(|app, request| app.snapshot_hosts.find(&app.vault, request)))
+        .route("/api/changes", long_call(changes::compare))
+        .route("/api/restore-folder", call_without_arguments(restores::suggest_folder))
+        .route("/api/start-restore", call(|app, request| app.restores.start(&app.vault, request)))
+        .route("/api/cancel-restore", call(|app, request| app.restores.cancel(request)))
+        .route("/api/restore", call(|app, request| app.restores.get(&app.vault, request)))
+        .route("/api/restores", call(|app, _: Value| app.restores.list(&app.vault)))
         .route("/api/download", call(|app, request| app.downloads.prepare(&app.vault, request)))
         .route("/api/download-outcome", call(|app, request| app.downloads.outcome(request)))
         .route("/api/share", call(|app, request| tickets::share(&app.vault, request)))
@@ -65,7 +78,7 @@ pub fn router(access: Arc<Access>, vault: OpenVault) -> Router {
         .layer(map_request_with_state(access, guards::check_origin_and_method))
         .layer(map_response(guards::add_security_headers))
         .layer(from_fn(log_request))
-        .with_state(Arc::new(App { vault, folders: Folders::default(), downloads: Downloads::default() }))
+        .with_state(Arc::new(App { vault, folders, downloads, snapshot_hosts, restores }))
 }
 
 /// A route that gives the request's JSON to `answer`, on a thread that may block.
@@ -75,6 +88,15 @@ fn call<T: DeserializeOwned + 'static>(answer: fn(&App, T) -> Result<Value>) -> 
 
 fn call_without_arguments(answer: fn(&OpenVault) -> Result<Value>) -> MethodRouter<Arc<App>> {
     post(move |State(app): State<Arc<App>>| blocking(move || answer(&app.vault).map(Json)))
+}
+
+/// Like [`call`], for an answer that is streamed.
+fn long_call<T: DeserializeOwned + 'static>(
+    answer: fn(&OpenVault, T, Exchange) -> Result<Response>,
+) -> MethodRouter<Arc<App>> {
+    post(move |State(app): State<Arc<App>>, exchange: Exchange, body: Bytes| {
+        blocking(move || answer(&app.vault, parse(&body)?, exchange))
+    })
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
@@ -87,10 +109,6 @@ async fn unknown_call() -> Failure {
 
 async fn sign_in(State(access): State<Arc<Access>>, headers: HeaderMap) -> Result<Json> {
     Ok(Json(json!({"key": access.sign_in(&headers)?.reveal()})))
-}
-
-async fn start_search(State(app): State<Arc<App>>, exchange: Exchange, body: Bytes) -> Result<Response> {
-    blocking(move || search::search(&app.vault, parse(&body)?, exchange)).await
 }
 
 async fn send_download(State(app): State<Arc<App>>, exchange: Exchange, uri: Uri) -> Result<Response> {

@@ -97,6 +97,11 @@ impl Reader {
         })
     }
 
+    /// `None` for a ticket.
+    pub(crate) fn keys(&self) -> Option<&ReadKeys> {
+        if let Access::Keyring(keys) = &self.access { Some(keys) } else { None }
+    }
+
     /// Whether its key is for one group or one machine.
     pub fn is_limited(&self) -> bool {
         matches!(&self.access, Access::Keyring(keys) if keys.is_limited())

@@ -119,6 +119,11 @@ impl Home {
         self.config.join("consoles")
     }
 
+    /// Where the console keeps the results of its restores.
+    pub fn restores(&self) -> PathBuf {
+        self.config.join("restores")
+    }
+
     pub fn check_in_file(&self, vault: VaultId) -> PathBuf {
         self.config.join(format!("{vault}.machine.json"))
     }

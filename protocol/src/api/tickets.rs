@@ -67,6 +67,9 @@ pub struct IssueTicket {
     pub ticket: TicketId,
     /// The top of its manifest, sealed to the ticket.
     pub root: Sealed,
+    /// What it shares, sealed to the key of whoever shares it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Sealed>,
 }
 call!(IssueTicket, "issue-ticket", TicketInfo);
 
@@ -78,6 +81,7 @@ pub struct RevokeTicket {
 call!(RevokeTicket, "revoke-ticket", TicketInfo);
 
 /// Returns one page of tickets, in no particular order: all for an administrator, and otherwise the caller's own.
+/// Those that ended without being issued are left out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ListTickets {
     /// The `next` of the page before, or null for the first page.
@@ -106,6 +110,9 @@ pub struct TicketInfo {
     /// Its last use in the audit log.
     pub used: Option<Timestamp>,
     pub state: TicketState,
+    /// As it was issued with, for as long as the vault keeps its snapshot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Sealed>,
 }
 
 /// Whether a ticket works, and if not, why.

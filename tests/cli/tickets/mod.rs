@@ -150,6 +150,7 @@ fn what_cannot_be_shared_makes_no_ticket() {
     File::options().write(true).open(largest).unwrap().write_all_at(&[0; 64], 30_000).unwrap();
     try_share(&machine, "source", "").exits(1).says("no ticket was made").says("does not decrypt");
     assert!(!ticket_log(&machine).contains(&"issued"));
+    assert_eq!(machine.run("ticket list --json").exits(0).stdout.trim(), "[]");
     fs::remove_file(machine.path("vault/catalog.sqlite")).unwrap();
     try_share(&machine, "source/shared/more", "").exits(1).says("recover");
 }

@@ -10,7 +10,7 @@ use holdfast_plumbing::location::as_url;
 use holdfast_session::tickets;
 use holdfast_session::vault::Vault;
 
-use super::restore::{summarise, warn_of_metadata};
+use super::restore::summarise;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::prompt;
@@ -74,7 +74,7 @@ impl Download {
         let restored = restore::restore(&reader, &context.session.workers(), &root, &self.target, &options);
         drop(progress);
         restored.context("the download did not finish")?;
-        warn_of_metadata(context);
+        restore::warn_of_metadata(&context.report);
         summarise(context, ("ticket", id.to_string()), self.verify, started.elapsed().as_secs_f64())
     }
 }

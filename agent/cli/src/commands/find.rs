@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::browse::{Query, Version, find};
-use holdfast_engine::pattern::{self, Patterns, composed};
+use holdfast_engine::pattern::{self, SearchPatterns, composed};
 use holdfast_engine::tree::{Head, Kind, TreePath};
 use holdfast_plumbing::format::{count, json_time, local_time};
 use holdfast_plumbing::parse;
@@ -24,7 +24,7 @@ pub struct Find {
     /// A name, or the end of a path, with * ? [] and **; quote it. Any of several may match [default: everything]
     #[arg(value_name = "PATTERN")]
     patterns: Vec<String>,
-    /// Match letters in either case
+    /// Match letters in either case, and with or without their accents
     #[arg(long, short)]
     ignore_case: bool,
     /// Search only this absolute path and what is below it
@@ -64,8 +64,8 @@ enum Type {
 
 impl Find {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let typed = self.patterns.iter().map(|given| pattern::with_forward_slashes(given));
-        let patterns = if self.ignore_case { Patterns::ignoring_case(typed) } else { Patterns::new(typed) };
+        let typed = Vec::from_iter(self.patterns.iter().map(|given| pattern::with_forward_slashes(given)));
+        let patterns = if self.ignore_case { SearchPatterns::loose(&typed) } else { SearchPatterns::new(&typed) };
         let patterns = patterns.map_err(|error| Exit::Usage.with(error.to_string()))?;
         // A name with an accent may be stored in either Unicode form, so the search starts above the first such name.
         let wanted = self.path.clone().unwrap_or_default();
@@ -80,7 +80,9 @@ impl Find {
             size: self.min_size.unwrap_or(0)..=self.max_size.unwrap_or(u64::MAX),
         };
         let (history, browser) = browse::open(context)?;
-        let roots = history.roots(&self.filter.to_filter())?;
+        let filter = self.filter.to_filter();
+        let roots = history.roots(&filter)?;
+        let trashed = history.all.iter().filter(|one| one.trashed.is_some() && filter.admits(one)).count();
         let (snapshots, roots): (Vec<_>, Vec<_>) = roots.iter().map(|(snapshot, root)| (*snapshot, root.tree)).unzip();
 
         let mut listing = context.terminal.listing();
@@ -92,13 +94,20 @@ impl Find {
             let lines = if context.terminal.json { Vec::new() } else { self.holder_lines(holders) };
             lines.into_iter().try_for_each(|line| listing.print(Value::default, || line))
         });
-        if found == 0 && listed.is_ok() && !context.terminal.json && !context.terminal.quiet {
+        let takes_notes = listed.is_ok() && !context.terminal.json && !context.terminal.quiet;
+        if found == 0 && takes_notes {
             let searched = count(snapshots.len() as u64, "snapshot");
             context
                 .terminal
                 .note("note", format!("nothing matches in {searched}; for part of a name, try -i '*part*'"));
         }
-        browse::finish(context, listed.and(listing.finish()), json!({"versions": found, "snapshots": snapshots.len()}))
+        let listed = listed.and(listing.finish());
+        if trashed > 0 && takes_notes {
+            let skipped = count(trashed as u64, "snapshot");
+            let note = format!("this skipped {skipped} in the trash, which `holdfast snapshots --trash` lists");
+            context.terminal.note("note", note);
+        }
+        browse::finish(context, listed, json!({"versions": found, "snapshots": snapshots.len(), "trashed": trashed}))
     }
 
     fn admits(&self, Head { kind, meta }: &Head) -> bool {

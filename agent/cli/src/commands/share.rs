@@ -1,6 +1,7 @@
 use anyhow::{Context as _, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::share::{self, Options};
+use holdfast_engine::tree::Picked;
 use holdfast_plumbing::format::{count, local_time, size};
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
@@ -54,7 +55,8 @@ impl Share {
         context.stop_gently()?;
         let path = self.snap.path;
         let progress = context.terminal.progress(&context.report);
-        let options = Options { path: path.clone(), lifetime: self.expires, name: self.name, location };
+        let options =
+            Options { path: path.clone(), only: Picked::default(), lifetime: self.expires, name: self.name, location };
         let shared = share::share(&history.reader, &context.session.workers(), &root, options);
         drop(progress);
         let (ticket, info) = shared.context("no ticket was made")?;

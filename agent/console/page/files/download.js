@@ -3,8 +3,8 @@
 import { call } from "../api.js";
 import { h, name } from "../dom.js";
 import { count } from "../format.js";
-import { list } from "../parts/blocks.js";
 import { toast } from "../parts/dialog.js";
+import { firstLines } from "../parts/remarks.js";
 import { reason } from "../parts/states.js";
 
 const POLL_MILLISECONDS = 400;
@@ -19,16 +19,18 @@ async function ending(pass) {
   }
 }
 
-/** @param {Place} place @param {Archive} [archive] */
-export async function download(place, archive) {
+/** @param {Target} target @param {Archive} [archive] */
+export async function download(target, archive) {
   const say = toast();
   try {
-    const { pass, url, name: file } = await call("download", { ...place, archive });
+    const { pass, url, name: file } = await call("download", { ...target, archive });
     h("a", { href: url, download: true }).click();
     say("quiet", "Downloading ", name(file), "…");
-    const { missed, notes } = await ending(pass);
-    if (missed) say("warn", name(file), ` lacks ${count(missed, "path")}:`, list(notes));
-    else say(notes.length ? "warn" : "good", "Sent ", name(file), " to the browser", list(notes));
+    const { missed, warnings } = (await ending(pass)).remarks;
+    const notes = warnings.count > 0 && h("div", {}, h("b", {}, "Note:"), firstLines(warnings, 3));
+    if (missed.count)
+      say("warn", h("b", {}, name(file), ` lacks ${count(missed.count, "path")}:`), firstLines(missed), notes);
+    else say(notes ? "warn" : "good", "Sent ", name(file), " to the browser", notes);
   } catch (error) {
     say("bad", h("b", {}, "The download failed. "), reason(error));
   }

@@ -1,17 +1,20 @@
 // The dialog that makes a ticket.
 
 import { call } from "../api.js";
-import { fill, h, name } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { count, size, time } from "../format.js";
 import { notice } from "../parts/blocks.js";
+import { commandBlock, elsewhere } from "../parts/command.js";
 import { dialog, toast } from "../parts/dialog.js";
-import { command, reason, spinner } from "../parts/states.js";
-import { readable } from "../routes.js";
+import { firstLines } from "../parts/remarks.js";
+import { reason, spinner } from "../parts/states.js";
+import { refresh } from "../refresh.js";
+import { targetName } from "./target.js";
 
 const LIFETIME_HOURS = { "1 hour": 1, "1 day": 24, "3 days": 72, "7 days": 168, "14 days": 336 };
 
-/** @param {Place} place */
-export function share(place) {
+/** @param {Target} target */
+export function share(target) {
   const options = Object.entries(LIFETIME_HOURS).map(([text, hours]) =>
     h("option", { value: hours * 3600, selected: hours === 72 }, text),
   );
@@ -25,12 +28,14 @@ export function share(place) {
     fill(status, [h("div", { class: "status" }, spinner(), "Reading and checking all that it shares…")]);
     try {
       const issued = await call("share", {
-        ...place,
+        ...target,
         lifetime: Number(lifetime.value),
         name: label.value.trim() || null,
       });
       asking.close();
       showTicket(issued);
+      // The user may have gone to the list of tickets meanwhile.
+      refresh();
     } catch (error) {
       make.disabled = false;
       if (asking.open) fill(status, [notice("bad", reason(error))]);
@@ -45,7 +50,7 @@ export function share(place) {
       "p",
       {},
       "Whoever has the ticket can download ",
-      h("b", {}, name(readable(place.path))),
+      h("b", {}, targetName(target)),
       " from this snapshot, and nothing else.",
     ),
     h("label", {}, "It works for", lifetime),
@@ -57,10 +62,10 @@ export function share(place) {
 }
 
 /** @param {Issued} issued */
-function showTicket({ code, expires, files, bytes }) {
+function showTicket({ code, expires, files, bytes, missed }) {
   const text = h("textarea", { readonly: true, rows: 4, "aria-label": "Ticket" }, code);
   text.addEventListener("focus", () => text.select());
-  const copy = h("button", { type: "button", class: "primary", autofocus: true }, "Copy");
+  const copy = h("button", { type: "button", class: "primary", autofocus: true }, "Copy the ticket");
   copy.addEventListener("click", () =>
     navigator.clipboard.writeText(code).then(
       () => fill(copy, ["Copied"]),
@@ -70,14 +75,10 @@ function showTicket({ code, expires, files, bytes }) {
   dialog(
     "The ticket is ready",
     h("p", {}, `It opens ${count(files, "file")} (${size(bytes)}) until ${time(expires)}. It is shown only now.`),
+    missed.count > 0 && notice("warn", `It lacks ${count(missed.count, "path")}:`, firstLines(missed)),
     text,
-    h(
-      "p",
-      {},
-      "Send it as you would a password. Its holder runs ",
-      command("holdfast download --target DIR"),
-      " and pastes it.",
-    ),
+    h("p", {}, "Send it as you would a password. Its holder runs this, and pastes the ticket:"),
+    commandBlock(elsewhere("Anywhere", "download", "--target", "shared")),
     h("div", { class: "actions" }, copy),
   );
 }

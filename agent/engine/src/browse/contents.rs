@@ -11,7 +11,7 @@ use super::errors::{error_for_path, lost_part};
 use super::frame_cache::FrameCache;
 use super::items::Item;
 use super::stream::{LinkedContents, Stream};
-use crate::tree::{ChunkRef, Content, Cursor, Extent, Key};
+use crate::tree::{ChunkRef, Content, Cursor, Extent, Key, Picked};
 use crate::{Error, Reader, Report, Result};
 
 /// Bounds the search for frames to fetch ahead, in a file of tiny chunks.
@@ -78,7 +78,8 @@ impl Contents {
     fn open_stream(&mut self) -> Result<()> {
         if self.stream.is_none() {
             let (workers, linked) = (&self.frames.workers, LinkedContents::EveryName);
-            let stream = Stream::open(&self.reader, workers, &self.report, &self.root, &self.file.path, linked)?;
+            let (path, all) = (&self.file.path, &Picked::default());
+            let stream = Stream::open(&self.reader, workers, &self.report, &self.root, path, all, linked)?;
             self.stream = Some(Arc::new(Mutex::new(stream)));
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::errors::{error_for_path, lost_part};
-use crate::tree::{ChunkRef, Cursor, Entry, Extent, Head, Key, Kind, Lost, Time, TreePath};
+use crate::tree::{ChunkRef, Cursor, Entry, Extent, Head, Key, Kind, Lost, Picked, Time, TreePath};
 use crate::{Error, Reader, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,6 +87,10 @@ impl Items {
     pub(super) fn open(reader: &Arc<Reader>, root: &ChunkRef, folder: &TreePath, recursive: bool) -> Result<Self> {
         let cursor = Cursor::open(reader, root, folder).map_err(|error| error_for_path(folder, error))?;
         Ok(Self { cursor, folder: folder.clone(), recursive, leaf: None })
+    }
+
+    pub(super) fn only(self, picked: &Picked) -> Self {
+        Self { cursor: self.cursor.only(picked), ..self }
     }
 
     fn skip_below(&mut self, path: &TreePath) {

@@ -29,7 +29,7 @@ pub use self::presence::first_with;
 pub use self::stream::LinkedContents;
 use self::stream::Stream;
 pub use self::usage::{Figures, SourceGrowth, Usage, UsageQuery, UsageRow, growth, usage};
-use crate::tree::{ChunkRef, Head, Lost, TreePath};
+use crate::tree::{ChunkRef, Head, Lost, Picked, TreePath};
 use crate::{Reader, Report, Result, Workers};
 
 #[derive(Clone)]
@@ -56,7 +56,7 @@ impl Browser {
     }
 
     pub fn tree(&self, root: ChunkRef) -> Tree {
-        Tree { browser: self.clone(), root, stream: None }
+        Tree { browser: self.clone(), root, picked: Picked::default(), stream: None }
     }
 
     pub fn report(&self) -> &Report {
@@ -69,10 +69,16 @@ impl Browser {
 pub struct Tree {
     pub browser: Browser,
     root: ChunkRef,
+    picked: Picked,
     stream: Option<Arc<Mutex<Stream>>>,
 }
 
 impl Tree {
+    /// A tree that has nothing but what was picked.
+    pub fn only(self, picked: Picked) -> Self {
+        Self { picked, ..self }
+    }
+
     /// `None` if the snapshot has no such path. Symlinks are not followed.
     pub fn stat(&self, path: &TreePath) -> Result<Option<Item>> {
         if path.is_root() {
@@ -85,12 +91,12 @@ impl Tree {
 
     /// What a folder holds, by name, without reading what its subfolders hold.
     pub fn list(&self, folder: &TreePath) -> Result<Items> {
-        Items::open(&self.browser.reader, &self.root, folder, false)
+        Ok(Items::open(&self.browser.reader, &self.root, folder, false)?.only(&self.picked))
     }
 
     /// `path` and all below it, each folder before what it holds.
     pub fn walk(&self, path: &TreePath) -> Result<Items> {
-        Items::open(&self.browser.reader, &self.root, path, true)
+        Ok(Items::open(&self.browser.reader, &self.root, path, true)?.only(&self.picked))
     }
 
     /// Nothing is fetched until it is read.
@@ -101,7 +107,7 @@ impl Tree {
     /// The same tree, for copying the files at and below `path` in order. Each frame is then fetched once for them all.
     pub fn read_ahead(&self, path: &TreePath, linked: LinkedContents) -> Result<Self> {
         let Browser { reader, workers, report, .. } = &self.browser;
-        let stream = Stream::open(reader, workers, report, &self.root, path, linked);
+        let stream = Stream::open(reader, workers, report, &self.root, path, &self.picked, linked);
         let stream = stream.map_err(|error| error_for_path(path, error))?;
         Ok(Self { stream: Some(Arc::new(Mutex::new(stream))), ..self.clone() })
     }

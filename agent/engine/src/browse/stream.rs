@@ -9,7 +9,7 @@ use holdfast_plumbing::lock;
 use crate::fetch::{Delivered, FurtherNames, Sink, Supply, Survey, position_at, prefetch_tree};
 use crate::reader::KeptTree;
 use crate::scratch::Scratch;
-use crate::tree::{ChunkRef, Content, Cursor, Entry, Extent, TreePath};
+use crate::tree::{ChunkRef, Content, Cursor, Entry, Extent, Picked, TreePath};
 use crate::{Reader, Report, Result, Workers};
 
 /// The output may be filling the disk that holds the scratch file.
@@ -98,14 +98,16 @@ impl Stream {
         report: &Arc<Report>,
         root: &ChunkRef,
         path: &TreePath,
+        picked: &Picked,
         linked: LinkedContents,
     ) -> Result<Self> {
         let scratch = Scratch::new(&reader.client, None, Scratch::USUAL_MEMORY_BYTES);
         let tree = reader.keep_tree(&scratch);
-        prefetch_tree(reader, workers, root, path)?;
+        picked.paths_or(path).try_for_each(|path| prefetch_tree(reader, workers, root, path))?;
         let entries = || {
             let further_names = (linked == LinkedContents::FirstName).then(FurtherNames::default);
-            Cursor::open(reader, root, path).map(|cursor| Entries { cursor, report: Arc::clone(report), further_names })
+            let cursor = Cursor::open(reader, root, path).map(|cursor| cursor.only(picked));
+            cursor.map(|cursor| Entries { cursor, report: Arc::clone(report), further_names })
         };
         let (mut survey, mut surveyed) = (Survey::new(&scratch), entries()?);
         while let Some(entry) = surveyed.next()? {

@@ -4,11 +4,12 @@
 //! the keys above it works out the ones that it needs.
 
 use holdfast_protocol::records::Sealed;
-use holdfast_protocol::{KeyringId, PackId, Scope, SnapshotId};
+use holdfast_protocol::{KeyringId, PackId, Scope, SnapshotId, TicketId};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::cipher::{PackKey, Secret};
+use super::cipher::{self, PackKey, Secret};
+use crate::{Error, Result};
 
 const SEED_CONTEXT: &str = "holdfast 2 scope seed";
 const DEDUP_CONTEXT: &str = "holdfast 2 scope dedup";
@@ -20,6 +21,10 @@ pub(super) fn pack_info(keyring: KeyringId, pack: PackId) -> Vec<u8> {
 
 pub(super) fn root_info(keyring: KeyringId, snapshot: SnapshotId) -> Vec<u8> {
     [b"holdfast 1 snapshot root", &keyring.0[..], &snapshot.0].concat()
+}
+
+fn subject_info(keyring: KeyringId, ticket: TicketId) -> Vec<u8> {
+    [b"holdfast 2 ticket subject", &keyring.0[..], &ticket.0].concat()
 }
 
 /// The steps from the vault down to a scope.
@@ -122,6 +127,30 @@ impl ReadKeys {
 
     pub(crate) fn open_root(&self, snapshot: SnapshotId, sealed: &Sealed) -> Option<Zeroizing<Vec<u8>>> {
         self.unseal(&root_info(self.keyring, snapshot), sealed)
+    }
+
+    /// To the newest of these keys, so that their holder and whoever has the keys above them can open it.
+    pub(crate) fn seal_ticket_subject(&self, ticket: TicketId, plain: &[u8]) -> Result<Sealed> {
+        let (scope, number, key) = self.newest().ok_or_else(|| Error::damaged("the keyring", "it has no key"))?;
+        let info = subject_info(self.keyring, ticket);
+        Ok(Sealed { scope, ..cipher::seal(number, &key.seed.public_key(), Some(&key.psk), &info, plain)? })
+    }
+
+    pub(crate) fn open_ticket_subject(&self, ticket: TicketId, sealed: &Sealed) -> Option<Zeroizing<Vec<u8>>> {
+        self.unseal(&subject_info(self.keyring, ticket), sealed)
+    }
+
+    /// The key with the highest number, with its scope and that number.
+    fn newest(&self) -> Option<(Scope, u32, Generation)> {
+        match &self.held {
+            Held::Vault { keys, .. } => keys.last().map(|key| (Scope::VAULT, keys.len() as u32 - 1, key.clone())),
+            Held::Branches(branches) => {
+                let end = |branch: &Branch| branch.first + branch.seeds.len() as u32;
+                let branch = branches.iter().max_by_key(|branch| end(branch))?;
+                let number = end(branch).checked_sub(1)?;
+                Some((branch.scope, number, branch.key(branch.scope, number)?))
+            }
+        }
     }
 
     fn unseal(&self, info: &[u8], sealed: &Sealed) -> Option<Zeroizing<Vec<u8>>> {

@@ -65,6 +65,20 @@ pub fn folded(name: &[u8]) -> Cow<'_, [u8]> {
     Letters::characters(true).normal(name)
 }
 
+/// Without the accents of the Latin, Greek and Cyrillic alphabets. The marks of other scripts are part of the spelling.
+pub fn unaccented(name: &[u8]) -> Cow<'_, [u8]> {
+    if name.is_ascii() {
+        return name.into();
+    }
+    let is_accent = |letter: &char| ('\u{300}'..='\u{36f}').contains(letter);
+    with_text(name, |text| text.nfd().filter(|letter| !is_accent(letter)).map(without_stroke).nfc().collect()).into()
+}
+
+/// Unicode does not take these letters apart.
+fn without_stroke(letter: char) -> char {
+    "ØøŁłĐđĦħı".chars().zip("OoLlDdHhi".chars()).find(|&(from, _)| from == letter).map_or(letter, |(_, to)| to)
+}
+
 /// Changes the parts that are UTF-8, and keeps the other bytes.
 fn with_text(name: &[u8], change: impl Fn(&str) -> String) -> Vec<u8> {
     let mut changed = Vec::with_capacity(name.len());

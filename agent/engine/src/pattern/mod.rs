@@ -14,6 +14,7 @@ mod class;
 mod glob;
 mod index;
 mod letters;
+mod search;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -24,7 +25,8 @@ use holdfast_plumbing::text::without_utf8_mark;
 use index::Index;
 pub(crate) use index::chain_hash;
 pub(crate) use letters::Letters;
-pub use letters::{composed, folded};
+pub use letters::{composed, folded, unaccented};
+pub use search::SearchPatterns;
 
 use crate::tree::{Escaped, RecordedRules, TreePath};
 use crate::{Error, Result};

@@ -38,7 +38,7 @@ impl<'a> ChosenEntries<'a> {
     /// Refuses a choice of nothing, which would look like a restore that worked.
     pub fn open(reader: &'a Arc<Reader>, root: &Root, options: &'a Options) -> Result<Self> {
         let from = &options.from;
-        let cursor = Cursor::open(reader, &root.tree, from)?;
+        let cursor = Cursor::open(reader, &root.tree, from)?.only(&options.only);
         let mut chosen =
             Self { base: from.clone(), reader, cursor, options, above: Vec::new(), leaf: None, ready: VecDeque::new() };
         let Some(first) = chosen.cursor.next() else {
@@ -57,7 +57,8 @@ impl<'a> ChosenEntries<'a> {
         let mut chosen = Self::open(reader, root, options)?;
         let mut seen = VecDeque::new();
         let mut unused = Vec::from_iter(options.required.iter().filter(|(_, one)| !one.covers(&from.parent(), true)));
-        let mut has_file = false;
+        // Whoever picks an empty folder wants that folder.
+        let mut has_file = !options.only.is_whole_folder();
         while !has_file || !unused.is_empty() {
             let Some(next) = chosen.next() else {
                 let unused = Vec::from_iter(unused.iter().map(|(given, _)| format!("'{given}'")));
@@ -203,7 +204,7 @@ pub(super) fn survey(
 ) -> Result<Uses> {
     // What is excluded may be most of the tree, and is not to be fetched.
     if options.exclude.is_empty() {
-        prefetch_tree(reader, workers, &root.tree, &options.from)?;
+        options.only.paths_or(&options.from).try_for_each(|path| prefetch_tree(reader, workers, &root.tree, path))?;
     }
     let mut survey = Survey::new(scratch);
     let mut further_names = FurtherNames::default();

@@ -31,6 +31,7 @@ mod schedule;
 mod spelling;
 mod stored;
 mod target;
+mod unset;
 mod writer;
 
 use std::path::Path;
@@ -52,6 +53,7 @@ use self::plan::Planner;
 pub use self::preview::{Change, preview};
 use self::run::Run;
 use self::target::Target;
+pub use self::unset::warn_of_metadata;
 use crate::reader::KeptTree;
 use crate::scratch::Scratch;
 use crate::tree::Root;

@@ -3,12 +3,14 @@
 use super::overwrite::Overwrite;
 use crate::Untrusted;
 use crate::pattern::Patterns;
-use crate::tree::TreePath;
+use crate::tree::{Picked, TreePath};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The contents of this folder, or this one file, go into the target.
     pub from: TreePath,
+    /// The entries of that folder to restore.
+    pub only: Picked,
     /// Unless it is empty, only what matches is restored, with the folders above it.
     pub include: Patterns,
     /// Those of the patterns in `include` that must each choose something, as they were given and compiled alone.

@@ -15,7 +15,7 @@ use super::packer::TicketPacker;
 use crate::joiner::Joiner;
 use crate::keys::{DedupKeys, FrameKey, FrameKeys, Ticket};
 use crate::reader::LOCATE_PACKS;
-use crate::tree::{ChunkRef, Cursor, Entry, Extent, Kind, Root, SlicedChunk, TreePath, TreeWriter};
+use crate::tree::{ChunkRef, Cursor, Entry, Extent, Kind, Picked, Root, SlicedChunk, TreePath, TreeWriter};
 use crate::{Error, Fetched, Reader, Result, Workers};
 
 /// The entries, chunks and slices in a stretch.
@@ -43,6 +43,7 @@ impl SlotBits {
 pub(super) struct Selection {
     tree: ChunkRef,
     path: TreePath,
+    only: Picked,
     /// The snapshot's path that the manifest's root stands for.
     base: TreePath,
     /// The slots of each frame that the entries at and below `path` name whole.
@@ -53,9 +54,11 @@ fn entries(
     reader: &Arc<Reader>,
     tree: &ChunkRef,
     path: &TreePath,
+    only: &Picked,
 ) -> Result<impl Iterator<Item = Result<Entry>> + use<>> {
     let report = Arc::clone(&reader.client.report);
     Ok(Cursor::open(reader, tree, path)?
+        .only(only)
         .map(move |entry| report.check_interrupt().and(entry.map_err(|lost| lost.error))))
 }
 
@@ -67,10 +70,10 @@ fn in_file(path: &TreePath, error: Error) -> Error {
     Error::Refused(format!("cannot share {path}: {error}"))
 }
 
-pub(super) fn find_shared(reader: &Arc<Reader>, root: &Root, path: TreePath) -> Result<Selection> {
+pub(super) fn find_shared(reader: &Arc<Reader>, root: &Root, path: TreePath, only: Picked) -> Result<Selection> {
     let mut base = None;
     let mut shared = HashMap::<_, SlotBits>::new();
-    for entry in entries(reader, &root.tree, &path)? {
+    for entry in entries(reader, &root.tree, &path, &only)? {
         let entry = entry?;
         let is_file = || entry.key.path == path && entry.head.as_ref().is_some_and(|head| head.kind != Kind::Folder);
         base.get_or_insert_with(|| if is_file() { path.parent() } else { path.clone() });
@@ -79,7 +82,7 @@ pub(super) fn find_shared(reader: &Arc<Reader>, root: &Root, path: TreePath) -> 
         }
     }
     let base = base.ok_or_else(|| Error::Refused(format!("snapshot {} has no {path}", root.snapshot)))?;
-    Ok(Selection { tree: root.tree, path, base, shared })
+    Ok(Selection { tree: root.tree, path, only, base, shared })
 }
 
 /// What a stretch needs of one frame: chunks by slot and id, each with a file that has it.
@@ -140,7 +143,7 @@ pub(super) fn write_manifest(
     selection: Selection,
 ) -> Result<ChunkRef> {
     let client = &reader.client;
-    let entries = entries(reader, &selection.tree, &selection.path)?;
+    let entries = entries(reader, &selection.tree, &selection.path, &selection.only)?;
     let mut writer = ManifestWriter {
         reader,
         workers,

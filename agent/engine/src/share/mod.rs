@@ -5,6 +5,7 @@
 
 mod manifest;
 mod packer;
+mod subject;
 
 use std::sync::Arc;
 
@@ -14,13 +15,16 @@ use holdfast_protocol::{Seconds, Timestamp};
 use serde::{Deserialize, Serialize};
 use tracing::info;
 
+pub use self::subject::Subject;
 use crate::keys::Ticket;
-use crate::tree::{ChunkRef, Root, TreePath};
+use crate::tree::{ChunkRef, Picked, Root, TreePath};
 use crate::{Client, Error, Reader, Result, Workers};
 
 pub struct Options {
     /// This folder's contents, or this one file.
     pub path: TreePath,
+    /// The entries of that folder to share.
+    pub only: Picked,
     pub lifetime: Seconds,
     pub name: Option<String>,
     /// Where the holder finds the vault.
@@ -36,21 +40,22 @@ struct ManifestRoot {
 
 /// Reads and checks all that is shared, and issues a ticket only if all of it is sound.
 pub fn share(reader: &Arc<Reader>, workers: &Workers, root: &Root, options: Options) -> Result<(Ticket, TicketInfo)> {
-    let Options { path, lifetime, name, location } = options;
+    let Options { path, only, lifetime, name, location } = options;
     let client = &reader.client;
     let ticket = Ticket::new(location);
     info!(snapshot = %root.snapshot, "share started");
     let clock = Stopwatch::start();
-    let selection = manifest::find_shared(reader, root, path)?;
+    let selection = manifest::find_shared(reader, root, path.clone(), only.clone())?;
     info!(ms = clock.ms(), frames = selection.shared.len(), "shared frames found");
     let snapshot = SnapshotRef { host: root.host, id: root.snapshot };
     client.call(&BeginTicket { token: ticket.token().digest(), snapshot, lifetime, name })?;
     let issue = || {
         let tree = manifest::write_manifest(reader, workers, &ticket, selection)?;
         let root = ticket.seal_root(&ManifestRoot { tree, bytes: client.report.counters.bytes.get() })?;
-        client.call(&IssueTicket { ticket: ticket.id(), root })
+        let subject = Subject::seal(reader, ticket.id(), &path, &only)?;
+        client.call(&IssueTicket { ticket: ticket.id(), root, subject })
     };
-    // Revoking only frees the space sooner: nobody has seen the ticket.
+    // Nobody has seen the ticket. Revoking frees its space sooner, and takes it off the list.
     let info = issue().inspect_err(|_| drop(client.call_once(&RevokeTicket { ticket: ticket.id() })))?;
     let counters = &client.report.counters;
     info!(

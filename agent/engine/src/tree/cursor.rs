@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Child, ChunkRef, Entry, Key, Node, TreePath};
+use super::{Child, ChunkRef, Entry, Key, Node, Picked, TreePath};
 use crate::{Error, Reader, Result};
 
 /// Entries that cannot be read, from `from` up to the next one that can.
@@ -30,6 +30,7 @@ pub struct Cursor {
     start: Key,
     /// Entries from this key on are not wanted.
     end: Option<Key>,
+    picked: Picked,
     last: Option<Key>,
 }
 
@@ -42,10 +43,26 @@ impl Cursor {
             entries: VecDeque::new(),
             start: folder.clone().into(),
             end: folder.after_subtree().map(Key::from),
+            picked: Picked::default(),
             last: None,
         };
         cursor.enter(reader.node(root)?);
         Ok(cursor)
+    }
+
+    /// Gives only what was picked of its folder, without the folder's own entry. The nodes of the rest are not read.
+    pub fn only(mut self, picked: &Picked) -> Self {
+        if let Some((first, last)) = picked.paths().next().zip(picked.paths().next_back()) {
+            self.skip_to(first.clone().into());
+            self.end = self.end.take().into_iter().chain(last.after_subtree().map(Key::from)).min();
+            self.picked = picked.clone();
+        }
+        self
+    }
+
+    /// Where to go on from, if `key` lies between two paths that were picked.
+    fn end_of_gap(&self, key: &Key) -> Option<Key> {
+        self.picked.next_after(&key.path).filter(|_| !self.picked.includes(&key.path)).cloned().map(Key::from)
     }
 
     /// Skips forwards to `key`, without reading the nodes in between.
@@ -128,12 +145,18 @@ impl Iterator for Cursor {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             if let Some(entry) = self.entries.pop_front() {
+                if let Some(next) = self.end_of_gap(&entry.key) {
+                    self.skip_to(next);
+                }
                 let wanted = entry.key >= self.start && !self.is_past_end(&entry.key);
                 let admitted = self.admit(entry);
                 if wanted {
                     return Some(admitted);
                 }
                 continue;
+            }
+            if let Some(next) = self.following().and_then(|child| self.end_of_gap(&child.first)) {
+                self.skip_to(next);
             }
             let (child, level) = self.next_child()?;
             if let Err(error) = self.descend(&child, level) {

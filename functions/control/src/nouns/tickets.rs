@@ -32,8 +32,14 @@ pub fn state(vault: &Vault, row: &TicketRow) -> Result<TicketState> {
 
 pub fn info(vault: &Vault, row: TicketRow) -> Result<TicketInfo> {
     let state = state(vault, &row)?;
+    let subject = if state != TicketState::Active && has_stale_subject(vault, &row)? { None } else { row.subject };
     let TicketRow { token, name, snapshot, by, created, expires, used, .. } = row;
-    Ok(TicketInfo { id: TicketId::of(token), name, snapshot, by, created, expires, used, state })
+    Ok(TicketInfo { id: TicketId::of(token), name, snapshot, by, created, expires, used, state, subject })
+}
+
+/// Whether it still names paths of a snapshot that has gone, which a purge may have been meant to erase.
+pub fn has_stale_subject(vault: &Vault, row: &TicketRow) -> Result<bool> {
+    Ok(row.subject.is_some() && vault.get::<SnapshotRow>(&row.snapshot)?.is_none())
 }
 
 fn has_ended(vault: &Vault, row: &TicketRow) -> Result<bool> {
@@ -78,6 +84,9 @@ pub fn clear_ended(vault: &Vault) -> Result<()> {
     }
     let mut writes = 0..CLEARING_WRITES;
     for (id, row) in vault.all::<TicketRow>(&[])? {
+        if has_stale_subject(vault, &row)? && writes.next().is_some() {
+            transact(vault, |tx| tx.edit(&id, |row: &mut TicketRow| row.subject = None))?;
+        }
         if row.cleared && vault.now() >= row.expires + REMEMBERED && writes.next().is_some() {
             transact(vault, |tx| {
                 tx.delete::<TicketRow>(&id);

@@ -227,7 +227,7 @@ pub fn each_route_admits_only_its_roles(backend: &dyn Backend) {
     let token = digest(&holder);
     let root = snapshot.contents.root.clone();
     admin.call(&BeginTicket { token, snapshot: shared, lifetime: Seconds(600), name: None }).unwrap();
-    admin.call(&IssueTicket { ticket: TicketId::of(token), root: root.clone() }).unwrap();
+    admin.call(&IssueTicket { ticket: TicketId::of(token), root: root.clone(), subject: None }).unwrap();
     assert_eq!(Client::new(backend, &holder).call(&OpenTicket {}).unwrap(), root);
     let strangers =
         [None, Some(holder), Some(new_token()), Some(proof), other_admin.add(Backup).token, other_admin.token];

@@ -9,7 +9,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use holdfast_engine::pattern::{self, Patterns};
 use holdfast_engine::restore::{self, Change, DeleteOptions, Options, Overwrite};
 use holdfast_engine::tree::{Kind, Root, TreePath};
-use holdfast_engine::{Counters, Reader, thaw};
+use holdfast_engine::{Reader, thaw};
 use holdfast_plumbing::format::{count, local_time, size};
 use holdfast_protocol::api::{DrillKind, ReadKind};
 use holdfast_protocol::records::Snapshot;
@@ -129,7 +129,7 @@ impl Restore {
         };
         drop(progress);
         restored.context("the restore did not finish")?;
-        warn_of_metadata(context);
+        restore::warn_of_metadata(&context.report);
         // A file that was in the target already proves nothing about the vault.
         let counters = &context.report.counters;
         if whole && self.verify && counters.stats().missed + counters.unchanged.get() + counters.kept.get() == 0 {
@@ -249,22 +249,6 @@ impl Restore {
             bail!("a real run would be refused: {refusal}");
         }
         Ok(Exit::complete_if(missed == 0))
-    }
-}
-
-pub fn warn_of_metadata(context: &Context) {
-    let Counters { unset_owners, unset_metadata, unlinked, .. } = &context.report.counters;
-    let warnings = [
-        (unset_owners, "the owner of", "could not be set, which usually needs root"),
-        (unset_metadata, "some metadata of", "could not be set"),
-        (unlinked, "the target refused a hard link for", "and got a copy instead"),
-    ];
-    let met = warnings.into_iter().filter(|(counter, ..)| counter.get() > 0);
-    let met = Vec::from_iter(
-        met.map(|(counter, before, after)| format!("{before} {} {after}", count(counter.get(), "path"))),
-    );
-    if !met.is_empty() {
-        context.report.warn(met.join("; "));
     }
 }
 

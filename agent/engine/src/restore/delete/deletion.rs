@@ -38,6 +38,10 @@ impl PlannedDeletion {
         (options, deleting): (&Options, &DeleteOptions),
         preview: Option<Fates>,
     ) -> Result<Self> {
+        // The entries that were not picked would pass for extras.
+        if !options.only.is_whole_folder() {
+            return Err(Error::Refused("only a restore of a whole folder can delete".to_owned()));
+        }
         let entries = ChosenEntries::checked(reader, root, options)?;
         let base = &options.from;
         if entries.base != *base {

@@ -17,7 +17,7 @@ use crate::storage::{UPLOAD_ARRIVES_WITHIN, Vault};
 const TICKET_PACKS_KEPT: Seconds = Seconds::days(16);
 const CLEARING_FOLDER: &str = "clearing the vault's folder";
 /// A pack is signed, then stored, then retired. In this order, one that moves on meanwhile is seen at least once.
-const CHECKS: [Check; 6] = [uploads, packs, retired_versions, records, ticket_uploads, ticket_packs];
+const CHECKS: [Check; 6] = [uploads, packs, retired_versions, records, ticket_rows, ticket_packs];
 
 enum Leftover {
     /// It can be deleted after this.
@@ -192,11 +192,14 @@ fn records(vault: &Vault, by: Timestamp, after: Option<Bytes>) -> Result<Found> 
     Ok(Page { items: found, next: page.next })
 }
 
-/// Nothing is signed for a ticket once its snapshot has gone.
-fn ticket_uploads(vault: &Vault, by: Timestamp, after: Option<Bytes>) -> Result<Found> {
+/// Nothing is signed for a ticket once its snapshot has gone, and the next run of `maintain` drops its subject.
+fn ticket_rows(vault: &Vault, by: Timestamp, after: Option<Bytes>) -> Result<Found> {
     let mut page = page::<TicketRow>(vault, &[], after)?;
-    page.items.retain(|(_, row)| row.created <= by && row.root.is_none());
+    page.items.retain(|(_, row)| row.created <= by);
     let found = vault.map_parallel(&page.items, |(id, row)| {
+        if row.root.is_some() {
+            return Ok(tickets::has_stale_subject(vault, row)?.then(|| Leftover::Due(vault.now())));
+        }
         let gone = vault.get::<ClaimRow>(&row.snapshot.id)?.and_then(|claim| claim.retired);
         let until = gone.map(|gone| gone + UPLOAD_ARRIVES_WITHIN).filter(|&until| until > vault.now());
         Ok(until.map(|until| may_arrive(&format!("the making of ticket {id:.8}"), until, vault.now())))

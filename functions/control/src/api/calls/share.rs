@@ -16,6 +16,7 @@ use crate::storage::rows::{GrantRow, PackRow, SnapshotRow, TicketRow, TokenRow};
 use crate::storage::{GrantKey, Vault, transact};
 
 const MAX_SEALED_BYTES: usize = 64 << 10;
+const MAX_SUBJECT_BYTES: usize = 8 << 10;
 
 fn may_manage(who: &TokenRow, row: &TicketRow) -> bool {
     who.role == Role::Admin || who.name == row.by
@@ -58,6 +59,7 @@ pub fn begin(vault: &Vault, who: &TokenRow, call: BeginTicket) -> Result<Done> {
         created,
         expires: created + MAX_TICKET_LIFETIME,
         root: None,
+        subject: None,
         used: None,
         revoked: false,
         cleared: false,
@@ -106,7 +108,10 @@ pub fn grant(vault: &Vault, who: &TokenRow, GrantPacks { ticket, grants }: Grant
     })
 }
 
-pub fn issue(vault: &Vault, who: &TokenRow, IssueTicket { ticket, root }: IssueTicket) -> Result<TicketInfo> {
+pub fn issue(vault: &Vault, who: &TokenRow, call: IssueTicket) -> Result<TicketInfo> {
+    let IssueTicket { ticket, root, subject } = call;
+    let subject_bytes = subject.as_ref().map_or(0, |subject| subject.ciphertext.0.len());
+    check_limit(MAX_SUBJECT_BYTES, subject_bytes, "bytes in a ticket's subject")?;
     check_limit(MAX_SEALED_BYTES, root.ciphertext.0.len(), "bytes in a ticket's root")?;
     let row = log::transact_and_flush(vault, |tx| {
         let row = managed(who, ticket, tx.get(&ticket)?)?;
@@ -117,7 +122,7 @@ pub fn issue(vault: &Vault, who: &TokenRow, IssueTicket { ticket, root }: IssueT
         let expires = row.expires.min(vault.now() + row.lifetime);
         let event = Event::TicketIssued { ticket, name: row.name.clone(), snapshot: row.snapshot, expires };
         log::append(tx, &who.name, event)?;
-        let row = TicketRow { root: Some(root.clone()), expires, ..row };
+        let row = TicketRow { root: Some(root.clone()), subject: subject.clone(), expires, ..row };
         tx.put(&ticket, &row);
         Ok(row)
     })?;
@@ -141,8 +146,10 @@ pub fn revoke(vault: &Vault, who: &TokenRow, RevokeTicket { ticket }: RevokeTick
 pub fn list(vault: &Vault, who: &TokenRow, ListTickets { after }: ListTickets) -> Result<TicketPage> {
     let page = page::<TicketRow>(vault, &[], after)?;
     let rows: Vec<_> = page.items.into_iter().map(|(_, row)| row).filter(|row| may_manage(who, row)).collect();
-    Ok(TicketPage {
-        tickets: vault.map_parallel(&rows, |row| tickets::info(vault, row.clone()))?,
-        next: page.next.map(Bytes),
-    })
+    let listed = vault.map_parallel(&rows, |row| {
+        // A share that failed gave nobody a ticket.
+        let is_listed = |info: &TicketInfo| row.root.is_some() || info.state == TicketState::Unfinished;
+        Ok(Some(tickets::info(vault, row.clone())?).filter(is_listed))
+    })?;
+    Ok(TicketPage { tickets: listed.into_iter().flatten().collect(), next: page.next.map(Bytes) })
 }

@@ -22,6 +22,9 @@ tables! {
         pub expires: Timestamp,
         /// `None` until it is issued.
         pub root: Option<Sealed>,
+        /// It names paths, so it goes once the snapshot has gone.
+        #[serde(default)]
+        pub subject: Option<Sealed>,
         /// Its last use in the log.
         pub used: Option<Timestamp>,
         pub revoked: bool,
