@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "target" / "mutants"
 CONTROL = "functions/control/src/"
 WORKFLOWS = CONTROL + "workflows/"
+JOURNAL = "functions/journal/src/"
 SEEDS = 2000
 
 
@@ -59,6 +60,18 @@ MUTATIONS = {
     "slices-trimmed": Mutation("agent/engine/src/revise/purge.rs", ".chain(unused.partly_needed.iter())", ""),
     "epoch-check": Mutation(WORKFLOWS + "shards/epoch.rs", "vault.epoch == step.context.epoch", "true"),
     "epoch-wait": Mutation(WORKFLOWS + "shards/epoch.rs", "wait_for_announced(vault)?;", ""),
+    "journal-2-read-after-claim": Mutation(
+        JOURNAL + "turns.rs",
+        "let (listed, written) = self.replica.follow(&self.journal)?;",
+        "let (listed, written) = (Name::of_claim(turn), began);",
+    ),
+    "journal-3-list-after-entry": Mutation(
+        JOURNAL + "turns.rs", "journal.list(Some(name))?.last() != Some(name)", "false"
+    ),
+    "journal-4-read-only-agreed": Mutation(JOURNAL + "turns.rs", "if self.is_agreed(last)? {", "if true {"),
+    "journal-6-catch-up": Mutation(JOURNAL + "catalog.rs", "self.is_behind.store(true, SeqCst);", ""),
+    "journal-check-copies": Mutation(JOURNAL + "cache.rs", ".filter(|bytes| name.matches(bytes))", ""),
+    "shared-generation": Mutation(CONTROL + "rules/revisions/packs.rs", " && may_join;", ";"),
 }
 
 

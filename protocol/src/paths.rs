@@ -6,6 +6,8 @@ use crate::log::Entry;
 use crate::{PackId, SnapshotId, Timestamp};
 
 pub const CONFIG: &str = "config";
+/// Only a vault that is written straight to a bucket has these.
+pub const JOURNAL: &str = "catalog/";
 pub const KEYS: &str = "keys/";
 pub const LOG: &str = "log/";
 pub const LOG_CHECKPOINTS: &str = "log-checkpoints/";

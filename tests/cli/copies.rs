@@ -106,7 +106,6 @@ fn only_another_vault_with_the_same_keys_is_a_replica() {
     copy(&machine, "--to vault").exits(1).says("both vault");
     copy(&machine, &format!("--init --to {}", stranger.path("vault").display())).exits(1).says("other keys");
     copy(&machine, "--init --to source").exits(1).says("an empty or a new folder");
-    copy(&machine, "--init --to s3://bucket").exits(2);
     copy(&machine, "--to replica --lock 1d").exits(2);
     copy(&machine, "--init --to replica 000000000000").exits(1).says("no snapshot");
     assert_eq!(counts(&copy(&machine, "--init --to replica --host other").exits(0)), json!([0, 0, 0, 0]));

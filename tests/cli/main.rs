@@ -1,6 +1,7 @@
 //! The `holdfast` binary as users run it, on folder vaults and on servers on loopback.
 
 mod access;
+mod buckets;
 mod bundles;
 mod caches;
 mod console;

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use holdfast_test_support::{Command, Machine, Output, Unchecked, files_in, write};
+use holdfast_test_support::{Command, Machine, Output, S3Server, Unchecked, files_in, write};
 use serde_json::{Value, json};
 
 /// It notes its arguments, and remembers whether it has a schedule.
@@ -83,6 +83,27 @@ fn python(script: &str, file: &Path) -> Value {
 
 fn show(machine: &Machine) -> Value {
     machine.run("schedule show --json").exits(0).json()[0].clone()
+}
+
+#[test]
+fn a_scheduled_run_reaches_a_bucket_with_none_of_the_shells_variables() {
+    let s3 = S3Server::garage();
+    s3.create_bucket("bucket");
+    let mut machine = machine("home", "home", "");
+    s3.admit(&mut machine);
+    machine.set("NO_PROXY", "127.0.0.1").set("HOLDFAST_VAULT", "s3://bucket");
+    machine.run("init --no-schedule").exits(0);
+    fs::remove_dir_all(machine.path("home/config/buckets")).unwrap();
+    let job = install(&machine, "", "home");
+    let upkeep = schedule(&machine, "install --json --jitter 0s", "--maintain").exits(0).json();
+    let [.., (_, secret), _, _] = s3.variables();
+    for service in [&job[0], Path::new(upkeep["files"][0].as_str().unwrap())] {
+        assert!(!fs::read_to_string(service).unwrap().contains(secret));
+        started(&machine, &exec_start(service)).run().exits(0);
+    }
+    assert_eq!(machine.snapshot_count(), 1);
+    let status = machine.run("status").exits(0).stdout;
+    assert!(!status.lines().find(|line| line.starts_with("Maintenance")).unwrap().contains("never"), "{status}");
 }
 
 #[test]

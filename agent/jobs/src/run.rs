@@ -119,6 +119,7 @@ impl<'a> Run<'a> {
             files: plan.files(),
             took: started.elapsed(),
         })?;
+        vault.renew_short_locks();
         Ok(if saved.stats.missed == 0 { Outcome::Complete } else { Outcome::Incomplete })
     }
 

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_local::Folder;
-use holdfast_plumbing::location::{as_ssh_url, as_url, is_bucket};
+use holdfast_plumbing::location::{as_bucket_url, as_ssh_url, as_url};
 use holdfast_protocol::records::{LockMode, Settings};
 use holdfast_protocol::tiers::StorageClass;
 use holdfast_protocol::{Seconds, VaultId, api};
 
+use crate::bucket::BucketVault;
 use crate::error::Error;
 use crate::session::Session;
 use crate::vault::{Vault, disk};
@@ -40,7 +41,7 @@ pub fn check_class(session: &Session, settings: &Settings, is_folder: bool) -> R
     Ok(())
 }
 
-/// Says what a new vault on a stack commits the account to.
+/// Says what a new vault under Object Lock commits the account to.
 pub(crate) fn warn_of_locks(session: &Session, settings: &Settings) {
     if settings.lock_mode == LockMode::Compliance {
         let days = settings.lock.0 as f64 * 2.5 / Seconds::days(1).0 as f64;
@@ -57,7 +58,7 @@ pub(crate) fn warn_of_locks(session: &Session, settings: &Settings) {
 }
 
 /// Opens the place for a new vault, which is ready for the call that creates it. That is in the stack if one is named,
-/// and otherwise on the server or in the folder.
+/// and otherwise where `--vault` says.
 pub fn open_new<'a>(session: &'a Session, settings: &Settings, on_this_disk: bool) -> Result<Vault<'a>> {
     let id = VaultId(SystemClock.random().to_be_bytes());
     if let Some(stack) = session.stack()? {
@@ -67,7 +68,10 @@ pub fn open_new<'a>(session: &'a Session, settings: &Settings, on_this_disk: boo
     if let Some(url) = session.settings.vault.as_deref().and_then(as_ssh_url) {
         return Vault::new_over_ssh(session, url, id, on_this_disk);
     }
-    let is_server = |url: &&str| !is_bucket(url) && api::split_url(url).is_none();
+    if let Some(url) = session.settings.vault.as_deref().and_then(as_bucket_url) {
+        return in_bucket(session, url, id, settings);
+    }
+    let is_server = |url: &&str| api::split_url(url).is_none();
     if let Some(server) = session.settings.vault.as_deref().and_then(as_url).filter(is_server) {
         let advice =
             "give the server's owner secret in HOLDFAST_TOKEN or --token-file; `holdfast serve` says where it is";
@@ -84,8 +88,25 @@ pub fn open_new<'a>(session: &'a Session, settings: &Settings, on_this_disk: boo
             Ok(vault)
         }
         None => Err(Error::InvalidSetting(
-            "say where the vault goes: --vault FOLDER, --vault ssh://USER@HOST/PATH, --vault SERVER_URL, or --stack NAME for AWS".to_owned(),
+            "say where the vault goes: --vault FOLDER, --vault ssh://USER@HOST/PATH, --vault s3://BUCKET/PREFIX, --vault SERVER_URL, or --stack NAME for AWS".to_owned(),
         )
         .into()),
     }
+}
+
+pub(crate) fn in_bucket<'a>(session: &'a Session, url: &str, id: VaultId, settings: &Settings) -> Result<Vault<'a>> {
+    if !settings.storage_class.is_standard() {
+        let rule = "a vault at s3:// has no storage classes; --storage-class is for a stack";
+        return Err(Error::InvalidSetting(rule.to_owned()).into());
+    }
+    let bucket = BucketVault::prepare(session, url, id)?;
+    if bucket.has_locks() {
+        warn_of_locks(session, settings);
+    }
+    Ok(Vault::in_bucket(session, url, bucket))
+}
+
+/// Follows the call that creates a vault.
+pub fn finish(vault: &Vault) -> Result<()> {
+    vault.bucket().map_or(Ok(()), |bucket| bucket.finish_creating(vault.session))
 }

@@ -9,7 +9,7 @@ use holdfast_engine::keys::HostKeys;
 use holdfast_plumbing::files;
 use holdfast_protocol::api::Host;
 use holdfast_protocol::records::{PassphraseSealed, Sealed};
-use holdfast_protocol::{Token, VaultId};
+use holdfast_protocol::{Digest, Token, VaultId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
@@ -131,6 +131,11 @@ impl Home {
     /// Where the mount point of each folder vault is noted.
     pub fn disk_notes(&self) -> PathBuf {
         self.config.join("disks")
+    }
+
+    /// Where the endpoint and the key are kept for the `s3://` address with this digest.
+    pub fn bucket_login(&self, address: Digest) -> PathBuf {
+        self.config.join("buckets").join(format!("{address:.16}.json"))
     }
 
     pub fn cache_of(&self, vault: VaultId) -> PathBuf {

@@ -4,6 +4,7 @@
 //! and notes and questions to the caller's [`Frontend`]. A failure that callers act on has an [`Error`] as its cause.
 
 pub mod alerts;
+mod bucket;
 pub mod create;
 pub mod enrolment;
 mod error;
@@ -37,6 +38,7 @@ pub mod tokens;
 pub mod trash;
 pub mod vault;
 
+pub use bucket::{BucketVault, is_own_bucket};
 pub use error::{Error, is_interrupted, is_no_vault};
 pub use frontend::Frontend;
 pub use passphrase::Passphrase;

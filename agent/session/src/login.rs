@@ -1,4 +1,4 @@
-//! Keeping an admin token on this machine, sealed under the vault's keyring.
+//! Keeping an admin token on this machine, sealed under the vault's keyring, or else the way to a bucket.
 
 use anyhow::Result;
 use holdfast_engine::Client;
@@ -7,8 +7,10 @@ use holdfast_protocol::Token;
 use holdfast_protocol::api::Role;
 use holdfast_protocol::records::MAX_NAME_BYTES;
 
+use crate::bucket::BucketVault;
 use crate::error::Error;
 use crate::home::Login;
+use crate::session::Session;
 use crate::tokens;
 use crate::vault::{Vault, default, host_name};
 
@@ -16,7 +18,7 @@ use crate::vault::{Vault, default, host_name};
 pub fn log_in(vault: &Vault) -> Result<String> {
     if !vault.takes_tokens() {
         return Err(Error::InvalidSetting(
-            "only a vault's URL takes a login: a folder or a bucket needs no token".to_owned(),
+            "only a vault's URL or a bucket takes a login: a folder needs no token".to_owned(),
         )
         .into());
     }
@@ -39,6 +41,11 @@ pub fn log_in(vault: &Vault) -> Result<String> {
     };
     default::offer(vault.session, vault.id, &vault.location)?;
     Ok(name)
+}
+
+/// Keeps the endpoint and the credentials that this process's variables give for a bucket.
+pub fn log_in_to_bucket(session: &Session, url: &str) -> Result<()> {
+    default::offer(session, BucketVault::log_in(session, url)?, url.as_ref())
 }
 
 /// The name of the tokens that the owner's login on a host has.

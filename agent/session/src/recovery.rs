@@ -6,6 +6,7 @@ use holdfast_local::{Folder, Mended};
 use holdfast_plumbing::location::{as_ssh_url, as_url, is_bucket};
 use holdfast_protocol::api;
 
+use crate::bucket::BucketVault;
 use crate::error::Error;
 use crate::session::Session;
 use crate::vault::{self, Vault};
@@ -26,7 +27,8 @@ pub fn open(session: &Session) -> Result<(Vault<'_>, Mended)> {
         Some(stack) if is_bucket(url) => {
             Vault::open_at(session, api::vault_url(&stack.api, ReadOnlyBucket::open(url)?.vault()).as_ref())?
         }
-        _ if is_bucket(url) || session.given_token()?.is_none() => {
+        None if is_bucket(url) => Vault::in_bucket(session, url, BucketVault::open_for_recovery(session, url)?),
+        _ if session.given_token()?.is_none() => {
             return Err(Error::InvalidSetting("add --stack NAME, to say which stack's table to rebuild; for a server, give the vault's URL and the owner's secret".to_owned()).into());
         }
         _ => Vault::open_at(session, &location)?,

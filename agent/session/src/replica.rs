@@ -58,9 +58,10 @@ impl Replica {
         let to =
             self.location.as_deref().or(stack.as_ref().map(|stack| Path::new(&stack.api))).unwrap_or(Path::new(""));
         let url = as_url(to);
-        if url.is_some_and(is_bucket) || is_folder(to) && (stack.is_some() || to.as_os_str().is_empty()) {
+        let needs_no_token = is_folder(to) || url.is_some_and(is_bucket);
+        if needs_no_token && (stack.is_some() || to.as_os_str().is_empty()) {
             return Err(Error::InvalidSetting(
-                "--to takes a folder or a vault's URL, and with --to-stack only a URL".to_owned(),
+                "--to takes a folder, s3://BUCKET/PREFIX or a vault's URL, and with --to-stack only a URL".to_owned(),
             )
             .into());
         }
@@ -71,7 +72,7 @@ impl Replica {
         let opened = match Vault::open_at(session, to) {
             Ok(vault) if has_credentials(&vault)? => Ok(vault.with_token(token)),
             Ok(_) => Err(Error::NoCredentials(NO_TOKEN.to_owned()).into()),
-            Err(error) if is_new(&error) && !is_folder(to) && token.is_none() => {
+            Err(error) if is_new(&error) && !needs_no_token && token.is_none() => {
                 Err(Error::NoCredentials(NO_TOKEN.to_owned()).into())
             }
             Err(error) if is_new(&error) => {
@@ -110,7 +111,7 @@ impl Replica {
         Ok(settings)
     }
 
-    /// `to` is a folder, or the URL of a stack's or a server's API.
+    /// `to` is a folder, a bucket, or the URL of a stack's or a server's API.
     fn create<'a>(&self, session: &'a Session, source: &Client, to: &Path, token: Option<Token>) -> Result<Vault<'a>> {
         let own = source.call(&GetVault {})?.config.settings;
         let keyring = source.call(&GetKeyring {})?;
@@ -123,6 +124,7 @@ impl Replica {
             Some(_) if self.parity.is_some() => {
                 return Err(Error::InvalidSetting("--parity needs a folder as --to".to_owned()).into());
             }
+            Some(url) if is_bucket(url) => create::in_bucket(session, url, id, &settings)?,
             Some(api) => Vault::open_at(session, api::vault_url(api, id).as_ref())?,
             None => {
                 if !self.on_this_disk {
@@ -143,6 +145,7 @@ impl Replica {
         if let (Some(_), Some(link)) = (self.parity, vault.ssh()) {
             link.repair(self.parity)?;
         }
+        create::finish(&vault)?;
         Ok(vault)
     }
 }

@@ -1,6 +1,6 @@
 //! What one run of the program works with, whichever vaults it opens.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +18,8 @@ use crate::home::Home;
 use crate::passphrase::Passphrase;
 use crate::ssh::{Address, Launcher, Link, Login, SshSettings};
 use crate::vault::check_location;
+
+const BUCKET_RETRY_EVERY: Duration = Duration::from_secs(10);
 
 pub struct SessionSettings {
     /// A folder or a URL, in place of the default vault.
@@ -67,6 +69,8 @@ pub struct Session {
     stack: OnceCell<Stack>,
     /// However often a command opens a vault, `ssh` asks for a password only once.
     ssh_links: RefCell<Vec<(Address, Arc<Link>)>>,
+    /// How long the command has waited for buckets to answer.
+    waited_for_buckets: Cell<Duration>,
 }
 
 impl Session {
@@ -80,8 +84,18 @@ impl Session {
         let passphrase =
             Passphrase::new(settings.password_file.clone(), settings.password_command.clone(), Arc::clone(&frontend));
         let link = LinkLimits::new(&report, Duration::from_secs(settings.stall_timeout.0.clamp(1, Seconds::days(1).0)));
-        let (stack, ssh_links) = Default::default();
-        let session = Self { settings, report, frontend, home: Home::find()?, passphrase, link, stack, ssh_links };
+        let (stack, ssh_links, waited_for_buckets) = Default::default();
+        let session = Self {
+            settings,
+            report,
+            frontend,
+            home: Home::find()?,
+            passphrase,
+            link,
+            stack,
+            ssh_links,
+            waited_for_buckets,
+        };
         session.apply_limits(session.settings.limits);
         Ok(session)
     }
@@ -129,7 +143,7 @@ impl Session {
     }
 
     /// Warns if a scheduled run could not log in there.
-    pub fn check_scheduled_login(&self, location: &Path) {
+    pub(crate) fn check_scheduled_login(&self, location: &Path) {
         let Some(Ok(address)) = as_ssh_url(location).map(Address::parse) else { return };
         if let Err(error) = self.connect(address, Login::AsScheduled) {
             self.report.warn(format!("a scheduled run has no prompts and not this shell's SSH agent, and so: {error}"));
@@ -139,6 +153,22 @@ impl Session {
     fn connect(&self, address: Address, login: Login) -> holdfast_engine::Result<Link> {
         let (settings, report) = (self.settings.ssh.clone(), Arc::clone(&self.report));
         Link::connect(Launcher { address, settings, login, stall: self.link.stall, report })
+    }
+
+    /// Waits before another try at opening a bucket. It returns false once the command has waited for as long as it
+    /// retries a request, however often it opens one.
+    pub(crate) fn wait_for_bucket(&self, cause: &str) -> Result<bool> {
+        let waited = self.waited_for_buckets.get();
+        let retry_for = self.settings.retry_for;
+        if waited.as_secs() >= retry_for.0 {
+            return Ok(false);
+        }
+        if waited.is_zero() {
+            self.report.warn(format!("{cause}; trying again for about {} s", retry_for.0));
+        }
+        self.waited_for_buckets.set(waited + BUCKET_RETRY_EVERY);
+        std::thread::sleep(BUCKET_RETRY_EVERY);
+        Ok(self.report.check_interrupt().map(|()| true)?)
     }
 
     pub fn workers(&self) -> Workers {

@@ -1,4 +1,4 @@
-//! Reading a vault that has no catalog to ask: a bucket without its stack, or a folder whose catalog is lost.
+//! Reading a vault that has no catalog to ask: a bucket without its stack, or a vault whose catalog is lost.
 //!
 //! Recovery builds a catalog for this process alone, from the objects. Nothing in the vault is changed.
 
@@ -18,8 +18,8 @@ use crate::in_process::InProcessTransport;
 use crate::runs;
 use crate::session::Session;
 
-/// How many requests to S3 the rebuilding keeps under way.
-const S3_REQUESTS: usize = 16;
+/// How many requests to S3 the control plane keeps under way.
+pub const S3_REQUESTS: usize = 16;
 
 const READING_CALLS: &[&str] = &[
     api::GetVault::NAME,
@@ -64,14 +64,12 @@ pub struct TemporaryCatalog {
 }
 
 impl TemporaryCatalog {
-    pub fn for_bucket(url: &str) -> Result<Self> {
-        let objects = ReadOnlyBucket::open(url)?;
+    pub fn for_bucket(objects: ReadOnlyBucket, reason: String, is_damage: bool) -> Result<Self> {
         let vault = objects.vault();
         let mut ports = holdfast_local::ports(Arc::new(objects), Database::temporary()?)?;
         ports.concurrency = S3_REQUESTS;
-        let reason = "a vault opened as s3:// is read-only; to change it, use its stack's URL".to_owned();
         let control = Control::new(ports, Options::default());
-        Ok(Self { vault, reason, is_damage: false, control, folder: None, rebuilt: OnceCell::new() })
+        Ok(Self { vault, reason, is_damage, control, folder: None, rebuilt: OnceCell::new() })
     }
 
     /// `folder` must have a temporary catalog.

@@ -34,13 +34,19 @@ pub enum FindError {
     SeveralVaults(Vec<String>),
     #[error("cannot use the config of the vault at {url:?}: {cause}")]
     Config { url: String, cause: FormatError },
+    /// Another try may work.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("{0}")]
     Failed(String),
 }
 
 impl From<PortError> for FindError {
     fn from(error: PortError) -> Self {
-        Self::Failed(error.to_string())
+        match error {
+            PortError::Transient(cause) => Self::Unavailable(cause),
+            other => Self::Failed(other.to_string()),
+        }
     }
 }
 

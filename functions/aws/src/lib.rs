@@ -2,11 +2,13 @@
 //!
 //! Every call blocks its thread on one shared runtime. From async code, make it through `spawn_blocking`.
 
+mod access;
 mod alarms;
 mod bucket;
 mod connector;
 mod error;
 mod lambda;
+mod place;
 mod query;
 mod read_only;
 mod sdk;
@@ -14,13 +16,17 @@ mod secret;
 mod signed_request;
 #[cfg(feature = "stack")]
 mod stack;
+mod writable;
 
+pub use access::BucketAccess;
 pub use alarms::{Alarm, AlarmAction, Subscription};
 pub use bucket::Bucket;
 pub use error::FindError;
 pub use lambda::LambdaConcurrency;
+pub use place::BucketPlace;
 pub use read_only::ReadOnlyBucket;
 pub use sdk::Aws;
 pub use secret::{Stack, find_stack};
 #[cfg(feature = "stack")]
 pub use stack::{Resources, Topic};
+pub use writable::WritableBucket;

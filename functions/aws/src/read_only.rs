@@ -1,4 +1,4 @@
-//! A vault that is read straight from its bucket, for when the stack is gone.
+//! A vault that is read straight from its bucket, and from its objects alone.
 
 use std::io::Read;
 use std::ops::Range;
@@ -11,42 +11,75 @@ use holdfast_protocol::records::Config;
 use holdfast_protocol::tiers::{StorageClass, ThawSpeed, ThawState};
 use holdfast_protocol::{FormatError, Seconds, VaultId, paths};
 
+use crate::bucket::probe::find_kind;
 use crate::bucket::{VAULTS, list};
-use crate::{Aws, Bucket, FindError};
+use crate::{Bucket, BucketAccess, BucketPlace, FindError, WritableBucket};
 
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
 /// One vault's objects, which it never changes. Like a folder it ignores locks, and reports none.
+#[derive(Clone)]
 pub struct ReadOnlyBucket {
     bucket: Bucket,
     vault: VaultId,
+    /// Why the store would not say whether it has versions and locks.
+    unknown_kind: Option<String>,
 }
 
 impl ReadOnlyBucket {
     /// Opens `s3://bucket/prefix` with the caller's AWS credentials. The prefix holds a vault's `config`, or a
     /// `vaults/` with one vault in it.
     pub fn open(url: &str) -> std::result::Result<Self, FindError> {
-        let no_vault = || FindError::NoVault(url.to_owned());
-        let (_, place) =
-            url.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3")).ok_or_else(no_vault)?;
-        let place = format!("{}/", place.trim_end_matches('/'));
-        let (name, prefix) = place.split_once('/').filter(|(name, _)| !name.is_empty()).ok_or_else(no_vault)?;
-        let bucket = Bucket::new(&Aws::sign_in()?, name);
-        if let Some(found) = Self::open_at(&bucket, prefix)? {
+        Self::open_with(&BucketPlace::parse(url)?, &BucketAccess::from_environment()?)
+    }
+
+    pub fn open_with(place: &BucketPlace, access: &BucketAccess) -> std::result::Result<Self, FindError> {
+        let bucket = access.bucket(&place.bucket)?;
+        match find_kind(&bucket) {
+            Ok(kind) => Self::find(&Bucket { kind, ..bucket }, place),
+            // Credentials that can only list and read must do, and nearly every store lists by version.
+            Err(PortError::Failed(cause)) => Ok(Self { unknown_kind: Some(cause), ..Self::find(&bucket, place)? }),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn find(bucket: &Bucket, place: &BucketPlace) -> std::result::Result<Self, FindError> {
+        let no_vault = || FindError::NoVault(place.to_string());
+        let BucketPlace { bucket: name, prefix } = place;
+        if let Some(found) = Self::open_at(bucket, prefix)? {
             return Ok(found);
         }
         let vaults = format!("{}{VAULTS}", prefix.strip_suffix(VAULTS).unwrap_or(prefix));
-        let mut found = list::vaults_below(&bucket, &vaults)?;
+        let mut found = list::vaults_below(bucket, &vaults)?;
         found.retain(|vault| !vault.is_scratch());
         match &found[..] {
             [] => Err(no_vault()),
-            [vault] => Self::open_at(&bucket, &format!("{vaults}{vault}/"))?.ok_or_else(no_vault),
+            [vault] => Self::open_at(bucket, &format!("{vaults}{vault}/"))?.ok_or_else(no_vault),
             all => Err(FindError::SeveralVaults(all.iter().map(|id| format!("s3://{name}/{vaults}{id}")).collect())),
         }
     }
 
     pub fn vault(&self) -> VaultId {
         self.vault
+    }
+
+    /// Where the vault was found, which may be below the place that was given.
+    pub fn place(&self) -> BucketPlace {
+        BucketPlace { bucket: self.bucket.name.clone(), prefix: self.bucket.root.clone().unwrap_or_default() }
+    }
+
+    /// The same vault for writing, or why it must not be written by this route.
+    pub fn writable(&self) -> std::result::Result<WritableBucket, String> {
+        let place = self.place();
+        if place.is_served() {
+            let reason = "a vault of a stack or a server is read-only as s3://, since its catalog would not know of a \
+                          change; use the vault's URL";
+            return Err(reason.to_owned());
+        }
+        match &self.unknown_kind {
+            Some(cause) => Err(format!("{cause}; so the vault is read-only with these credentials")),
+            None => Ok(WritableBucket::new(self.bucket.clone(), place)),
+        }
     }
 
     /// Opens the vault whose objects are below `root`, if there is one. It uses the oldest valid config, since later
@@ -68,7 +101,7 @@ impl ReadOnlyBucket {
         let mut fault: Option<FormatError> = None;
         for stored in configs.iter().rev() {
             match Config::from_bytes(&bucket.get(&key, &stored.version, Some(0..MAX_CONFIG_BYTES))?) {
-                Ok(config) => return Ok(Some(Self { bucket, vault: config.vault })),
+                Ok(config) => return Ok(Some(Self { bucket, vault: config.vault, unknown_kind: None })),
                 Err(cause) => fault = fault.or(Some(cause)),
             }
         }
@@ -81,7 +114,7 @@ impl ReadOnlyBucket {
 }
 
 fn read_only<T>() -> Result<T> {
-    Err(PortError::Failed("a vault opened as s3:// is read-only; to change it, use the URL of its stack".to_owned()))
+    Err(PortError::Failed("the vault is read-only".to_owned()))
 }
 
 impl Objects for ReadOnlyBucket {

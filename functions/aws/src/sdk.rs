@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use aws_config::SdkConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::stalled_stream_protection::StalledStreamProtectionConfig;
 use aws_config::timeout::TimeoutConfig;
+use aws_config::{ConfigLoader, SdkConfig};
 use aws_sdk_s3::config::{ProvideCredentials, RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_types::service_config::ServiceConfigKey;
 use tokio::runtime::{Builder, Runtime};
@@ -39,6 +39,10 @@ fn runtime() -> Result<&'static Runtime, FindError> {
 
 impl Aws {
     pub fn load() -> Result<Self, FindError> {
+        Self::load_with(|loader| loader)
+    }
+
+    pub(crate) fn load_with(adjust: impl FnOnce(ConfigLoader) -> ConfigLoader) -> Result<Self, FindError> {
         let retries =
             RetryConfig::standard().with_max_attempts(ATTEMPTS).with_initial_backoff(Duration::from_millis(100));
         let loader = aws_config::from_env()
@@ -47,7 +51,7 @@ impl Aws {
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .retry_config(retries)
             .timeout_config(timeouts(ATTEMPT_TIMEOUT));
-        Self::with_config(runtime()?.block_on(loader.load()))
+        Self::with_config(runtime()?.block_on(adjust(loader).load()))
     }
 
     pub(crate) fn with_config(config: SdkConfig) -> Result<Self, FindError> {
@@ -57,10 +61,13 @@ impl Aws {
 
     /// Like [`Self::load`], and makes sure of the credentials, whose absence the first call would explain badly.
     pub(crate) fn sign_in() -> Result<Self, FindError> {
-        let aws = Self::load()?;
-        let provider = aws.config.credentials_provider().ok_or(FindError::NoCredentials("none are set".to_owned()))?;
-        aws.block_on(provider.provide_credentials()).map_err(|error| FindError::NoCredentials(causes(&error)))?;
-        Ok(aws)
+        Self::load()?.with_credentials()
+    }
+
+    pub(crate) fn with_credentials(self) -> Result<Self, FindError> {
+        let provider = self.config.credentials_provider().ok_or(FindError::NoCredentials("none are set".to_owned()))?;
+        self.block_on(provider.provide_credentials()).map_err(|error| FindError::NoCredentials(causes(&error)))?;
+        Ok(self)
     }
 
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
@@ -78,13 +85,18 @@ impl Aws {
         for_service.or_else(|| self.config.endpoint_url().map(str::to_owned))
     }
 
-    /// Emulators and self-hosted stores have no host name for each bucket, so an endpoint implies path-style URLs.
     pub fn s3(&self) -> aws_sdk_s3::Client {
+        self.s3_at(self.own_endpoint("S3"))
+    }
+
+    /// Emulators and self-hosted stores have no host name for each bucket, so an endpoint implies path-style URLs.
+    pub(crate) fn s3_at(&self, endpoint: Option<String>) -> aws_sdk_s3::Client {
         // Writes bring their own checksums, and a reader must get damaged bytes in order to save the sound frames.
-        let config = aws_sdk_s3::config::Builder::from(&*self.config)
-            .force_path_style(self.own_endpoint("S3").is_some())
+        let mut config = aws_sdk_s3::config::Builder::from(&*self.config)
+            .force_path_style(endpoint.is_some())
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
             .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+        config.set_endpoint_url(endpoint);
         aws_sdk_s3::Client::from_conf(config.build())
     }
 }

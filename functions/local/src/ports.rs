@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use holdfast_control::ports::{self, Objects, Ports, Started, SystemClock, Workflow, Workflows};
+use holdfast_control::ports::{self, Catalog, ChunkIndex, Objects, Ports, Started, SystemClock, Workflow, Workflows};
 
 use crate::{Database, OpenError, TempScratch};
 
@@ -17,15 +17,25 @@ impl Workflows for NoScheduler {
 
 /// The ports of a control plane that runs inside this process, over any store of objects.
 pub fn ports(objects: Arc<dyn Objects>, database: Database) -> Result<Ports, OpenError> {
-    let scratch = Arc::new(TempScratch::new()?.with_reserve_of(&database));
-    Ok(Ports {
+    let scratch = TempScratch::new()?.with_reserve_of(&database);
+    Ok(ports_with(objects, Arc::new(database.clone()), Arc::new(database), scratch))
+}
+
+/// The same, over any catalog and chunk index.
+pub fn ports_with(
+    objects: Arc<dyn Objects>,
+    catalog: Arc<dyn Catalog>,
+    index: Arc<dyn ChunkIndex>,
+    scratch: TempScratch,
+) -> Ports {
+    Ports {
         objects,
-        catalog: Arc::new(database.clone()),
-        index: Arc::new(database),
-        scratch,
+        catalog,
+        index,
+        scratch: Arc::new(scratch),
         workflows: Arc::new(NoScheduler),
         clock: Arc::new(SystemClock),
         // SQLite takes one call at a time. A caller whose objects are far away should raise this.
         concurrency: 1,
-    })
+    }
 }

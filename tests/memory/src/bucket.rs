@@ -11,7 +11,7 @@ use holdfast_control::ports::{
 use holdfast_protocol::api::{Signed, Upload};
 use holdfast_protocol::pack::Checksum;
 use holdfast_protocol::tiers::{StorageClass, THAWED_DAYS, ThawSpeed, ThawState};
-use holdfast_protocol::{PackId, Seconds, Timestamp, VaultId};
+use holdfast_protocol::{PackId, Seconds, Timestamp, VaultId, paths};
 use serde_json::json;
 
 use crate::body::Body;
@@ -55,6 +55,10 @@ pub struct Bucket {
     ignores_freezing: AtomicBool,
     /// The error that every read of these objects meets.
     refused: Mutex<BTreeMap<ObjectKey, PortError>>,
+    /// Whether a PUT replaces an object, or adds a version to it, where it should fail.
+    ignores_conditions: AtomicBool,
+    /// The paths at which that has brought other bytes.
+    replaced: Mutex<Vec<String>>,
 }
 
 impl Bucket {
@@ -66,6 +70,8 @@ impl Bucket {
             next_number: AtomicU64::new(0),
             ignores_freezing: AtomicBool::new(false),
             refused: Mutex::default(),
+            ignores_conditions: AtomicBool::new(false),
+            replaced: Mutex::default(),
         }
     }
 
@@ -100,13 +106,27 @@ impl Bucket {
     }
 
     fn create(&self, key: &ObjectKey, bytes: &[u8], until: Timestamp, class: StorageClass) -> Result<Version> {
-        self.check_lock_end(until)?;
+        // A journal is written through a view of the bucket that sets no locks.
+        let until = Some(until).filter(|_| !key.path.starts_with(paths::JOURNAL));
+        until.map(|until| self.check_lock_end(until)).transpose()?;
         let mut objects = lock(&self.objects);
         let versions = objects.entry(key.clone()).or_default();
-        if versions.last().is_some_and(|entry| entry.bytes.is_some()) {
-            return Err(PortError::Conflict);
+        if let Some(current) = versions.last().filter(|entry| entry.bytes.is_some()) {
+            if !self.ignores_conditions.load(Relaxed) {
+                return Err(PortError::Conflict);
+            }
+            lock(&self.replaced).extend((current.checksum != Checksum::of(bytes)).then(|| key.path.clone()));
         }
-        Ok(self.push(versions, Some(bytes), Some(until), class))
+        Ok(self.push(versions, Some(bytes), until, class))
+    }
+
+    pub fn ignore_conditions(&self) {
+        self.ignores_conditions.store(true, Relaxed);
+    }
+
+    /// The paths that were written again with other bytes, because the condition was ignored.
+    pub fn replaced(&self) -> Vec<String> {
+        lock(&self.replaced).clone()
     }
 
     fn push(

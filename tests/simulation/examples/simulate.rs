@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use holdfast_simulation::{Counts, simulate};
+use holdfast_simulation::{Counts, simulate, simulate_shared_bucket};
 
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|argument| argument.parse()).collect();
@@ -21,7 +21,8 @@ fn main() -> ExitCode {
         let story = simulate(seed, verbose);
         counts.merge(story.counts);
         played += 1;
-        if let Err(broken) = story.result {
+        if let Err(broken) = story.result.and_then(|()| simulate_shared_bucket(seed)).map(|shared| counts.merge(shared))
+        {
             println!("seed {seed}: {broken}");
             failures += 1;
         }

@@ -19,6 +19,7 @@ pub mod scale;
 mod scheduler;
 mod script;
 pub mod setup;
+mod shared;
 mod state_machine;
 mod story;
 pub mod tags;
@@ -28,10 +29,11 @@ mod upstream;
 
 pub use counts::Counts;
 pub use files::{EditedFiles, Files};
+pub use shared::play as simulate_shared_bucket;
 pub use story::StoryReport;
 
 /// Plays a seed's story, and for every fourth seed a second one about wrong clocks. With `verbose`, it prints every step
-/// of the first.
+/// of the first. [`simulate_shared_bucket`] plays the seed's other stories.
 pub fn simulate(seed: u64, verbose: bool) -> StoryReport {
     let mut report = story::play(seed, verbose);
     if report.result.is_ok() && seed.is_multiple_of(4) {

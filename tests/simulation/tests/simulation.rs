@@ -7,9 +7,10 @@ use std::thread;
 use holdfast_control::Options;
 use holdfast_protocol::Seconds;
 use holdfast_simulation::scale::{Fleet, measure_workflows};
-use holdfast_simulation::{Counts, simulate, tags};
+use holdfast_simulation::{Counts, simulate, simulate_shared_bucket, tags};
 
 const SEEDS: u64 = 200;
+const SHARED_SEEDS: u64 = 64;
 
 #[test]
 fn no_story_breaks_a_promise() {
@@ -22,6 +23,16 @@ fn no_story_breaks_a_promise() {
         counts.merge(story.counts);
     }
     counts.assert_all_happened(42);
+}
+
+#[test]
+fn machines_that_share_a_bucket_break_no_promise() {
+    let mut counts = Counts::default();
+    for seed in 0..SHARED_SEEDS {
+        counts.merge(simulate_shared_bucket(seed).unwrap_or_else(|broken| panic!("seed {seed}: {broken}")));
+    }
+    counts.assert_all_happened(8);
+    assert_eq!(simulate_shared_bucket(1), simulate_shared_bucket(1), "a seed replays exactly");
 }
 
 /// In 2329 a pack is mended twice, the first time while its footer is out of reach. The others try the checks.

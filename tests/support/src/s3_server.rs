@@ -134,6 +134,12 @@ impl S3Server {
     /// Like [`Self::admit`], with a key that can only read `bucket`. It works once, and only on Garage.
     pub fn admit_reader(&self, machine: &mut Machine, bucket: &str) {
         garage(&self.machine, &format!("key import --yes -n reader {READER_KEY_ID} {SECRET}")).run().exits(0);
+        // A bucket's name is known only to the key that created it.
+        let buckets = garage(&self.machine, "bucket list").run().exits(0).stdout;
+        let listed =
+            buckets.lines().find(|line| line.split_whitespace().any(|word| word.ends_with(&format!(":{bucket}"))));
+        let id = listed.and_then(|line| line.split_whitespace().next()).expect(&buckets);
+        garage(&self.machine, &format!("bucket alias {id} {bucket}")).run().exits(0);
         garage(&self.machine, &format!("bucket allow --read --key reader {bucket}")).run().exits(0);
         self.admit(machine);
         machine.set("AWS_ACCESS_KEY_ID", READER_KEY_ID);

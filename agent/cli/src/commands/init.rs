@@ -20,11 +20,11 @@ use crate::exit::Exit;
 #[derive(Default, clap::Args)]
 #[command(
     after_help = "Examples:\n  holdfast init --vault /mnt/usb/vault --parity 5%\n  holdfast init --stack Holdfast --lock 14d\n  \
-                  holdfast init --vault ssh://backup@nas/srv/vault\n  \
+                  holdfast init --vault ssh://backup@nas/srv/vault\n  holdfast init --vault s3://BUCKET/PREFIX --schedule\n  \
                   holdfast init --vault https://backup.example.com:8443 --token-file owner-secret"
 )]
 pub struct Init {
-    /// How long nothing can destroy a backup; in a folder, only how long the trash keeps one [default: 30d]
+    /// How long nothing can destroy a backup; without Object Lock, only how long the trash keeps one [default: 30d]
     #[arg(long, value_name = "PERIOD", value_parser = parse::period)]
     lock: Option<Seconds>,
     /// Whether the AWS account's administrators are bound by the lock too [default: compliance]
@@ -97,6 +97,7 @@ impl Init {
             .terminal
             .result(json!({"type": "init", "vault": location, "id": vault.id, "recovery_key": *recovery_key}), lines)?;
 
+        create::finish(&vault)?;
         enrolment::save(&vault, &enrolment::add_this_host(&owner, &keyring, name.clone())?)?;
         if let (Some(_), Some(link)) = (self.parity, vault.ssh()) {
             link.repair(self.parity).context("the vault has no parity yet; run `holdfast repair --parity`")?;

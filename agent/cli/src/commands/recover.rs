@@ -12,6 +12,7 @@ use crate::exit::Exit;
 /// Rebuild the vault's catalog from its stored objects. It needs no passphrase
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  holdfast recover --vault /mnt/usb/vault\n  holdfast recover --stack Holdfast\n  \
+                        holdfast recover --vault s3://BUCKET/PREFIX\n  \
                         holdfast recover --stack Holdfast --vault s3://BUCKET/vaults/ID")]
 pub struct Recover {}
 

@@ -75,7 +75,7 @@ impl Repair {
         }
         // A generation that its pack has left is for `maintain` to delete. What is left of the pack, the check says.
         parity_check.lost.retain(|path, _| paths::parse_pack(path).is_none_or(|(pack, _)| !done.packs.contains(&pack)));
-        if !is_folder(&location) && report.found_damage() {
+        if vault.looks_after_itself() && report.found_damage() {
             context
                 .terminal
                 .note("note", "if a served folder has parity, run this on the server, with the folder as --vault");

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use holdfast_plumbing::location::{as_url, is_folder};
+use holdfast_plumbing::location::{as_url, is_api};
 use holdfast_plumbing::text;
 use holdfast_session::Session;
 use holdfast_session::select::History;
-use holdfast_session::vault::{self, Vault};
+use holdfast_session::vault::{self, Kind, Vault};
 
 use crate::drill::Drill;
 use crate::error::Error;
@@ -16,11 +16,13 @@ use crate::vaults::{overrules_vaults, vaults_of};
 use crate::{file, platform};
 
 /// A scheduler starts its commands with next to no environment. These say where things are, and how to reach them.
-const KEPT_VARIABLES: [&str; 10] = [
+const KEPT_VARIABLES: [&str; 12] = [
     "HOME",
     "PATH",
     "XDG_CACHE_HOME",
     "XDG_CONFIG_HOME",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
     "ALL_PROXY",
@@ -34,26 +36,30 @@ fn absolute(location: &Path) -> Result<String> {
     path.to_str().map(str::to_owned).with_context(|| format!("a schedule needs {} to be UTF-8", path.display()))
 }
 
-/// Like [`upkeep`], for the session's vault, which must be a folder that opens.
+/// Like [`upkeep`], for the session's vault, which must be a folder or a bucket that opens.
 pub fn upkeep_of_chosen_vault(session: &Session, command: &str) -> Result<Vec<String>> {
     let location = vault::chosen_location(session)?;
-    if !is_folder(&location) {
+    if is_api(&location) {
         return Err(Error::InvalidSchedule(
-            "a stack or a server looks after its own vaults; give a folder as --vault".to_owned(),
+            "a stack or a server looks after its own vaults; give a folder or a bucket as --vault".to_owned(),
         )
         .into());
     }
-    if Vault::open_at(session, &location)?.takes_tokens() {
+    let vault = Vault::open_at(session, &location)?;
+    if matches!(vault.kind, Kind::ReadOnlyBucket) {
+        vault.writer()?;
+    }
+    if vault.takes_tokens() {
         let rule = "this SSH key may not run the vault's upkeep; schedule it on the vault's machine, with its folder";
         return Err(Error::InvalidSchedule(rule.to_owned()).into());
     }
-    session.check_scheduled_login(&location);
+    vault.prepare_for_schedule()?;
     upkeep(command, &location)
 }
 
-/// The arguments that run `maintain` or `verify` on a folder.
-pub fn upkeep(command: &str, folder: &Path) -> Result<Vec<String>> {
-    let mut words = vec![command.to_owned(), format!("--vault={}", absolute(folder)?)];
+/// The arguments that run `maintain` or `verify` on a vault.
+pub fn upkeep(command: &str, location: &Path) -> Result<Vec<String>> {
+    let mut words = vec![command.to_owned(), format!("--vault={}", absolute(location)?)];
     if command == "verify" {
         words.push("--quick".to_owned());
     }
@@ -84,7 +90,7 @@ pub fn backup(session: &Session, name: &str, jobs_file: Option<&Path>) -> Result
                 ))
                 .into());
             }
-            Ok(_) => session.check_scheduled_login(location),
+            Ok(vault) => vault.prepare_for_schedule()?,
             // Its disk may be away, or be mounted by a hook.
             Err(error) => session.report.warn(format!("runs will fail while this lasts: {error:#}")),
         }
@@ -121,8 +127,9 @@ pub fn drill(session: &Session, drill: &Drill, options: Vec<String>) -> Result<V
         }
         None => {}
     }
-    drill.plan(&History::open(&Vault::open_at(session, &location)?)?)?;
-    session.check_scheduled_login(&location);
+    let vault = Vault::open_at(session, &location)?;
+    drill.plan(&History::open(&vault)?)?;
+    vault.prepare_for_schedule()?;
     Ok([words, options].concat())
 }
 

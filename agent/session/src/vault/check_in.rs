@@ -12,7 +12,7 @@ use holdfast_protocol::{Digest, Token, VaultId};
 use serde::{Deserialize, Serialize};
 
 use super::host_name::host_name;
-use super::open::Vault;
+use super::state::Vault;
 use crate::error::Error;
 use crate::home::{Enrolment, write_whole};
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use holdfast_engine::keys::PersonalKey;
 use holdfast_protocol::api::ListedSnapshot;
 
-use super::open::Vault;
+use super::state::Vault;
 use crate::error::Error;
 use crate::personal::LimitedKey;
 

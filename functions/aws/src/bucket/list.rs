@@ -40,9 +40,9 @@ pub fn versions(bucket: &Bucket, root: &str, prefix: &str, after: Option<&str>) 
     Ok(Page { items: items.into_iter().map(|(_, stored)| stored).collect(), next })
 }
 
-/// A key marker with no version marker. A bucket without versions goes on only from tokens that it has made itself.
-pub fn cursor_after(bucket: &Bucket, key: &str) -> Option<String> {
-    (bucket.kind != Kind::Plain).then(|| format!("{key}\n"))
+/// A key marker with no version marker. In a bucket without versions, the line break tells it from the store's tokens.
+pub fn cursor_after(key: &str) -> String {
+    format!("{key}\n")
 }
 
 /// The vaults that have a folder directly below `prefix`.
@@ -105,9 +105,11 @@ fn plain_page(
     delimiter: Option<&str>,
     after: Option<&str>,
 ) -> Result<(Page<ListedVersion, String>, Vec<String>)> {
+    let key = after.and_then(|cursor| cursor.strip_suffix('\n'));
     let request = (bucket.client.list_objects_v2().bucket(&bucket.name).prefix(format!("{root}{prefix}")))
         .set_delimiter(delimiter.map(str::to_owned))
-        .set_continuation_token(after.map(str::to_owned));
+        .set_start_after(key.map(str::to_owned))
+        .set_continuation_token(after.filter(|_| key.is_none()).map(str::to_owned));
     let action = bucket.action("list", root);
     let page = bucket.aws.block_on(request.send()).map_err(|error| failure(&action, &error))?;
     let malformed = || PortError::Failed(format!("cannot {action}: the reply is malformed"));

@@ -4,7 +4,7 @@ pub mod download;
 pub mod encoding;
 pub mod list;
 mod objects;
-mod probe;
+pub mod probe;
 mod stream;
 mod tiers;
 pub mod upload;
@@ -38,6 +38,8 @@ pub struct Bucket {
     /// Whether the store takes `If-None-Match`. Without it a PUT adds a version where it should fail, so the caller must
     /// look first and be the only writer, as `holdfast serve` does and is.
     pub(crate) takes_conditions: bool,
+    /// Whether the machine that backs up uses it directly. It then signs uploads only for itself, and its link may be slow.
+    pub(crate) is_direct: bool,
     /// The prefix of the one vault that is meant, when it need not be `vaults/<id>/`.
     pub(crate) root: Option<String>,
 }
@@ -51,6 +53,7 @@ impl Bucket {
             name: name.to_owned(),
             kind: Kind::Locked,
             takes_conditions: true,
+            is_direct: false,
             root: None,
         }
     }

@@ -111,7 +111,7 @@ impl Objects for Bucket {
     }
 
     fn cursor_after(&self, key: &ObjectKey) -> Option<String> {
-        list::cursor_after(self, &self.key(key))
+        Some(list::cursor_after(&self.key(key)))
     }
 
     fn vaults(&self) -> Result<Vec<VaultId>> {
@@ -127,8 +127,8 @@ impl Objects for Bucket {
     }
 
     fn sign_get(&self, key: &ObjectKey, version: &Version, valid: Seconds) -> Result<Signed> {
-        let request = self.client.get_object().bucket(&self.name).key(self.key(key)).version_id(&version.0);
-        let request = request.presigned(presigning(valid)?);
+        let request = self.client.get_object().bucket(&self.name).key(self.key(key));
+        let request = request.set_version_id(self.version_id(version)?).presigned(presigning(valid)?);
         self.aws.block_on(request).map(signed).map_err(|error| failure("sign a download", &error))
     }
 }

@@ -1,4 +1,4 @@
-//! Opening a bucket that the user brings to `holdfast serve`, which may lack Object Lock, or versions altogether.
+//! Opening a bucket that the user brings, which may lack Object Lock, or versions altogether.
 
 use std::time::SystemTime;
 
@@ -15,7 +15,8 @@ use crate::error::{failure, status};
 use crate::{Aws, FindError};
 
 /// The prefix of the objects with which a bucket is tried out.
-const PROBES: &str = "probes/";
+pub const PROBES: &str = "probes/";
+const NO_SUCH_PUT: &str = "it does not take a PUT with a CRC64NVME checksum and, if it claims Object Lock, with a lock";
 const CONTENTS: &[u8] = b"holdfast";
 /// Long enough to outlast the probe, and a store's clock that is some minutes ahead.
 const PROBE_LOCK: Seconds = Seconds(20 * 60);
@@ -39,7 +40,7 @@ impl Bucket {
     }
 }
 
-fn find_kind(bucket: &Bucket) -> Result<Kind> {
+pub fn find_kind(bucket: &Bucket) -> Result<Kind> {
     match bucket.aws.block_on(bucket.client.get_object_lock_configuration().bucket(&bucket.name).send()) {
         Ok(found) => {
             let enabled = found.object_lock_configuration.and_then(|lock| lock.object_lock_enabled);
@@ -64,7 +65,7 @@ fn unfit(bucket: &Bucket, fault: &str) -> PortError {
 }
 
 /// Stores, finds and reads a small object, and tries its lock. Returns whether the store takes a conditional PUT.
-fn probe(mut bucket: Bucket) -> Result<bool> {
+pub fn probe(mut bucket: Bucket) -> Result<bool> {
     let key = |path: &str| ObjectKey { vault: VaultId::default(), path: path.to_owned() };
     for old in bucket.list(VaultId::default(), "", None)?.items {
         // Those that are still locked wait for a later start.
@@ -75,6 +76,7 @@ fn probe(mut bucket: Bucket) -> Result<bool> {
     let key = key(&format!("{:016x}", SystemClock.random()));
     let version = match put_if_supported(&bucket, &key, lock)? {
         Some(version) => version,
+        None if !bucket.takes_conditions => return Err(unfit(&bucket, NO_SUCH_PUT)),
         None => {
             bucket.takes_conditions = false;
             put_without_condition(&bucket, &key, lock)?
@@ -114,8 +116,7 @@ fn put_without_condition(bucket: &Bucket, key: &ObjectKey, lock: Lock) -> Result
                      turn versioning on";
         return Err(unfit(bucket, fault));
     }
-    let fault = "it does not take a PUT with a CRC64NVME checksum and, if it claims Object Lock, with a lock";
-    put_if_supported(bucket, key, lock)?.ok_or_else(|| unfit(bucket, fault))
+    put_if_supported(bucket, key, lock)?.ok_or_else(|| unfit(bucket, NO_SUCH_PUT))
 }
 
 /// Fails unless the lock can be extended, and keeps the object from deletion.

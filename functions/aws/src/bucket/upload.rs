@@ -18,6 +18,8 @@ use crate::error::{failure, status};
 use crate::sdk::{ATTEMPT_TIMEOUT, timeouts};
 
 const SLOWEST_BYTES_PER_SECOND: u64 = 2 << 20;
+/// For a home or a phone's link, which several uploads share. The connector ends one that stands still.
+const SLOWEST_DIRECT_BYTES_PER_SECOND: u64 = 2 << 10;
 
 /// Presigning signs the headers that are set and computes none, so all that a PUT must not vary is set here.
 pub fn put_request(bucket: &Bucket, key: &ObjectKey, length: u64, sum: Checksum, lock: Lock) -> PutObjectFluentBuilder {
@@ -34,7 +36,7 @@ pub fn put_request(bucket: &Bucket, key: &ObjectKey, length: u64, sum: Checksum,
 
 pub fn send_put(bucket: &Bucket, request: PutObjectFluentBuilder, key: &ObjectKey, bytes: &[u8]) -> Result<Version> {
     let request = request.body(bytes.to_vec().into());
-    match bucket.aws.block_on(request.customize().config_override(upload_timeouts(bytes)).send()) {
+    match bucket.aws.block_on(request.customize().config_override(upload_timeouts(bucket, bytes)).send()) {
         Ok(stored) => Ok(bucket.version_in_reply(stored.version_id)),
         Err(error) if status(&error) == Some(412) => Err(PortError::Conflict),
         Err(error) => Err(failure(&bucket.action("write", &bucket.key(key)), &error)),
@@ -42,7 +44,7 @@ pub fn send_put(bucket: &Bucket, request: PutObjectFluentBuilder, key: &ObjectKe
 }
 
 pub fn presign_put(bucket: &Bucket, request: PutObjectFluentBuilder, valid: Seconds) -> Result<Signed> {
-    if !bucket.takes_conditions {
+    if !bucket.takes_conditions && !bucket.is_direct {
         return Err(PortError::Failed("cannot sign an upload: the store would let it replace an object".to_owned()));
     }
     let request = request.presigned(presigning(valid)?);
@@ -50,8 +52,9 @@ pub fn presign_put(bucket: &Bucket, request: PutObjectFluentBuilder, valid: Seco
 }
 
 /// The SDK's settings for one upload, with timeouts that grow with its size.
-pub fn upload_timeouts(bytes: &[u8]) -> Builder {
-    let sending = Duration::from_secs(bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND);
+pub fn upload_timeouts(bucket: &Bucket, bytes: &[u8]) -> Builder {
+    let slowest = if bucket.is_direct { SLOWEST_DIRECT_BYTES_PER_SECOND } else { SLOWEST_BYTES_PER_SECOND };
+    let sending = Duration::from_secs(bytes.len() as u64 / slowest);
     Builder::default().timeout_config(timeouts(ATTEMPT_TIMEOUT + sending))
 }
 

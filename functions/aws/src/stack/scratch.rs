@@ -18,7 +18,7 @@ pub struct ScratchBucket(pub Bucket);
 impl Scratch for ScratchBucket {
     fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let request = self.0.client.put_object().bucket(self.bucket()).key(name).body(bytes.to_vec().into());
-        let stored = self.0.aws.block_on(request.customize().config_override(upload_timeouts(bytes)).send());
+        let stored = self.0.aws.block_on(request.customize().config_override(upload_timeouts(&self.0, bytes)).send());
         stored.map(drop).map_err(|error| failure(&self.0.action("write", name), &error))
     }
 

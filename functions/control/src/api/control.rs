@@ -124,6 +124,14 @@ impl Control {
         store.scan::<SnapshotRow>(&[], &[], |key, row| visit(&paths::snapshot(key.id), &row.snapshot.to_bytes()))
     }
 
+    /// Whether the catalog describes these objects. A copy of them in another bucket has other versions.
+    pub fn describes_store(&self, vault: VaultId) -> Result<bool> {
+        let store = self.store(vault);
+        let Some(config) = store.get::<RecordRow>(&paths::CONFIG.to_owned())? else { return Ok(false) };
+        let versions = store.versions(paths::CONFIG)?;
+        Ok(config.object.is_none_or(|known| versions.iter().any(|stored| stored.version == known.version)))
+    }
+
     /// The path of a stored record that the vault's catalog does not know, if there is one.
     pub fn unknown_record(&self, vault: VaultId) -> Result<Option<String>> {
         rollback::unknown_record(&Vault::open(&self.store(vault))?)

@@ -22,6 +22,9 @@ pub struct Options {
     /// Set where the chunk index charges for each row and can be throttled. Only a sample of the chunks then has rows,
     /// and writing them is paced.
     pub sampling: Option<Sampling>,
+    /// Set where several machines share the catalog through the bucket. Each then has a chunk index of its own, and a
+    /// PUT may replace an object, so no two may be allowed to write different bytes to a pack's path.
+    pub is_shared: bool,
     /// After this long a step begins no more work. What it has begun must end within the rest of Lambda's 15 minutes.
     /// With no time at all, a step does only its first batch.
     pub step_time: Seconds,
@@ -51,6 +54,7 @@ impl Default for Options {
             min_compaction_bytes: 256 << 10,
             byte_weight: 1,
             sampling: None,
+            is_shared: false,
             step_time: Seconds(5 * 60),
             rows_per_step: 5000,
             chunks_per_step: 50_000,

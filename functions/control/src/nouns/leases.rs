@@ -4,7 +4,7 @@ use holdfast_protocol::api::{ApiError, ErrorCode, Host, Lease, SnapshotRef};
 use holdfast_protocol::envelope::to_cbor;
 use holdfast_protocol::{Digest, Format, HostId, LeaseId, SnapshotId};
 
-use super::{disk, quarantine};
+use super::{disk, own_index, quarantine};
 use crate::base::error::{Result, failed};
 use crate::storage::rows::{
     ClaimRow, HasPacksRow, IMPORTER, IncomingImport, LeaseRow, Parent, RevisionsRow, SnapshotRow,
@@ -40,6 +40,9 @@ pub fn not_own(host: HostId, id: LeaseId) -> ApiError {
 /// Opens the lease for a backup of `host`, or for an import under it. It pins `parent` if the vault still has it.
 pub fn open(vault: &Vault, host: &Host, parent: Option<SnapshotId>, import: Option<IncomingImport>) -> Result<Lease> {
     disk::keep_reserve(vault)?;
+    if vault.options.is_shared {
+        own_index::catch_up(vault)?;
+    }
     let id = new_id(vault);
     let quarantined = quarantine::all_frames(vault, MAX_QUARANTINED_PACKS)?;
     let parent = parent.filter(|_| quarantined.is_some()).map(|id| SnapshotRef { host: host.id, id });

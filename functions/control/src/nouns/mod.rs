@@ -22,6 +22,7 @@ pub mod log;
 pub mod neighbours;
 pub mod newest_record;
 pub mod objects;
+pub mod own_index;
 pub mod pack_locks;
 pub mod packs;
 pub mod policies;

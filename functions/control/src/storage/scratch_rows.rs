@@ -82,6 +82,10 @@ impl Catalog for WithScratchRows {
     fn commits_at_once(&self) -> bool {
         self.0.commits_at_once()
     }
+
+    fn erase_history(&self) -> ports::Result<()> {
+        self.0.erase_history()
+    }
 }
 
 /// Deletes all the rows of a scratch vault. No other vault has a row in the partition that it empties.

@@ -117,6 +117,11 @@ impl Store<'_> {
         results.into_iter().filter_map(|result| result.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
     }
 
+    /// For rows that held what must not linger, once they are deleted.
+    pub fn erase_history(&self) -> Result<()> {
+        self.retry(|| self.ports.catalog.erase_history()).about(CATALOG)
+    }
+
     pub fn key(&self, path: &str) -> ObjectKey {
         ObjectKey { vault: self.id, path: path.to_owned() }
     }

@@ -1,4 +1,4 @@
-//! Sending a folder vault's alerts, and testing the channels of any vault.
+//! Sending the alerts of a vault in a folder or a bucket, and testing the channels of any vault.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,7 +9,7 @@ use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_control::{Control, Options, WatchReport};
 use holdfast_local::Folder;
 use holdfast_plumbing::format::count;
-use holdfast_plumbing::location::{as_ssh_url, as_url};
+use holdfast_plumbing::location::{as_bucket_url, as_ssh_url, as_url};
 use holdfast_protocol::VaultId;
 use holdfast_protocol::api::{ChannelTested, ErrorCode, TestAlerts};
 use holdfast_session::home::{read_whole, write_whole};
@@ -32,13 +32,29 @@ pub fn channels(context: &Context) -> Channels {
     if file.exists() { Channels::read(&file).unwrap_or_else(Channels::unreadable) } else { Channels::default() }
 }
 
-/// A folder that cannot be opened, as when its disk is unplugged, is a problem to send like any other.
-fn check(context: &Context, path: &Path) -> Result<WatchReport> {
+/// Whether the machine that uses the vault is the one that sends its alerts.
+fn is_checked_here(location: &Path) -> bool {
+    as_url(location).is_none() || as_bucket_url(location).is_some_and(holdfast_session::is_own_bucket)
+}
+
+fn control_of(context: &Context, location: &Path) -> Result<Control> {
+    if as_bucket_url(location).is_none() {
+        let folder = Folder::open(location)?;
+        folder.check_rows()?;
+        return Ok(Control::new(folder.ports(), Options::default()));
+    }
+    let vault = Vault::open_at(&context.session, location)?;
+    vault.writer()?;
+    vault.bucket().map(|bucket| bucket.control().clone()).ok_or_else(|| anyhow!("it can only be read"))
+}
+
+/// A vault that cannot be opened, as when its disk is unplugged, is a problem to send like any other.
+fn check(context: &Context, location: &Path) -> Result<WatchReport> {
     let channels = channels(context);
-    let path = std::path::absolute(path)?;
-    let name = path.display().to_string();
-    let mut report = match Folder::open(&path).and_then(|folder| folder.check_rows().map(|()| folder)) {
-        Ok(folder) => Control::new(folder.ports(), Options::default()).watch(&channels.list()),
+    let location = if as_url(location).is_some() { location.to_owned() } else { std::path::absolute(location)? };
+    let name = location.display().to_string();
+    let mut report = match control_of(context, &location) {
+        Ok(control) => control.watch(&channels.list()),
         Err(error) => WatchReport::of_unchecked(format!("cannot check the vault in {name}: {error}")),
     };
     let file = context.session.home.alert_reminders();
@@ -60,8 +76,10 @@ pub fn send(context: &Context) -> Result<Exit> {
                       the folder as --vault";
         return Err(Exit::Usage.with(advice));
     }
-    if as_url(&location).is_some() {
-        return Err(Exit::Usage.with("a stack or a server sends its own alerts; this command is for a folder"));
+    if !is_checked_here(&location) {
+        return Err(
+            Exit::Usage.with("a stack or a server sends its own alerts; this command is for a folder or a bucket")
+        );
     }
     let report = check(context, &location)?;
     check_file_exists(context)?;
@@ -76,11 +94,11 @@ pub fn send(context: &Context) -> Result<Exit> {
     context.terminal.summary(json, vec![line]).map(|()| Exit::Done)
 }
 
-/// Follows a command that may have changed a folder vault's health, on a machine that has an alerts file. The command
+/// Follows a command that may have changed a vault's health, on a machine that has an alerts file. The command
 /// keeps its own exit code.
 pub fn send_after_command(context: &Context, location: &Path) {
     let is_wanted = context.session.home.alerts_file().exists() && context.report.check_interrupt().is_ok();
-    if !is_wanted || as_url(location).is_some() {
+    if !is_wanted || !is_checked_here(location) {
         return;
     }
     match check(context, location) {
@@ -97,7 +115,7 @@ fn test_each(context: &Context) -> Result<Vec<ChannelTested>> {
     if let Some(stack) = &session.settings.stack {
         return holdfast_doctor::test_stack_channels(stack);
     }
-    if as_url(&chosen_location(session)?).is_none() {
+    if is_checked_here(&chosen_location(session)?) {
         check_file_exists(context)?;
         let channels = Channels::read(&session.home.alerts_file()).map_err(|cause| Exit::Usage.with(cause))?;
         return Ok(channels.test(VaultId::default()));

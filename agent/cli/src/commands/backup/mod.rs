@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use holdfast_jobs::values::Tag;
 use holdfast_jobs::{DryRun, Job, PUSHED_PREFIX, Run, file, health, pushed};
-use holdfast_plumbing::location::is_folder;
+use holdfast_plumbing::location::is_api;
 use holdfast_session::home::Home;
 use holdfast_session::is_no_vault;
 use holdfast_session::vault::{self, Vault};
@@ -143,7 +143,7 @@ fn open_or_create<'a>(
         }
         Err(error) if !init || !is_no_vault(&error) => Err(error),
         // A server's URL names no vault, so each such backup would make another.
-        Err(error) if stack.is_none() && !context.session.settings.vault.as_deref().is_none_or(is_folder) => Err(error),
+        Err(error) if stack.is_none() && context.session.settings.vault.as_deref().is_some_and(is_api) => Err(error),
         Err(_) => Init::with_defaults(host.clone(), upkeep).create(context),
     }
 }

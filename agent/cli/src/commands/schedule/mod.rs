@@ -17,7 +17,7 @@ use crate::terminal::table;
 pub use self::display::login_advice;
 pub use self::upkeep::UpkeepArgs;
 
-/// Have the system run a job, a drill or a folder vault's upkeep by itself
+/// Have the system run a job, a drill or a vault's upkeep by itself
 #[derive(clap::Subcommand)]
 pub enum Schedule {
     Install(Box<install::Install>),

@@ -1,4 +1,4 @@
-//! Scheduling `maintain` and `verify` for a folder vault that has just been created.
+//! Scheduling `maintain` and `verify` for a vault that has just been created in a folder or a bucket.
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
@@ -15,7 +15,7 @@ const COMMANDS: [&str; 2] = ["maintain", "verify"];
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct UpkeepArgs {
-    /// Have the system run `maintain` and `verify` daily on a new folder vault [default: ask, on a terminal]
+    /// Have the system run `maintain` and `verify` daily on a new vault that has no server [default: ask, on a terminal]
     #[arg(long)]
     schedule: bool,
     /// Neither offer that, nor say how to set it up
@@ -71,7 +71,7 @@ fn name(context: &Context, vault: &Vault, command: &str) -> String {
 /// Root is seldom logged in, so its schedules are the system's.
 fn install(context: &Context, vault: &Vault) -> Result<()> {
     let daily = Installation { system: is_root(), ..Installation::default() };
-    context.session.check_scheduled_login(&vault.location);
+    vault.prepare_for_schedule()?;
     let mut login = None;
     for command in COMMANDS {
         let task = task::upkeep(command, &vault.location)?;

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use holdfast_control::alert_json;
 use holdfast_plumbing::format::{count, json_time, local_time, size};
-use holdfast_plumbing::location::is_folder;
 use holdfast_plumbing::parse;
 use holdfast_protocol::Seconds;
 use holdfast_protocol::api::{Backup, Delivery, DrillKind, HostStatus, LastRun};
@@ -68,7 +67,7 @@ impl Status {
             (true, true) => context.terminal.summary(json, verdict.collect()).map(|()| Exit::Done),
             (true, false) => context.terminal.result(json, verdict).map(|()| Exit::Attention),
             (false, _) => {
-                let figures = vault_lines(&fleet, &totals, self.deep, is_folder(&vault.location));
+                let figures = vault_lines(&fleet, &totals, self.deep, !vault.looks_after_itself());
                 let figures = figures.into_iter().chain(deep.map(|deep| deep.line));
                 let mut parts = vec![host_lines(&fleet), jobs::lines(&fleet), figures.collect(), verdict.collect()];
                 parts.retain(|part| !part.is_empty());
@@ -123,7 +122,7 @@ fn host_lines(fleet: &Fleet) -> Vec<String> {
     table(&Vec::from_iter([heading].into_iter().chain(fleet.hosts.iter().map(row))))
 }
 
-fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool, is_folder: bool) -> Vec<String> {
+fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool, has_no_server: bool) -> Vec<String> {
     let (before, after) = (size(totals.logical_bytes), size(totals.stored_bytes));
     let space = format!("{before} in {}, stored in {after}", count(totals.snapshots, "snapshot"));
     let locks = match totals.locked_until {
@@ -163,11 +162,11 @@ fn vault_lines(Fleet { vault, .. }: &Fleet, totals: &FleetTotals, is_deep: bool,
     }
     rows.extend([("Maintenance", run(vault.maintained)), ("Verification", run(vault.verified))]);
     rows.push(("Restore drill", drill));
-    rows.push(("Alerts", destination(vault.delivery.as_ref(), is_folder)));
+    rows.push(("Alerts", destination(vault.delivery.as_ref(), has_no_server)));
     table(&Vec::from_iter(rows.into_iter().map(|(name, value)| vec![name.to_owned(), value])))
 }
 
-fn destination(delivery: Option<&Delivery>, is_folder: bool) -> String {
+fn destination(delivery: Option<&Delivery>, has_no_server: bool) -> String {
     match delivery {
         Some(Delivery { failing, .. }) if !failing.is_empty() => {
             format!("FAIL to reach the {}", failing.join(" and the "))
@@ -175,7 +174,7 @@ fn destination(delivery: Option<&Delivery>, is_folder: bool) -> String {
         Some(Delivery { checked, channels, .. }) if !channels.is_empty() => {
             format!("go to the {}; last checked {}", channels.join(" and the "), local_time(*checked))
         }
-        None if !is_folder => "not checked for yet".to_owned(),
+        None if !has_no_server => "not checked for yet".to_owned(),
         _ => "go nowhere; `holdfast alerts test` says how to have them sent".to_owned(),
     }
 }

@@ -56,10 +56,11 @@ pub fn count(
     Ok(remnants)
 }
 
-/// Deletes what a folder keeps beside its objects, and returns the obstacles. Parity can bring a missing object back,
-/// so it stays if the vault still wants that object.
+/// Deletes what the catalog keeps of deleted rows, and a folder beside its objects, and returns the obstacles. Parity can
+/// bring a missing object back, so it stays if the vault still wants that object.
 pub fn delete_stray_files(vault: &Vault, who: &TokenRow, call: SignedOrder<DeleteStrayFiles>) -> Result<Vec<String>> {
     let (holder, _) = KeyHolder::verify(vault, who, call)?;
+    vault.erase_history()?;
     let Some(stray_files) = vault.ports.objects.stray_files() else { return Ok(Vec::new()) };
     let mut stale = Vec::new();
     let mut obstacles = Vec::new();

@@ -71,7 +71,8 @@ pub fn trim(vault: &Vault, who: &TokenRow, call: SignedOrder<TrimManifest>) -> R
         });
     }
     let (footer, bytes) = writer.finish().into_footer_and_bytes();
-    if !revisions::claim_generation(&holder, id, generation)? {
+    let checksum = Checksum::of(&bytes);
+    if !revisions::claim_generation(&holder, id, generation, checksum)? {
         return Ok(false);
     }
     let object = match objects::put(vault, &paths::pack(id, generation), &bytes) {
@@ -79,7 +80,6 @@ pub fn trim(vault: &Vault, who: &TokenRow, call: SignedOrder<TrimManifest>) -> R
         stored => stored?,
     };
     let length = bytes.len() as u64;
-    let checksum = Checksum::of(&bytes);
     let revision = UploadedRevision { old, footer, object, length, checksum, mended: BTreeSet::new() };
     Ok(!revisions::switch_packs(&holder, &[revision])?.is_empty())
 }

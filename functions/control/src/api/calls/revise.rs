@@ -77,7 +77,7 @@ pub fn sign(vault: &Vault, who: &TokenRow, call: SignedOrder<SignRevision>) -> R
     if pack.is_bundle() {
         return Err(bad_request(format!("pack {pack} is a bundle, and only its members can be revised")));
     }
-    if !revisions::claim_generation(&holder, pack, generation)? {
+    if !revisions::claim_generation(&holder, pack, generation, upload.checksum)? {
         return Err(conflict(format!("pack {pack} has changed since it was read")));
     }
     // A revised pack has no manifest, so it must stay readable for recovery.

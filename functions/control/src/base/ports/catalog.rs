@@ -76,4 +76,9 @@ pub trait Catalog: Send + Sync {
     fn commits_at_once(&self) -> bool {
         false
     }
+
+    /// Erases what the store still has of deleted rows, where it keeps a history of its own.
+    fn erase_history(&self) -> Result<()> {
+        Ok(())
+    }
 }

@@ -29,12 +29,17 @@ pub struct UploadedRevision {
 }
 
 /// Claims the number of a pack's next generation, and returns whether it was free. Others may write under the same
-/// number, but only one object can be there, and the switch checks which.
-pub fn claim_generation(holder: &KeyHolder, pack: PackId, generation: u32) -> Result<bool> {
+/// number, but only one object can be there, and the switch checks which. Where a PUT may replace an object, a number
+/// that is taken is free only for the same bytes.
+pub fn claim_generation(holder: &KeyHolder, pack: PackId, generation: u32, checksum: Checksum) -> Result<bool> {
+    let claimed_for = holder.vault.options.is_shared.then_some((generation, checksum));
     let claim = |row: &mut PackRow| {
-        let free = generation > row.generation && (row.claimed..=row.claimed.saturating_add(1)).contains(&generation);
+        let may_join = claimed_for.is_none() || row.claimed_for == claimed_for;
+        let is_next = generation == row.claimed.saturating_add(1) || generation == row.claimed && may_join;
+        let free = generation > row.generation && is_next;
         if free {
             row.claimed = generation;
+            row.claimed_for = claimed_for;
         }
         free
     };

@@ -49,6 +49,9 @@ tables! {
         pub generation: u32,
         /// The highest generation that anyone has begun to write. None is used twice.
         pub claimed: u32,
+        /// In a shared catalog, the last generation that a key holder claimed, and the checksum of what it will write.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub claimed_for: Option<(u32, Checksum)>,
         pub object: LockedVersion,
         /// About when this generation was stored.
         #[serde(default)]
@@ -162,6 +165,7 @@ impl PackRow {
             incarnation,
             generation: footer.generation,
             claimed: footer.generation,
+            claimed_for: None,
             object,
             written: Timestamp::default(),
             length,

@@ -32,6 +32,8 @@ pub fn retire_keyrings(step: &RunStep) -> Result<()> {
             retired::add(tx, &path, &object.version, copy.bytes.0.len() as u64, object.locked_until);
             Ok(())
         })?;
+        // The row had a copy, which a replaced passphrase would open. If this fails, the history goes a little later.
+        let _ = step.vault.erase_history();
     }
     Ok(())
 }

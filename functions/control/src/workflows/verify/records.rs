@@ -2,6 +2,7 @@
 
 use holdfast_protocol::api::{Damage, SnapshotRef};
 use holdfast_protocol::envelope::Record;
+use holdfast_protocol::records::Snapshot;
 use holdfast_protocol::{Digest, Timestamp, paths};
 
 use super::finding::{Finding, hidden_damage, locks_can_be_shortened};
@@ -109,6 +110,14 @@ fn shorten_snapshot(vault: &Vault, snapshot: &SnapshotRef, until: Timestamp) -> 
     })
 }
 
+/// Where a PUT may replace an object, a late try at a commit may have written the record again, with its own times.
+fn is_same(vault: &Vault, found: Snapshot, listed: &Snapshot) -> bool {
+    if !vault.options.is_shared {
+        return found == *listed;
+    }
+    Snapshot { time: listed.time, order: listed.order, copied: listed.copied, ..found } == *listed
+}
+
 /// Checks the snapshots' records, and reports the snapshots that need a damaged frame.
 pub fn snapshots(step: &RunStep, batch: Digest, cursor: &mut Cursor, outcome: &mut Outcome) -> Result<bool> {
     let vault = step.vault;
@@ -118,7 +127,8 @@ pub fn snapshots(step: &RunStep, batch: Digest, cursor: &mut Cursor, outcome: &m
         let findings = vault.map_parallel(rows, |(key, row)| {
             let path = paths::snapshot(key.id);
             if !excused.has(vault, &path, &row.record, row.snapshot.to_bytes().len()) {
-                let is_sound = |found: &[u8]| Record::from_bytes(found).as_ref() == Ok(&row.snapshot);
+                let is_sound =
+                    |found: &[u8]| Snapshot::from_bytes(found).is_ok_and(|found| is_same(vault, found, &row.snapshot));
                 return examine_record(vault, &path, &row.record, is_sound);
             }
             if row.is_listed() && locks_can_be_shortened(vault) {
