@@ -132,7 +132,7 @@ impl Story {
         let (switch, fault, stall) = (self.rng.f32(), self.rng.f32() * 0.02, self.rng.f32() * 0.02);
         self.scheduler.chances = Chances { switch, fault, stall, duplicate: 0.0 };
         for _ in 0..ACTIONS {
-            self.act();
+            self.act()?;
         }
         self.scheduler.stop_faults();
         self.go_on(usize::MAX);
@@ -205,7 +205,7 @@ impl Story {
         self.go_on(usize::MAX);
     }
 
-    fn act(&mut self) {
+    fn act(&mut self) -> StoryResult {
         let host = self.rng.usize(..MACHINES);
         let command = match self.rng.u8(..20) {
             ..8 => Command::BackUp(Files(self.rng.u8(1..))),
@@ -235,7 +235,12 @@ impl Story {
             4..7 => self.world.environment.advance(Seconds::days(8)),
             7 => self.machines[host].clock_error = self.rng.i64(-40..=40) * Seconds::days(1).millis(),
             8 => self.machines[host] = Machine { home: Some(self.new_home()), ..Machine::new(&self.world) },
-            9 => self.machines[host] = self.image_of(&self.machines[host].clone(), true),
+            9 => {
+                self.machines[host] = self.image_of(&self.machines[host].clone(), true);
+                if let Some(fault) = self.machines[host].start(false).catalog.load()? {
+                    return Err(format!("a machine with a damaged cache found that {fault}").into());
+                }
+            }
             10 | 11 => {
                 let image = self.image_of(&self.machines[host].clone(), false);
                 self.images.push(image);
@@ -248,6 +253,7 @@ impl Story {
             }
             _ => self.world.environment.advance(Seconds::hours(2)),
         }
+        Ok(())
     }
 
     /// Every snapshot that was reported as saved is listed, unless it was forgotten, and all that are listed restore.
