@@ -10,12 +10,13 @@ from pathlib import Path
 from . import inputs, report
 from .compare import compare
 from .history import history
+from .importing import importing
 from .network import network
 from .reading import reading
 from .scale import Bench, scale
 from .tools import Holdfast, Tool, earlier, peers
 
-PARTS = [*inputs.DATASETS, "history", "reading", "scale", "network"]
+PARTS = [*inputs.DATASETS, "history", "import", "reading", "scale", "network"]
 
 
 def arguments() -> argparse.Namespace:
@@ -58,6 +59,8 @@ def main() -> None:
         bench = Bench(Path(disk), Path(scratch), rounds, 10 if args.quick else 1)
         if "history" in parts:
             print(history(bench), flush=True)
+        if "import" in parts:
+            print(importing(bench, dataset("source")), flush=True)
         if "reading" in parts:
             print(reading(bench, dataset("source")), flush=True)
         if "scale" in parts:

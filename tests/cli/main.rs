@@ -23,6 +23,7 @@ mod habits;
 mod hearing;
 mod hosts;
 mod ignore_files;
+mod import_restic;
 mod importing;
 mod job_health;
 mod jobs;

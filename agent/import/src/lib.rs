@@ -12,6 +12,7 @@ mod options;
 pub mod release;
 mod remembered;
 mod repository;
+pub mod restic;
 pub mod tar;
 
 pub use driver::{Outcome, Summary, import};

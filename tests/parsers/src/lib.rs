@@ -7,6 +7,7 @@ mod agent;
 mod control;
 mod fixture;
 mod records;
+mod restic;
 
 pub struct Target {
     pub name: &'static str,
@@ -19,7 +20,7 @@ pub struct Target {
 }
 
 pub fn targets() -> impl Iterator<Item = &'static Target> {
-    [records::TARGETS, agent::TARGETS, control::TARGETS].into_iter().flatten()
+    [records::TARGETS, agent::TARGETS, control::TARGETS, restic::TARGETS].into_iter().flatten()
 }
 
 /// The first byte chooses the target.

@@ -97,6 +97,12 @@ impl<'a> Batcher<'a> {
         self.item(Item::Link(Box::new((path, target))))
     }
 
+    /// Whether [`Self::reuse`] is going to find the start of a file. A source may ask this ahead of what it has added,
+    /// in tree order, to know what it need not fetch.
+    pub fn will_reuse(&mut self, path: &TreePath, stamp: Stamp) -> bool {
+        self.history.as_mut().is_some_and(|history| history.has_unchanged_start(path, stamp))
+    }
+
     /// Adds as much of a file as the cache holds under this stamp. The cache also supplies its extended attributes.
     pub fn reuse(&mut self, path: &TreePath, head: impl Fn() -> Head, stamp: Stamp) -> Result<Reused> {
         self.extents = 0;

@@ -19,6 +19,8 @@ use crate::tree::{Time, TreePath};
 pub struct History {
     run: Arc<Run>,
     cached: Peekable<FilesReader>,
+    /// The same entries, for a source that looks ahead.
+    ahead: Peekable<FilesReader>,
     /// The frames that a cached entry may name.
     trusted: Arc<FrameSet>,
     tools: Arc<Tools>,
@@ -47,6 +49,7 @@ impl History {
         Self {
             run: Arc::clone(run),
             cached: cache.files().peekable(),
+            ahead: cache.files().peekable(),
             trusted,
             tools: Arc::new(Tools {
                 earlier,
@@ -83,6 +86,17 @@ impl History {
             self.note(&part);
         }
         None
+    }
+
+    /// Whether [`Self::unchanged_part`] will have the first part of `path`, when the source gets there.
+    pub fn has_unchanged_start(&mut self, path: &TreePath, stamp: Stamp) -> bool {
+        let is_due = |part: &io::Result<CachedPart>| part.as_ref().is_ok_and(|part| part.entry.key.path <= *path);
+        while let Some(Ok(part)) = self.ahead.next_if(is_due) {
+            if part.entry.key.path == *path && part.entry.key.offset == 0 && self.is_unchanged(&part, stamp) {
+                return true;
+            }
+        }
+        false
     }
 
     fn is_unchanged(&self, part: &CachedPart, stamp: Stamp) -> bool {
