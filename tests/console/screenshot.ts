@@ -1,6 +1,7 @@
 // Takes docs/reference/console.png, of a month of a generated fleet: node --import tsx tests/console/screenshot.ts
 
 import { randomBytes } from "node:crypto";
+import { readdirSync } from "node:fs";
 import { Fleet, launch, missing } from "./support";
 
 /** What each backs up, its size in files, and the day of its last backup. */
@@ -30,6 +31,9 @@ async function main() {
       const added = day === DAYS[0] ? files : day === 13 ? files / 4 : 1;
       for (let file = 0; file < added; file++)
         fleet.write(host, `data/${day}-${file}.log`, text(150 + 20 * (file % 7)));
+      if (host === "laptop-04" && day === 0)
+        for (const name of readdirSync(fleet.path(host, "data")))
+          fleet.write(host, `data/${name}`, randomBytes(200_000));
       fleet.write(host, "state", `${day}`);
       fleet.backup(host, path, ...(host === "mail-1" && day < 4 ? missing("state") : []));
     }
@@ -39,7 +43,7 @@ async function main() {
   fleet.run("db-1", "verify", "--deep");
 
   const [server, browser] = await Promise.all([fleet.console("db-1"), launch()]);
-  const page = await browser.newPage({ viewport: { width: 1120, height: 870 } });
+  const page = await browser.newPage({ viewport: { width: 1120, height: 940 } });
   page.setDefaultTimeout(300_000);
   await page.goto(server.link);
   await page.locator("#open-alerts").waitFor();

@@ -1,7 +1,8 @@
 // A scratch vault with many hosts, a running console, and a browser.
 
-import { execFileSync, spawn } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { execFile, execFileSync, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -13,32 +14,69 @@ export class Fleet {
   /** How many hours ago commands run, and files are written. */
   hoursAgo = 0;
 
-  constructor(readonly root = mkdtempSync(join(tmpdir(), "holdfast-console-"))) {}
+  /** What every command gets in HOLDFAST_VAULT. */
+  vault: string | undefined;
+  /** More variables for every command. */
+  env: Record<string, string | undefined> = {};
+
+  constructor(readonly root = mkdtempSync(join(tmpdir(), "holdfast-console-"))) {
+    this.vault = join(root, "vault");
+    // Schedules are installed below the scratch folder, and no real scheduler hears of them.
+    mkdirSync(join(root, "bin"), { recursive: true });
+    const programs = { holdfast: BINARY, systemctl: "/bin/true", loginctl: "/bin/true" };
+    for (const [name, target] of Object.entries(programs)) symlinkSync(target, join(root, "bin", name));
+  }
+
+  /** Where a host keeps its settings. */
+  config(host: string, name = ""): string {
+    return join(this.root, "homes", encodeURIComponent(host), "config", name);
+  }
 
   private settings(host: string) {
     const env = {
-      PATH: process.env.PATH,
-      HOLDFAST_HOME: join(this.root, "homes", encodeURIComponent(host)),
-      HOLDFAST_VAULT: join(this.root, "vault"),
+      PATH: `${join(this.root, "bin")}:${process.env.PATH}`,
+      HOME: dirname(this.config(host)),
+      HOLDFAST_HOME: dirname(this.config(host)),
+      HOLDFAST_VAULT: this.vault,
       HOLDFAST_PASSWORD: "correct horse battery staple",
       AWS_EC2_METADATA_DISABLED: "true",
       NO_FAKE_STAT: "1",
+      ...this.env,
     };
     return { env, cwd: this.root };
   }
 
   /** Runs a command as a host, and returns its output. Exit 3, for an incomplete backup, is no failure. */
   run(host: string, ...args: string[]): string {
-    const clock = ["--exclude-monotonic", "-f", `-${Math.round(this.hoursAgo * 3600)}`];
+    const clock = [
+      "faketime",
+      "--exclude-monotonic",
+      "-f",
+      `${this.hoursAgo > 0 ? "-" : "+"}${Math.abs(Math.round(this.hoursAgo * 3600))}`,
+    ];
+    const [program, ...rest] = [...(this.hoursAgo ? clock : []), BINARY, ...args];
     try {
-      return execFileSync("faketime", [...clock, BINARY, ...args], {
-        ...this.settings(host),
-        stdio: "pipe",
-      }).toString();
+      return execFileSync(program, rest, { ...this.settings(host), stdio: "pipe" }).toString();
     } catch (error) {
       if (error.status !== 3) throw error;
       return error.stdout.toString();
     }
+  }
+
+  json(host: string, ...args: string[]) {
+    return JSON.parse(this.run(host, ...args, "--json"));
+  }
+
+  /** Runs a line in a shell of the host's, in which only `--vault` leads to the vault. */
+  shell(host: string, line: string, input = ""): Promise<{ exit: number; output: string }> {
+    const { env, cwd } = this.settings(host);
+    const options = { env: { ...env, HOLDFAST_VAULT: join(this.root, "another vault") }, cwd };
+    return new Promise((done) => {
+      const child = execFile("sh", ["-c", line], options, (_, out, err) =>
+        done({ exit: child.exitCode, output: out + err }),
+      );
+      child.stdin.on("error", () => {}).end(input);
+    });
   }
 
   /** Where a host's file really is. */
@@ -56,13 +94,32 @@ export class Fleet {
   /** Through tar, so that the snapshot has the paths of a real machine. `extra` goes to tar. */
   backup(host: string, as: string, ...extra: string[]): void {
     const tar = ["tar", "-C", this.path(host), "-cf", "-", ...extra, "."];
-    this.run(host, "backup", "--host", host, "--from-tar", "--as", as, "--stdin-from-command", "--", ...tar);
+    this.run(host, "backup", `--host=${host}`, "--from-tar", "--as", as, "--stdin-from-command", "--", ...tar);
   }
 
-  async console(host: string) {
-    const child = spawn(BINARY, ["console", "--quiet"], { ...this.settings(host), stdio: ["pipe", "pipe", "inherit"] });
+  /** Gives a host files that compress, or else ones that do not, as ransomware leaves them. */
+  fill(host: string, kind: "text" | "noise", bytes = 20_000): void {
+    for (const index of [1, 2, 3, 4])
+      this.write(host, `file${index}`, kind === "text" ? `${index} `.repeat(bytes / 2) : randomBytes(bytes));
+  }
+
+  private start(host: string, args: string[]) {
+    const child = spawn(BINARY, args, { ...this.settings(host), stdio: ["pipe", "pipe", "inherit"] });
     const exited = new Promise((done) => child.on("exit", done));
-    const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+    return { child, exited, lines: createInterface({ input: child.stdout })[Symbol.asyncIterator]() };
+  }
+
+  /** Serves the folder `vault` on loopback. */
+  async serve() {
+    const args = ["serve", "vault", "--listen", "127.0.0.1:0", "--state", "state", "--json"];
+    const { child, exited, lines } = this.start("server", args);
+    const { url, owner_secret_file } = JSON.parse((await lines.next()).value);
+    const stop = () => child.kill("SIGINT") && exited;
+    return { url: url as string, secret: readFileSync(resolve(this.root, owner_secret_file), "utf8").trim(), stop };
+  }
+
+  async console(host: string, ...options: string[]) {
+    const { child, exited, lines } = this.start(host, ["console", "--quiet", ...options]);
     const link: string = (await lines.next()).value;
     return {
       link,

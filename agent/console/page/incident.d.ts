@@ -22,6 +22,8 @@ interface Setup {
   refusal: string | null;
   lacks_rights: boolean;
   is_limited: boolean;
+  /** Whether a server or a stack runs its upkeep. */
+  looks_after_itself: boolean;
   is_windows: boolean;
   /** These two are a command's arguments, percent-encoded. */
   vault: string;

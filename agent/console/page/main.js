@@ -5,7 +5,7 @@ import { changes } from "./changes/view.js";
 import { guardDoubleClicks } from "./clicks.js";
 import { fill, fixed, visible } from "./dom.js";
 import { files } from "./files/view.js";
-import { empty, failure, loading } from "./parts/states.js";
+import { asPage, empty, failure, loading } from "./parts/states.js";
 import { redraw } from "./redraw.js";
 import { reload, startRefreshing, watch } from "./refresh.js";
 import { restores } from "./restores/list.js";
@@ -47,7 +47,7 @@ async function load(signal) {
   const route = current();
   const section = route.parts[0] ?? "";
   const view = Object.hasOwn(VIEWS, section) && VIEWS[section];
-  if (!view) return { title: "Not found", content: [empty("search", "There is no such page")] };
+  if (!view) return { title: "Not found", content: [asPage(empty("search", "There is no such page"))] };
   await loadSetup();
   return view(route, signal);
 }
@@ -85,7 +85,7 @@ async function enter(signal, slow) {
   const { page, error } = outcome;
   document.title = `${visible(page?.title ?? "Error")} · Holdfast`;
   if (!page) {
-    redraw(main, [failure(error, reload)]);
+    redraw(main, [asPage(failure(error, reload))]);
     return watch({ asked, showsHealth: false, refresh: () => enter(signal) });
   }
   fill(main, page.content);

@@ -60,8 +60,12 @@ function warn() {
   document.body.classList.toggle("stale", page !== null);
   const retry = h("button", { type: "button", click: refresh }, "Try again");
   const advice = whatToDo(page?.error instanceof CallError ? page.error.status : 502);
-  const content = [h("p", {}, h("b", {}, "This page is out of date. "), text), h("div", { class: "actions" }, retry)];
-  fill(fixed("#stale"), [page && notice("bad", ...content, advice)]);
+  const content = [
+    h("h1", {}, "This page is out of date"),
+    h("p", {}, text),
+    h("div", { class: "actions" }, retry, advice),
+  ];
+  fill(fixed("#stale"), [page && notice("bad", ...content)]);
 }
 
 function tick() {

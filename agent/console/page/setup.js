@@ -8,6 +8,7 @@ export let setup = {
   refusal: null,
   lacks_rights: false,
   is_limited: false,
+  looks_after_itself: false,
   is_windows: false,
   vault: "",
   credentials: [],

@@ -23,6 +23,7 @@ pub struct Setup {
     /// Whether an administrator would need other credentials than these.
     lacks_rights: bool,
     is_limited: bool,
+    looks_after_itself: bool,
     is_windows: bool,
     /// These two are arguments, percent-encoded. None is a secret, so --password-command is not among them.
     vault: String,
@@ -44,6 +45,7 @@ impl Setup {
             refusal: refusal.map(str::to_owned),
             lacks_rights,
             is_limited,
+            looks_after_itself: vault.looks_after_itself(),
             is_windows: cfg!(windows),
             vault: encode_path(&vault.location),
             credentials: credentials(session)?,

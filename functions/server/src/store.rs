@@ -13,7 +13,7 @@ use holdfast_local::{Folder, OpenError};
 use holdfast_plumbing::location::{as_url, is_bucket};
 use holdfast_plumbing::lock;
 use holdfast_protocol::api::{
-    ApiError, Call, CreateScratchVault, CreateVault, EraseScratchVault, ErrorCode, TestAlerts,
+    ApiError, Call, CreateScratchVault, CreateVault, EraseScratchVault, ErrorCode, GetStatus, TestAlerts,
 };
 use holdfast_protocol::{Digest, VaultId};
 use serde_json::json;
@@ -194,6 +194,19 @@ impl ServedStore {
         }
     }
 
+    /// An open catalog goes on answering after its folder is deleted or replaced, and would say that all is well.
+    fn check_still_there(&self, vault: VaultId) -> Result<(), ApiError> {
+        let StoreKind::Folder { path, .. } = &self.kind else { return Ok(()) };
+        // Either the config or the catalog will do, as it does for a command.
+        match Folder::open(path).or_else(|_| Folder::open_by_catalog(path)) {
+            Ok(folder) if folder.vault() == vault => Ok(()),
+            _ => Err(ApiError::new(
+                ErrorCode::NoVault,
+                "the server's folder no longer holds this vault, or has lost its catalog; check its disk",
+            )),
+        }
+    }
+
     fn check_owner(&self, caller: Caller) -> Result<(), ApiError> {
         match caller {
             Caller::Bearer(token) if Digest::of(token.as_bytes()) == self.owner => Ok(()),
@@ -236,6 +249,9 @@ impl ServedStore {
             && plane.folder_vault.is_none_or(|only| only == vault)
         {
             let reply = plane.api.call(vault, name, caller, body)?;
+            if name == GetStatus::NAME {
+                self.check_still_there(vault)?;
+            }
             if name == CreateVault::NAME {
                 self.note_new_vault();
             }

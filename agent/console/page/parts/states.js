@@ -15,6 +15,12 @@ export function empty(picture, title, ...advice) {
   return h("div", { class: "state" }, icon(picture), h("h2", {}, title), h("p", {}, ...advice));
 }
 
+/** A state that stands for a whole page has the page's heading. @param {HTMLElement} state */
+export function asPage(state) {
+  state.querySelector("h2")?.setAttribute("aria-level", "1");
+  return state;
+}
+
 /** @param {string} line */
 export const command = (line) => h("code", {}, line);
 

@@ -95,14 +95,14 @@ const lapsed = ({ vault }) => [
     asAdmin("maintain"),
     asAdmin("verify"),
   ),
-  setup.location.includes("://")
+  setup.looks_after_itself
     ? step(
         "Find out why it stopped",
         "A server runs both while it is up. On a stack, see that their EventBridge rules are enabled.",
       )
     : step(
         "Schedule it",
-        "A folder has no server to do it.",
+        "This vault has no server to do it.",
         asAdmin("schedule", "install", "--maintain"),
         asAdmin("schedule", "install", "--verify"),
       ),
@@ -149,7 +149,7 @@ const channel = ({ vault: { delivery } }) => [
   setup.location.includes("://")
     ? step(
         "Mend the channel",
-        "Correct the server's alerts file or the stack's webhook. The next check sends what is waiting.",
+        "Correct the alerts file of the machine that checks the vault, or the stack's webhook. The next check sends what is waiting.",
       )
     : step(
         "Mend the channel",
