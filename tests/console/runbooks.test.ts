@@ -113,7 +113,7 @@ test("a rewrite leads through holding, revoking, releasing and inviting, each wi
   await user.press("Revoke");
   await user.sees("is in quarantine");
   await page.keyboard.press("Escape");
-  await user.sees("It can add nothing");
+  await user.sees("Its token has ended");
   assert.match(await user.ask("Release the alert…"), /The hold ends on 1 snapshot,/);
   await user.press("Release");
   await user.sees(/^Released \d/);

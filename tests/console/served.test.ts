@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { renameSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
@@ -113,11 +113,6 @@ test("a link that stalls or fails takes the green away, and the page comes back 
   await user.press("Try again");
   await user.sees("All is well with 1 host");
   assert.equal(await user.page.getByLabel("Filter hosts").inputValue(), "de");
-
-  renameSync(join(fleet.root, "vault"), join(fleet.root, "unplugged"));
-  await user.leaveAlone(31);
-  await user.sees("no longer holds this vault");
-  renameSync(join(fleet.root, "unplugged"), join(fleet.root, "vault"));
   assert.deepEqual(user.faults, []);
 });
 
@@ -140,7 +135,7 @@ test("a limited key gets the same page for its own machine alone", async () => {
   assert.doesNotMatch(await user.page.locator("main").innerText(), /desk/);
   await user.follow(/laptop rewrote/);
   await user.sees("opened with a limited key");
-  for (const { line } of (await user.commands()).filter(({ where }) => where === "Here"))
+  for (const { line } of (await user.commands()).filter(({ where }) => where === "On this machine"))
     assert.equal((await fleet.shell("laptop", line)).exit, 0, line);
   fleet.env = {};
   await user.follow("laptop");
@@ -174,4 +169,12 @@ test("a restore token is told why it cannot act, and what to ask an administrato
   await user.leaveAlone(31);
   await user.sees("This page is out of date");
   assert.deepEqual(user.faults, []);
+});
+
+test("a server whose folder has been deleted does not go on saying how the vault is doing", async () => {
+  const user = await visit("desk");
+  rmSync(join(fleet.root, "vault"), { recursive: true });
+  await user.leaveAlone(31);
+  await user.sees("no longer holds this vault");
+  assert.throws(() => fleet.run("desk", "status"), { status: 10 });
 });

@@ -60,11 +60,7 @@ function warn() {
   document.body.classList.toggle("stale", page !== null);
   const retry = h("button", { type: "button", click: refresh }, "Try again");
   const advice = whatToDo(page?.error instanceof CallError ? page.error.status : 502);
-  const content = [
-    h("h1", {}, "This page is out of date"),
-    h("p", {}, text),
-    h("div", { class: "actions" }, retry, advice),
-  ];
+  const content = [h("h1", {}, "This page is out of date"), h("p", {}, text), advice, h("div", {}, retry)];
   fill(fixed("#stale"), [page && notice("bad", ...content)]);
 }
 

@@ -50,7 +50,7 @@ function askAgain(wanted, { replaces, clones, group }) {
   const { name, uses, lifetime } = wanted;
   const follows = consequences(
     [`Whoever has the code can enrol ${count(uses, "machine")} until ${time(Date.now() + lifetime * 1000)}.`],
-    ["A machine that enrols can add backups. It can neither read nor delete any."],
+    ["A machine that enrols can add backups, and gets no key that reads any."],
     replaces === "active" && [`${name} is a host already. The machine takes its place, and its earlier tokens end.`],
     replaces === "inactive" && [`${name} becomes active again, with its history. Its snapshots so far all stay.`],
     group !== null && [`It is in the group ${group}, and runs the jobs that are pushed to that.`],

@@ -24,7 +24,9 @@ async function ask(host) {
   const period = h("select", {}, ...options);
   const follows = consequences(
     ["It can make no backup until you invite it again. Any backup under way fails."],
-    relatives.length > 0 && [`So it is with the hosts that share its enrolment: ${relatives.join(", ")}.`],
+    relatives.length > 0 && [
+      `These hosts share its enrolment, and go with it if they have had the same token: ${relatives.join(", ")}.`,
+    ],
     ["All its snapshots stay, those in the trash too."],
     ["The invitation that it came by closes, and the keys for only this host stop working."],
     logins.length > 0 && [`The login ${logins.join(", ")} ends. If this console uses it, the console is shut out too.`],

@@ -43,7 +43,10 @@ function line(words, options) {
 const vault = () => (setup.vault ? ["--vault", setup.vault] : []);
 
 /** A command that the console's own user may run. @param {string[]} words @returns {Command} */
-export const holdfast = (...words) => ({ line: line(words, [...vault(), ...setup.credentials]), where: "Here" });
+export const holdfast = (...words) => ({
+  line: line(words, [...vault(), ...setup.credentials]),
+  where: "On this machine",
+});
 
 /** @param {string[]} words @returns {Command} */
 export const asAdmin = (...words) =>

@@ -20,7 +20,10 @@ const jobOf = ({ status, concern }) => status.jobs.find(({ job }) => job.name ==
 /** @param {string[]} words */
 const schedule = (...words) => elsewhere("On the host", "schedule", ...words);
 
-/** The vault's name for a job is its schedule's, unless it has been given a number or a hash. @param {Subject} subject */
+/**
+ * The vault's name for a job is its schedule's, unless it has been given a number or a hash.
+ * @param {Subject} subject
+ */
 function scheduleName(subject) {
   const job = jobOf(subject)?.job;
   if (!job?.schedule || job.name.includes("@")) return null;
@@ -66,7 +69,8 @@ const REMEDIES = {
     row(inviteButton(status.host)),
   ],
   over_quota: (subject) => [
-    "A quota starts anew at midnight UTC. Find out why the host added so much. This shows its quota, and with --upload or --snapshots changes it:",
+    "A quota starts anew at midnight UTC. Find out why the host added so much. This shows its quota, and with " +
+      "--upload or --snapshots changes it:",
     asAdmin("host", "quota", argument(subject)),
   ],
   disk_full: () => ["Make room on the vault's disk.", row(goTo(toProblem("disk"), "How to make room"))],
@@ -161,7 +165,8 @@ export async function incomplete(subject) {
     ),
     step(
       "Mend the cause",
-      "Let the user that backs up read those paths, or mount their disk. If they need no backup, exclude them from the job. All else was saved, and earlier snapshots may have the missed files.",
+      "Let the user that backs up read those paths, or mount their disk. If they need no backup, exclude them " +
+        "from the job. All else was saved, and earlier snapshots may have the missed files.",
     ),
     backUpAgain(subject, "This ends with the next backup that misses nothing."),
   ];
@@ -220,12 +225,14 @@ export function drillFailed(subject) {
   return [
     step(
       "Find the error",
-      "The drill's own output names the path, and has the check command's error. For a scheduled drill, this lists the schedules:",
+      "The drill's own output names the path, and has the check command's error. For a scheduled drill, this " +
+        "lists the schedules:",
       elsewhere("Where it ran", "schedule", "show"),
     ),
     step(
       "Mend the cause",
-      "If a check failed, the job may be saving bad dumps: mend it, and back up again. If the drill lacked room, give it a larger --budget or another --scratch folder.",
+      "If a check failed, the job may be saving bad dumps: mend it, and back up again. If the drill lacked " +
+        "room, give it a larger --budget or another --scratch folder.",
       row(goTo(toProblem("damage"), "If data is damaged")),
     ),
     step(

@@ -9,12 +9,16 @@ import { count, short, size, time } from "../format.js";
 import { facts } from "../parts/blocks.js";
 import { asAdmin, holdfast, hostArgument, snapshotArgument } from "../parts/command.js";
 import { toChanges, toHost } from "../routes.js";
+import { setup } from "../setup.js";
 import { toSnapshot } from "../views/marks.js";
 import { doneStep, goTo, row, step } from "./steps.js";
 
 /** @typedef {Subject & {good?: Snapshot, suspect?: Snapshot, released: number | null}} Incident */
 
-/** A purge gives snapshots new ids, and then the marks tell which they are. @param {Subject} subject @returns {Incident} */
+/**
+ * A purge gives snapshots new ids, and then the marks tell which they are.
+ * @param {Subject} subject @returns {Incident}
+ */
 function incident(subject) {
   const { snapshots, concern } = subject;
   const cause = concern.alert?.cause;
@@ -93,9 +97,8 @@ function release({ fleet, status, snapshots, released }, option, threshold) {
 function revoke({ fleet, status }) {
   const title = "Revoke the host";
   if (status.shut_out === "revoked")
-    return doneStep(title, "Revoked", "It can add nothing, and its snapshots all stay.");
-  const advice =
-    "Whoever controls the machine can then add nothing more, and other backups stop relying on its uploads.";
+    return doneStep(title, "Revoked", "Its token has ended, and its snapshots all stay.");
+  const advice = "Its token then stops working, and other backups stop relying on its uploads.";
   return step(title, advice, row(revokeButton(fleet, status)), revokeCommand(fleet, status));
 }
 
@@ -106,7 +109,11 @@ export function rewrite(subject) {
   return [
     step(
       "Take the machine off the network",
-      "Treat this as ransomware until you know better. The host cannot delete or change its earlier snapshots, so you have time to work carefully.",
+      "Treat this as ransomware until you know better.",
+      setup.looks_after_itself
+        ? "The host cannot delete or change its earlier snapshots, so you have time to work carefully."
+        : "If it can write to the vault's disk, share or bucket, take that away at once. Holdfast holds its earlier " +
+            "snapshots, but cannot stop a machine that deletes the vault's files.",
     ),
     look(found, "If the change is harmless, such as photos that were converted, go straight to releasing the alert."),
     revoke(found),
@@ -118,7 +125,8 @@ export function rewrite(subject) {
     restore(
       found,
       "Restore the files",
-      "Restore to a new folder, and look through it. If the damage began earlier, take an older snapshot. Those in doubt may have clean copies of later work.",
+      "Restore to a new folder, and look through it. If the damage began earlier, take an older snapshot. Those " +
+        "in doubt may have clean copies of later work.",
     ),
     hold(found),
     release(found, "--rewrite", "80%"),

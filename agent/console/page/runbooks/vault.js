@@ -54,7 +54,9 @@ async function damage({ vault, hosts }) {
     ),
     step(
       "Mend it",
-      "This mends what parity or later backups have a copy of, and says what is left. If you have a replica, add --from and its place. Otherwise have the hosts back up again first: they upload the damaged data anew if they still have the files.",
+      "This mends what parity or later backups have a copy of, and says what is left. If you have a replica, " +
+        "add --from and its place. Otherwise have the hosts back up again first: they upload the damaged data " +
+        "anew if they still have the files.",
       asAdmin("repair"),
     ),
     step(
@@ -79,7 +81,8 @@ async function runFailed({ vault }) {
     step(`${title} failed at ${time(run?.ended ?? 0)}`, risk, list(reports[position]?.failures ?? [])),
     step(
       "Mend the cause, and run it again",
-      "If access was denied, look for a changed role or policy. If an object is missing or damaged, mend the damage first.",
+      "If access was denied, look for a changed role or policy. If an object is missing or damaged, mend the " +
+        "damage first.",
       row(goTo(toProblem("damage"), "If data is damaged")),
       asAdmin(command),
     ),
@@ -121,7 +124,8 @@ const lock = ({ totals, vault }) => [
   ),
   step(
     "Find out why they ran short",
-    "Look for renewals that failed or did not run. Stopping them is how an intruder in the account would get round the locks, so on a stack see who disabled the rule, in CloudTrail.",
+    "Look for renewals that failed or did not run. Stopping them is how an intruder in the account would get " +
+      "round the locks, so on a stack see who disabled the rule, in CloudTrail.",
   ),
 ];
 
@@ -143,13 +147,15 @@ const channel = ({ vault: { delivery } }) => [
   step(
     "Test each channel",
     facts({ Failing: delivery?.failing.join(", "), "Last check": delivery && ago(delivery.checked) }),
-    "Alerts wait meanwhile, and holds take effect all the same. This gives each channel's error. On a stack, it needs --stack.",
+    "Alerts wait meanwhile, and holds take effect all the same. This gives each channel's error. On a stack, " +
+      "it needs --stack.",
     asAdmin("alerts", "test"),
   ),
   setup.location.includes("://")
     ? step(
         "Mend the channel",
-        "Correct the alerts file of the machine that checks the vault, or the stack's webhook. The next check sends what is waiting.",
+        "Correct the alerts file of the machine that checks the vault, or the stack's webhook. The next check " +
+          "sends what is waiting.",
       )
     : step(
         "Mend the channel",
@@ -209,7 +215,8 @@ export async function unreadable() {
     step(
       "Check the way to the vault",
       facts({ Vault: name(setup.location) }),
-      "See that its disk is mounted, or that its server runs and this machine is online. If the console's token was revoked, start it with another. This gives the same error, until it is mended:",
+      "See that its disk is mounted, or that its server runs and this machine is online. If the console's token " +
+        "was revoked, start it with another. This gives the same error, until it is mended:",
       holdfast("status"),
     ),
     step("If the catalog is lost or damaged", "It can be rebuilt from the stored objects:", asAdmin("recover")),

@@ -32,7 +32,7 @@ export async function host({ parts: [, id = ""] }) {
     ? [timeline(id, snapshots, fleet.vault.now), card("Snapshots", null, listing(id, snapshots))]
     : [h("div", { class: "card" }, empty("host", "This host has no snapshots to show"))];
   const top = heading(name(status.host.name), healthBadges(status), actions(fleet, status, snapshots));
-  const content = [top, ...concerns, closed(status, snapshots), figures(status), jobs, ...history];
+  const content = [top, ...concerns, closed(status, snapshots), figures(status, snapshots), jobs, ...history];
   return { title: status.host.name, content, live: true };
 }
 
@@ -67,17 +67,21 @@ function closed({ backups }, snapshots) {
   return setup.is_limited && others > 0 && notice("quiet", text);
 }
 
-/** The date and the size are those of one backup, as in `status`. @param {HostStatus} status */
-function figures({ backups: { last_good, snapshots, locked_until }, uploaded_bytes }) {
+/** The date and the size are those of one backup, as in `status`. @param {HostStatus} status @param {Snapshot[]} all */
+function figures({ backups: { last_good, snapshots, locked_until }, uploaded_bytes }, all) {
+  const doubted = all.find((snapshot) => snapshot.id === last_good?.id && isInDoubt(snapshot));
   return tiles([
-    ["Last complete backup", ago(last_good?.time), last_good && time(last_good.time)],
+    ["Last complete backup", ago(last_good?.time), doubted ? markBadge(doubted) : last_good && time(last_good.time)],
     ["Its size", last_good ? size(last_good.bytes) : "–", last_good && count(last_good.files, "file")],
     ["Snapshots", number(snapshots), locked_until ? `locked until ${time(locked_until)}` : "outside the trash"],
     ["Uploaded", size(uploaded_bytes), "after dedup and compression"],
   ]);
 }
 
-/** A job is not shown as backed up if its newest snapshot is in doubt, or its drill failed. @param {HostStatus} status @param {Snapshot[]} snapshots */
+/**
+ * A job is not shown as backed up if its newest snapshot is in doubt, or its drill failed.
+ * @param {HostStatus} status @param {Snapshot[]} snapshots
+ */
 function jobTable({ host, jobs, concerns }, snapshots) {
   const title = (/** @type {JobStatus} */ { job }) => {
     const first = start(host.id, snapshots, job.name);
