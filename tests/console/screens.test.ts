@@ -1,0 +1,63 @@
+// The screens about files are accessible and fit a phone. The tests of the other screens check those as they go.
+
+import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
+import { test } from "node:test";
+import { checkScreen } from "./checks";
+import { fleet, ids, page, panel, press, row, sees, setScene, visit } from "./scene";
+
+setScene(() => {
+  fleet.run("web", "init", "--host", "web");
+  fleet.run("web", "alerts", "set", "--rewrite-min", "1K");
+  fleet.write("web", "budget.txt", "figures");
+  fleet.fill("web", "text");
+  fleet.backup("web", "/srv");
+  rmSync(fleet.path("web", "budget.txt"));
+  fleet.fill("web", "noise");
+  fleet.backup("web", "/srv");
+  fleet.backup("web", "/srv");
+});
+
+test("a folder in doubt with its marks in the picker, the changes and a search", async () => {
+  const { host, snapshots } = await ids("web");
+  await visit(`#/files/${host}/latest`);
+  await sees("This snapshot is in doubt");
+  await checkScreen(page);
+  await page.locator(".picker [aria-haspopup]").click();
+  const options = await page.getByRole("option").allTextContents();
+  const marks = options.map((text) => text.match(/In doubt|Possible ransomware|Last good/)?.[0]).filter(Boolean);
+  assert.deepEqual(marks, ["In doubt", "Possible ransomware", "Last good"]);
+  await checkScreen(page);
+  await visit(`#/changes/${snapshots[0]}/${snapshots[1]}`);
+  await sees("budget.txt");
+  await checkScreen(page);
+  await visit("#/search?q=budget");
+  await sees("Gone since");
+  await checkScreen(page);
+});
+
+test("previewing, sharing and restoring a file, the tickets, the restores and the keys", async () => {
+  const { host, snapshots } = await ids("web");
+  await visit(`#/files/${host}/${snapshots[0]}`);
+  await row("budget.txt").click();
+  await panel("budget.txt");
+  for (const [key, text] of Object.entries({ p: "figures", "?": "Read a chart", s: "It works for" })) {
+    await press("?" === key ? "Shift+?" : key);
+    await sees(text);
+    await checkScreen(page);
+    if (key === "s") await page.getByRole("button", { name: "Make a ticket" }).click();
+    if (key === "s") await sees("The ticket is ready");
+    await press("Escape");
+  }
+  await press("r");
+  await page.getByRole("dialog").getByRole("textbox").fill(fleet.path("restored"));
+  await checkScreen(page);
+  await press("Enter");
+  await page.waitForURL(/restores/);
+  await sees("budget.txt");
+  await checkScreen(page);
+  for (const address of ["#/restores", "#/tickets"]) {
+    await visit(address);
+    await checkScreen(page);
+  }
+});
