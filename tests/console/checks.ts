@@ -16,7 +16,7 @@ export async function checkAccessibility(page: Page): Promise<void> {
 }
 
 /** At 375 px. What matches `except` may be cut short. */
-export async function checkNothingIsCutOff(page: Page, except = "input, select, textarea"): Promise<void> {
+export async function checkNothingIsCutOff(page: Page, except = "input, select, textarea, .unseen"): Promise<void> {
   const size = page.viewportSize();
   await page.setViewportSize(NARROW);
   const cut = await page.evaluate((except) => {

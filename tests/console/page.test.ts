@@ -102,7 +102,7 @@ test("a link signs one browser in, and a waiting tab carries on", async () => {
   await sees("This browser is not signed in");
   const tab = await page.context().newPage();
   await tab.goto(server.link);
-  await sees("holdfast host invite", tab);
+  await sees("is overdue: it has no backup", tab);
   assert.equal(tab.url(), `${server.origin}/#/`);
   await tab.close();
   await sees("There are no tickets");
@@ -114,16 +114,16 @@ test("a link signs one browser in, and a waiting tab carries on", async () => {
   await stranger.goto(server.link);
   await sees("This browser is not signed in", stranger);
   await stranger.goto(await server.newLink());
-  await sees("holdfast host invite", stranger);
+  await sees("is overdue: it has no backup", stranger);
   await stranger.close();
   makeHistory();
 });
 
 test("the overview puts trouble first, and its charts can be read by keyboard", async () => {
   await overview();
-  await sees("2 problems need attention");
+  await sees("Needs attention: 2 problems");
   const states = await page.locator("tbody .badge").allTextContents();
-  assert.deepEqual(states, ["Overdue", "Possible ransomware", "Backed up"]);
+  assert.deepEqual(states, ["Possible ransomware", "Overdue", "Backed up"]);
   const growth = page.locator("section", { hasText: "Growth" });
   const now = await growth.locator(".readout b").textContent();
   await growth.getByRole("group").press("Home");
@@ -141,7 +141,8 @@ test("the overview puts trouble first, and its charts can be read by keyboard", 
 test("a rewrite alert leads to the files from before it", async () => {
   await follow("Overview");
   await page.getByRole("link", { name: /^Alerts/ }).click();
-  await follow("before");
+  await page.getByRole("link", { name: /rewrote/ }).click();
+  await follow("Open the last good snapshot");
   await row("text1").click();
   assert.match(readFileSync(await downloaded(() => page.keyboard.press("d")), "utf8"), /^[0-9a-f]+$/);
 });

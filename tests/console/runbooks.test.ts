@@ -218,11 +218,17 @@ test("an incomplete backup names each missed path and its cause", async () => {
     .map((line) => JSON.parse(line));
   const shown = async () => (await user.page.locator("td").allInnerTexts()).map((text) => text.toLowerCase());
   await openRunbook(/away finished its last backup incomplete/);
-  assert.deepEqual(await shown(), [path, cause.toLowerCase()]);
+  assert.deepEqual(
+    await shown(),
+    [path, cause].map((text) => text.toLowerCase()),
+  );
   await user.sees("See what changed since the last good backup");
   await user.follow("away");
   await user.follow("Missed 1 path");
-  assert.deepEqual(await shown(), [path, cause.toLowerCase()]);
+  assert.deepEqual(
+    await shown(),
+    [path, cause].map((text) => text.toLowerCase()),
+  );
   await checkScreen(user.page);
 });
 
@@ -240,7 +246,7 @@ test("an overdue host, an empty backup, a failed drill and a wrong clock each le
   await run([neverOverdue, ...overdue]);
   assert.equal(statusOf("desk").health, "inactive");
 
-  assert.throws(() => fleet.run("desk", "drill", "--job", "dump", "--budget", "1", "--check", "true"));
+  assert.throws(() => fleet.run("desk", "drill", "--job", "dump", "--check", "false"), { status: 4 });
   await openRunbook(/^A drill failed for/);
   await user.follow(/"dump" whose drill failed/);
   await run(await user.commands());

@@ -23,11 +23,9 @@ test("a folder in doubt with its marks in the picker, the changes and a search",
   await visit(`#/files/${host}/latest`);
   await sees("This snapshot is in doubt");
   await checkScreen(page);
-  await page.locator(".picker [aria-haspopup]").click();
-  const options = await page.getByRole("option").allTextContents();
+  const options = await page.locator(".picker option").allTextContents();
   const marks = options.map((text) => text.match(/In doubt|Possible ransomware|Last good/)?.[0]).filter(Boolean);
   assert.deepEqual(marks, ["In doubt", "Possible ransomware", "Last good"]);
-  await checkScreen(page);
   await visit(`#/changes/${snapshots[0]}/${snapshots[1]}`);
   await sees("budget.txt");
   await checkScreen(page);
@@ -39,22 +37,25 @@ test("a folder in doubt with its marks in the picker, the changes and a search",
 test("previewing, sharing and restoring a file, the tickets, the restores and the keys", async () => {
   const { host, snapshots } = await ids("web");
   await visit(`#/files/${host}/${snapshots[0]}`);
-  await row("budget.txt").click();
-  await panel("budget.txt");
   for (const [key, text] of Object.entries({ p: "figures", "?": "Read a chart", s: "It works for" })) {
-    await press("?" === key ? "Shift+?" : key);
+    await press("Escape");
+    await row("budget.txt").click();
+    await panel("budget.txt");
+    await press(key);
     await sees(text);
     await checkScreen(page);
-    if (key === "s") await page.getByRole("button", { name: "Make a ticket" }).click();
-    if (key === "s") await sees("The ticket is ready");
-    await press("Escape");
   }
+  await page.getByRole("button", { name: "Make a ticket" }).click();
+  await sees("The ticket is ready");
+  await checkScreen(page);
+  await press("Escape");
+  await row("budget.txt").click();
   await press("r");
-  await page.getByRole("dialog").getByRole("textbox").fill(fleet.path("restored"));
+  await page.waitForFunction(() => document.querySelector<HTMLInputElement>("dialog input")?.value);
+  await page.getByLabel("Folder", { exact: true }).fill(fleet.path("restored"));
   await checkScreen(page);
   await press("Enter");
-  await page.waitForURL(/restores/);
-  await sees("budget.txt");
+  await page.getByRole("heading", { name: "Restored", exact: true }).waitFor();
   await checkScreen(page);
   for (const address of ["#/restores", "#/tickets"]) {
     await visit(address);

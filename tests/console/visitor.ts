@@ -16,7 +16,7 @@ export class Visitor {
     const { origin } = new URL(link);
     const faults: string[] = [];
     const context = await browser.newContext({ viewport: { width: 1280, height: 640 }, reducedMotion: "reduce" });
-    context.setDefaultTimeout(Number(process.env.HOLDFAST_PAGE_TIMEOUT ?? 60_000));
+    context.setDefaultTimeout(60_000);
     context.on("weberror", (error) => faults.push(error.error().message));
     context.on("console", (message) => /Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
     context.on("request", (request) => request.url().startsWith(origin) || faults.push(request.url()));
