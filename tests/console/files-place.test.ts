@@ -177,18 +177,17 @@ test("each job has its own folder, and a bookmark of the latest stays one", asyn
 test("a double click goes down one level, and keys move in the picker until Enter", async () => {
   const { snapshots } = await ids("web");
   await open("/srv/docs");
-  const { x, y, height } = (await page.getByRole("link", { name: "deep" }).boundingBox()) ?? assert.fail();
   // The second click lands on the next folder's first row, as it does when that loads quickly.
-  await page.mouse.click(x + 5, y + height / 2);
-  await row("deeper").waitFor();
-  await page.mouse.down({ clickCount: 2 });
-  await page.mouse.up({ clickCount: 2 });
+  await follow("deep");
+  await page.getByRole("link", { name: "deeper" }).dispatchEvent("click", { detail: 2 });
   await page.getByLabel("Snapshot", { exact: true }).press("ArrowDown");
   await sees("Enter opens it");
   assert.match(page.url(), /latest\/srv\/docs\/deep$/);
   await press("Enter");
   await page.waitForURL(new RegExp(`${snapshots[0]}/srv/docs/deep$`));
   await shownSnapshot(snapshots[0]);
-  await row("deeper").dblclick({ position: { x: 300, y: 10 } });
+  // Firefox counts each of its driver's clicks as a first one.
+  await row("deeper").click({ position: { x: 300, y: 10 } });
+  await row("deeper").dispatchEvent("click", { detail: 2 });
   await row("readme").waitFor();
 });

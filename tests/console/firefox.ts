@@ -1,7 +1,8 @@
 // Debian's Firefox, driven over WebDriver BiDi, and kept from asking any host but this one.
 
 import { execFileSync } from "node:child_process";
-import { firefox } from "playwright-core";
+// Later releases send a command that Firefox ESR does not know, and so cannot open a page in it.
+import { firefox } from "playwright-for-firefox";
 
 /** Playwright's own profile turns off updates, Safe Browsing and most reports. */
 const OFFLINE = {

@@ -80,9 +80,13 @@ export function report({ total, rows, omitted, heaviest, data_bytes, stored_byte
       kind: "number minor",
       cell: ({ change, tally }) => change !== "removed" && size(tally.new_bytes),
     },
-    { title: "Growth", kind: "number", cell: ({ tally, unread_cause }) => unread_cause === null && growth(tally) },
+    {
+      title: "Growth",
+      kind: "number",
+      cell: ({ tally, unread_cause }) => unread_cause === null && growth(tally).replace(" ", "\u00a0"),
+    },
   ];
-  const sizes = h("span", { class: "quiet" }, "Sizes are of the files that changed");
+  const sizes = h("span", { class: "quiet minor" }, "Sizes are of the files that changed");
   const unsure = `The second backup missed ${count(unnamed_misses, "path")} that it does not name, so a file that shows as removed may have been missed.`;
   return [
     unnamed_misses > 0 && total.removed > 0 && notice("warn", unsure),

@@ -92,6 +92,7 @@ export function jobs(host, shown, all) {
   const isShown = (/** @type {Snapshot} */ one) => seriesKey(one) === seriesKey(shown);
   const links = newest
     .filter((one, index) => index < SHOWN_SERIES || isShown(one))
+    .sort((a, b) => seriesName(a).localeCompare(seriesName(b)))
     .map((one) => {
       const href = toFolder({ host, snapshot: "latest", path: "" }, { job: seriesKey(one) });
       return h("a", { href, "aria-current": isShown(one) && "true" }, name(seriesName(one)));

@@ -48,6 +48,7 @@ export function preview(file) {
       const found = await call("preview", file);
       if (found.kind === "picture") fill(body, await asPicture(found.base64, title));
       else fill(body, found.kind === "text" ? asText(found) : refusal(found.reason));
+      body.querySelector("pre")?.focus();
     } catch (error) {
       fill(body, [failure(error, load)]);
     }
