@@ -591,7 +591,8 @@ def without_privileges(entries: Iterable[Entry], problems: Problems) -> Iterator
 
 def describe(root: Record, log: Log) -> str:
     words = [root["snapshot"].hex(), f"{root['time']:%Y-%m-%dT%H:%M:%SZ}", root["host_name"]]
-    words += [f"[{tag}]" for tag in log.tags.get(root["snapshot"], root["tags"])]
+    tags: list[str] = root["tags"]
+    words += [f"[{tag}]" for tag in log.tags.get(root["snapshot"], tags)]
     words += [shown(path) for path in root["paths"]]
     if root["is_imported"]:
         words.append("(imported)")

@@ -11,7 +11,7 @@ use crate::choose::choose;
 use crate::hosts::{Hosts, ImportedHost};
 use crate::names::Names;
 use crate::options::{Destination, Options, Series};
-use crate::remembered::{self, Fate, Mark};
+use crate::remembered::{self, ImportState, Mark};
 use crate::repository::{ForeignSnapshot, Listing, Repository, Unreadable};
 
 /// What became of one snapshot.
@@ -52,15 +52,15 @@ pub fn import(
     let vault = to.admin.call(&GetVault {})?;
     let kind = repository.kind();
     let mark_of = |snapshot: &ForeignSnapshot| to.keyring.import_mark(format!("{kind}\0{}", snapshot.id).as_bytes());
-    let mut fates = remembered::fates(&to.admin, &Vec::from_iter(snapshots.iter().map(mark_of)))?;
+    let mut states = remembered::states(&to.admin, &Vec::from_iter(snapshots.iter().map(mark_of)))?;
 
     let mut wanted = Vec::new();
     for snapshot in &snapshots {
         // A repository may list one snapshot twice, and the second then counts as present.
-        match (fates.insert(mark_of(snapshot), Fate::Complete), check_import_time(snapshot.time, vault.now)) {
-            (Some(Fate::Complete), _) => tell(snapshot, Outcome::Present),
-            (Some(Fate::Incomplete), _) if !options.again => tell(snapshot, Outcome::PresentInPart),
-            (Some(Fate::Dropped), _) if !options.again => tell(snapshot, Outcome::Dropped),
+        match (states.insert(mark_of(snapshot), ImportState::Complete), check_import_time(snapshot.time, vault.now)) {
+            (Some(ImportState::Complete), _) => tell(snapshot, Outcome::Present),
+            (Some(ImportState::Incomplete), _) if !options.again => tell(snapshot, Outcome::PresentInPart),
+            (Some(ImportState::Dropped), _) if !options.again => tell(snapshot, Outcome::Dropped),
             (_, Err(cause)) => tell(snapshot, Outcome::Failed(cause)),
             (_, Ok(())) => wanted.push(snapshot),
         }
@@ -134,7 +134,7 @@ impl Importer<'_> {
         admin.report.check_interrupt()?;
         // The commit of an import that was killed may have gone through late, or another machine may be importing too.
         if error.code() == Some(ErrorCode::Conflict)
-            && remembered::of_listed(admin)?.get(&mark) == Some(&Fate::Complete)
+            && remembered::of_listed(admin)?.get(&mark) == Some(&ImportState::Complete)
         {
             return Ok(Outcome::Present);
         }

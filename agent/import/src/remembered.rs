@@ -11,35 +11,35 @@ pub type Mark = Array<16>;
 
 /// What has become of a snapshot that was imported. If it was imported more than once, the greatest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub enum ImportState {
     /// It is in the trash, or gone for good.
     Dropped,
     Incomplete,
     Complete,
 }
 
-/// The fates of the snapshots that have records.
-pub fn of_listed(admin: &Client) -> Result<BTreeMap<Mark, Fate>> {
-    let mut fates = BTreeMap::new();
+/// The states of the snapshots that have records.
+pub fn of_listed(admin: &Client) -> Result<BTreeMap<Mark, ImportState>> {
+    let mut states = BTreeMap::new();
     for listed in admin.snapshots()? {
         let Some(imported) = listed.snapshot.imported else { continue };
-        let fate = match (listed.trashed, listed.snapshot.contents.stats.missed) {
-            (Some(_), _) => Fate::Dropped,
-            (None, 0) => Fate::Complete,
-            (None, _) => Fate::Incomplete,
+        let state = match (listed.trashed, listed.snapshot.contents.stats.missed) {
+            (Some(_), _) => ImportState::Dropped,
+            (None, 0) => ImportState::Complete,
+            (None, _) => ImportState::Incomplete,
         };
-        fates.entry(imported.mark).and_modify(|best: &mut Fate| *best = fate.max(*best)).or_insert(fate);
+        states.entry(imported.mark).and_modify(|best: &mut ImportState| *best = state.max(*best)).or_insert(state);
     }
-    Ok(fates)
+    Ok(states)
 }
 
-/// The fates of at least those of `wanted` that were ever imported. A snapshot that the vault has lost, and nobody has
+/// The states of at least those of `wanted` that were ever imported. A snapshot that the vault has lost, and nobody has
 /// removed, has none, and so is imported again.
-pub fn fates(admin: &Client, wanted: &[Mark]) -> Result<BTreeMap<Mark, Fate>> {
-    let mut fates = of_listed(admin)?;
-    let unlisted = BTreeSet::from_iter(wanted.iter().copied().filter(|mark| !fates.contains_key(mark)));
+pub fn states(admin: &Client, wanted: &[Mark]) -> Result<BTreeMap<Mark, ImportState>> {
+    let mut states = of_listed(admin)?;
+    let unlisted = BTreeSet::from_iter(wanted.iter().copied().filter(|mark| !states.contains_key(mark)));
     if unlisted.is_empty() {
-        return Ok(fates);
+        return Ok(states);
     }
     // A commit that never finished is expunged too. What was let go had to be released first.
     let (mut held, mut released) = (BTreeMap::new(), BTreeMap::new());
@@ -56,8 +56,8 @@ pub fn fates(admin: &Client, wanted: &[Mark]) -> Result<BTreeMap<Mark, Fate>> {
                         released.extend(snapshots.iter().filter_map(|snapshot| held.remove_entry(&snapshot.id)));
                     }
                     Event::Expunged { snapshots } => {
-                        fates.extend(
-                            snapshots.iter().filter_map(|gone| Some((*released.get(&gone.id)?, Fate::Dropped))),
+                        states.extend(
+                            snapshots.iter().filter_map(|gone| Some((*released.get(&gone.id)?, ImportState::Dropped))),
                         );
                     }
                     _ => {}
@@ -66,5 +66,5 @@ pub fn fates(admin: &Client, wanted: &[Mark]) -> Result<BTreeMap<Mark, Fate>> {
             Ok(page.next)
         },
     )?;
-    Ok(fates)
+    Ok(states)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use clap::{Arg, Command};
 
-use super::options::{self, Fate, Known, RATES, SHARED, Table};
+use super::options::{self, Handling, Known, RATES, SHARED, Table};
 use crate::answer::{Suggestion, quoted};
 
 pub enum Meaning {
@@ -51,7 +51,7 @@ fn own_option<'a>(command: &'a Command, typed: &str) -> Option<&'a Arg> {
 fn look_up(typed: &str, tables: &[Table], command: &Command) -> Option<Known> {
     let own = |option: &Arg| {
         let name = format!("--{}", option.get_long()?);
-        Some(Known { name, takes_value: option.get_action().takes_values(), fate: Fate::Taken })
+        Some(Known { name, takes_value: option.get_action().takes_values(), handling: Handling::Taken })
     };
     let foreign = tables.iter().chain([&RATES]).find_map(|table| options::find(table, typed));
     foreign.or_else(|| own(own_option(command, typed)?)).or_else(|| options::find(SHARED, typed))
@@ -99,7 +99,7 @@ impl Line {
                         break;
                     };
                     let is_own = own.is_some() && own_option(command, typed).is_some() || typed == known.name;
-                    line.is_foreign |= !is_own || !matches!(known.fate, Fate::Taken | Fate::Converted(_));
+                    line.is_foreign |= !is_own || !matches!(known.handling, Handling::Taken | Handling::Converted(_));
                     let value = match joined {
                         Some(value) if known.takes_value => Some(value),
                         None if known.takes_value && typed == "-p" => words.next_if(|it| may_be_password_file(it)),
@@ -126,15 +126,15 @@ impl Line {
     }
 
     fn add(&mut self, typed: &str, known: Known, value: Option<&str>, definition: &Command) -> Option<()> {
-        let (name, value) = match known.fate {
-            Fate::Taken => (known.name.as_str(), value.map(str::to_owned)),
-            Fate::Renamed(name) => (name, value.map(str::to_owned)),
-            Fate::Needless => return Some(()),
-            Fate::Lacking(why) => {
+        let (name, value) = match known.handling {
+            Handling::Taken => (known.name.as_str(), value.map(str::to_owned)),
+            Handling::Renamed(name) => (name, value.map(str::to_owned)),
+            Handling::Needless => return Some(()),
+            Handling::Lacking(why) => {
                 self.leave_out(typed, why);
                 return Some(());
             }
-            Fate::Converted(convert) => {
+            Handling::Converted(convert) => {
                 let Some((name, converted)) = convert(value?) else {
                     self.leave_out(typed, "its value has no form here");
                     return Some(());

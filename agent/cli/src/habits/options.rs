@@ -1,9 +1,9 @@
 //! What becomes of another tool's option, and the options that restic and borg take with every command.
 
-use self::Fate::{Converted, Lacking, Needless, Renamed};
+use self::Handling::{Converted, Lacking, Needless, Renamed};
 
 #[derive(Clone, Copy)]
-pub enum Fate {
+pub enum Handling {
     /// It means what this option means here.
     Renamed(&'static str),
     /// Its value may need another form. The function gives the option and the value, if there is such a form.
@@ -16,20 +16,22 @@ pub enum Fate {
     Taken,
 }
 
-/// Options that share a fate, with spaces between. One is written as `-e/--exclude=`, with `=` if it takes a value.
-pub type Table = &'static [(&'static str, Fate)];
+/// Options that are handled alike, with spaces between. One is written as `-e/--exclude=`, with `=` if it takes a value.
+pub type Table = &'static [(&'static str, Handling)];
 
 pub struct Known {
     pub name: String,
     pub takes_value: bool,
-    pub fate: Fate,
+    pub handling: Handling,
 }
 
 pub fn find(table: Table, typed: &str) -> Option<Known> {
-    let mut options = table.iter().flat_map(|&(options, fate)| options.split(' ').map(move |option| (option, fate)));
-    let (option, fate) = options.find(|(option, _)| option.trim_end_matches('=').split('/').any(|it| it == typed))?;
+    let mut options =
+        table.iter().flat_map(|&(options, handling)| options.split(' ').map(move |option| (option, handling)));
+    let (option, handling) =
+        options.find(|(option, _)| option.trim_end_matches('=').split('/').any(|it| it == typed))?;
     let name = option.trim_end_matches('=').rsplit('/').next()?.to_owned();
-    Some(Known { name, takes_value: option.ends_with('='), fate })
+    Some(Known { name, takes_value: option.ends_with('='), handling })
 }
 
 pub fn is_count(text: &str) -> bool {

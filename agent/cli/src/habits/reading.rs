@@ -1,7 +1,7 @@
 //! The other tools' commands that list snapshots or get files out of them.
 
 use super::line::{Line, Meaning};
-use super::options::Fate::{Converted, Lacking, Needless, Renamed, Taken};
+use super::options::Handling::{Converted, Lacking, Needless, Renamed, Taken};
 use super::options::Table;
 use super::saving::{anchored, convert_excludes};
 use crate::answer::quoted;

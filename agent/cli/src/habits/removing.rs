@@ -4,7 +4,7 @@
 use holdfast_plumbing::parse;
 
 use super::line::{Line, Meaning};
-use super::options::Fate::{Converted, Lacking, Needless, Taken};
+use super::options::Handling::{Converted, Lacking, Needless, Taken};
 use super::options::{Table, in_unit, is_count};
 use super::saving::anchored;
 use crate::answer::Suggestion;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::line::{Line, Meaning};
-use super::options::Fate::{Converted, Lacking, Needless, Renamed, Taken};
+use super::options::Handling::{Converted, Lacking, Needless, Renamed, Taken};
 use super::options::{Table, in_unit};
 use super::repositories::tool_of;
 

@@ -5,14 +5,14 @@ use std::ffi::OsString;
 use clap::Command;
 
 use super::line::{Line, Meaning, may_be_password_file, takes_next_word};
-use super::options::{ARCHIVES, BY_PATH, Fate, PATTERNS, STRIPPING, Table};
+use super::options::{ARCHIVES, BY_PATH, Handling, PATTERNS, STRIPPING, Table};
 use super::{reading, removing, saving, upkeep};
 
 /// It is `None` where the operands make no sense, and the parser's own error is the best answer.
 pub type Translation = fn(&mut Line) -> Option<Meaning>;
 
 /// In the commands that only borg has, `-p` takes no value.
-const BORG: Table = &[("-p", Fate::Needless)];
+const BORG: Table = &[("-p", Handling::Needless)];
 
 const HABITS: &[(&str, &[Table], Translation)] = &[
     ("init", &[saving::INIT, saving::FROM], saving::init),

@@ -1,7 +1,7 @@
 //! The other tools' commands that check, mend or configure a repository.
 
 use super::line::{Line, Meaning};
-use super::options::Fate::{Lacking, Needless, Renamed, Taken};
+use super::options::Handling::{Lacking, Needless, Renamed, Taken};
 use super::options::Table;
 
 pub const NO_LOCKS: &str = "nothing locks a vault, not even a command that was killed, so leave this command out";

@@ -45,7 +45,7 @@ pub use self::choose::packs;
 use self::choose::{ChosenEntries, survey};
 pub(crate) use self::compare::has_part;
 use self::delete::PlannedDeletion;
-pub use self::delete::{DeleteOptions, Fate, Fates, Spared, preview_deletion};
+pub use self::delete::{Decision, DeleteOptions, OnDecision, Spared, preview_deletion};
 use self::names::Purpose;
 pub use self::options::Options;
 pub use self::overwrite::Overwrite;
@@ -74,7 +74,7 @@ pub fn restore_and_delete(
     root: &Root,
     target: &Path,
     (options, deleting): (&Options, &DeleteOptions),
-    fates: Fates,
+    on_decision: OnDecision,
 ) -> Result<()> {
     let (run, chosen, kept_tree) = begin(reader, workers, root, target, options)?;
     let deletion = PlannedDeletion::prepare(&run, target, deleting)?;
@@ -85,7 +85,7 @@ pub fn restore_and_delete(
         return written;
     }
     info!("deleting what the snapshot lacks");
-    deletion.carry_out(&run, fates)?;
+    deletion.carry_out(&run, on_decision)?;
     sync(&run, target)
 }
 

@@ -134,7 +134,7 @@ pub(super) fn dry_run(context: &Context, files: &Files) -> Result<Exit> {
     let (terminal, counters) = (&*context.terminal, &context.report.counters);
     let list = !context.terminal.quiet;
     files.dry_run(&context.report, |path, action| {
-        let printed = if list { print_fate(terminal, path, action) } else { Ok(()) };
+        let printed = if list { print_action(terminal, path, action) } else { Ok(()) };
         printed.map_err(|error| Error::Refused(error.to_string()))
     })?;
     followed(context, files)?;
@@ -158,7 +158,7 @@ pub(super) fn dry_run(context: &Context, files: &Files) -> Result<Exit> {
     Ok(Exit::complete_if(stats.missed == 0))
 }
 
-fn print_fate(terminal: &Terminal, path: &TreePath, action: PlannedAction) -> Result<()> {
+fn print_action(terminal: &Terminal, path: &TreePath, action: PlannedAction) -> Result<()> {
     let mut json = path_json(&path.to_slashes());
     let line = match action {
         PlannedAction::Saved { kind, bytes } => {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use holdfast_engine::Error;
-use holdfast_engine::restore::{DeleteOptions, Fate};
+use holdfast_engine::restore::{Decision, DeleteOptions};
 use holdfast_engine::tree::TreePath;
 use holdfast_plumbing::format::count;
 use holdfast_protocol::records::Snapshot;
@@ -57,11 +57,11 @@ impl Deleted {
         context: &Context,
         path: &TreePath,
         is_folder: bool,
-        fate: Fate,
+        decision: Decision,
     ) -> holdfast_engine::Result<()> {
-        let (counter, action, cause) = match fate {
-            Fate::Deleted => (&mut self.deleted, "delete", None),
-            Fate::Spared(why) => (&mut self.spared, "spare", Some(why.to_string())),
+        let (counter, action, cause) = match decision {
+            Decision::Deleted => (&mut self.deleted, "delete", None),
+            Decision::Spared(why) => (&mut self.spared, "spare", Some(why.to_string())),
         };
         *counter += 1;
         print_change(context, action, path, is_folder, cause)

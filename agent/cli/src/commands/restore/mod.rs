@@ -122,8 +122,9 @@ impl Restore {
         let mut deleted = Deleted::default();
         let restored = match &deleting {
             Some(deleting) => {
-                let fates = &mut |path: &TreePath, is_folder, fate| deleted.add(context, path, is_folder, fate);
-                restore::restore_and_delete(&reader, &workers, &root, &self.target, (&options, deleting), fates)
+                let on_decision =
+                    &mut |path: &TreePath, is_folder, decision| deleted.add(context, path, is_folder, decision);
+                restore::restore_and_delete(&reader, &workers, &root, &self.target, (&options, deleting), on_decision)
             }
             None => restore::restore(&reader, &workers, &root, &self.target, &options),
         };
@@ -210,9 +211,11 @@ impl Restore {
         let mut deleted = Deleted::default();
         let mut refusal = None;
         if let Some(deleting) = deleting {
-            let fates = &mut |path: &TreePath, is_folder, fate| deleted.add(context, path, is_folder, fate);
+            let on_decision =
+                &mut |path: &TreePath, is_folder, decision| deleted.add(context, path, is_folder, decision);
             let workers = context.session.workers();
-            refusal = restore::preview_deletion(reader, &workers, root, &self.target, (options, deleting), fates)?;
+            refusal =
+                restore::preview_deletion(reader, &workers, root, &self.target, (options, deleting), on_decision)?;
         }
         let (mut create, mut replace, mut unchanged, mut keep) = (0, 0, 0, 0);
         restore::preview(reader, root, &self.target, options, &mut |path: &TreePath, kind: &Kind, change| {

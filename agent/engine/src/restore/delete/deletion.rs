@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::aside::SetAside;
-use super::fate::Fates;
+use super::decision::OnDecision;
 use super::plan::Plan;
 use super::scope::{DeleteOptions, Scope};
 use super::sweep::{Step, Sweep};
@@ -36,7 +36,7 @@ impl PlannedDeletion {
         root: &Root,
         (target, dir): (&Path, &Arc<Dir>),
         (options, deleting): (&Options, &DeleteOptions),
-        preview: Option<Fates>,
+        preview: Option<OnDecision>,
     ) -> Result<Self> {
         // The entries that were not picked would pass for extras.
         if !options.only.is_whole_folder() {
@@ -58,7 +58,7 @@ impl PlannedDeletion {
         let cursor = FolderCursor::new(Arc::clone(dir), base.clone());
         let namer = Namer::new(reader, root, &renames, Purpose::Verify, base.clone(), Some(cursor));
         let step = match preview {
-            Some(fates) => Step::Preview(fates),
+            Some(on_decision) => Step::Preview(on_decision),
             None => Step::Plan,
         };
         Sweep::new(&scope, options, &tree, &mut plan, step).run(dir, entries, namer)?;
@@ -83,10 +83,10 @@ impl PlannedDeletion {
     }
 
     /// For after a restore that missed nothing.
-    pub fn carry_out(self, run: &Run, fates: Fates) -> Result<()> {
+    pub fn carry_out(self, run: &Run, on_decision: OnDecision) -> Result<()> {
         let Self { scope, tree, mut plan, aside } = self;
         let swept = ChosenEntries::open(&run.reader, &run.root, &run.options).and_then(|entries| {
-            let sweep = Sweep::new(&scope, &run.options, &tree, &mut plan, Step::Delete(fates, &aside.paths));
+            let sweep = Sweep::new(&scope, &run.options, &tree, &mut plan, Step::Delete(on_decision, &aside.paths));
             sweep.run(&run.target.root, entries, run.namer(Purpose::Verify))
         });
         aside.put_back(&run.target, run.report());
@@ -98,14 +98,14 @@ impl PlannedDeletion {
     }
 }
 
-/// Tells `fates` what a restore would delete and spare. Returns why it would refuse to, if it would.
+/// Tells `on_decision` what a restore would delete and spare. Returns why it would refuse to, if it would.
 pub fn preview_deletion(
     reader: &Arc<Reader>,
     workers: &Workers,
     root: &Root,
     target: &Path,
     options: (&Options, &DeleteOptions),
-    fates: Fates,
+    on_decision: OnDecision,
 ) -> Result<Option<String>> {
     holdfast_plumbing::files::raise_open_file_limit();
     let dir = match Dir::open(target) {
@@ -113,6 +113,6 @@ pub fn preview_deletion(
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Err(cause) => return Err(Error::io(format!("open the target {}", target.display()), cause)),
     };
-    let planned = PlannedDeletion::new((reader, workers), root, (target, &dir), options, Some(fates))?;
+    let planned = PlannedDeletion::new((reader, workers), root, (target, &dir), options, Some(on_decision))?;
     Ok(planned.scope.refusal(&planned.plan))
 }

@@ -8,13 +8,13 @@
 
 mod aside;
 mod claims;
+mod decision;
 mod deletion;
-mod fate;
 mod plan;
 mod scope;
 mod sweep;
 
+pub use self::decision::{Decision, OnDecision, Spared};
 pub(super) use self::deletion::PlannedDeletion;
 pub use self::deletion::preview_deletion;
-pub use self::fate::{Fate, Fates, Spared};
 pub use self::scope::DeleteOptions;

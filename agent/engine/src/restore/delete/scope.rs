@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use holdfast_plumbing::format::count;
 
-use super::fate::Spared;
+use super::decision::Spared;
 use super::plan::Plan;
 use crate::backup::Rules;
 use crate::pattern::folded;

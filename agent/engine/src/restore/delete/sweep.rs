@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::claims::Claims;
-use super::fate::{Fate, Fates, Spared};
+use super::decision::{Decision, OnDecision, Spared};
 use super::plan::Plan;
 use super::scope::{Scope, is_vault};
 use crate::backup::{PastRules, Reason};
@@ -22,9 +22,9 @@ use crate::{Error, Report, Result};
 pub(super) enum Step<'a> {
     /// Fills the plan, and tells nobody.
     Plan,
-    Preview(Fates<'a>),
+    Preview(OnDecision<'a>),
     /// With the snapshot's path of each folder that was set aside, by its name now.
-    Delete(Fates<'a>, &'a HashMap<Vec<u8>, TreePath>),
+    Delete(OnDecision<'a>, &'a HashMap<Vec<u8>, TreePath>),
 }
 
 pub(super) struct Sweep<'a> {
@@ -348,7 +348,7 @@ impl<'a> Sweep<'a> {
     fn delete(&mut self, found: &Found) -> Result<()> {
         if !matches!(self.step, Step::Delete(..)) {
             self.plan.add(&found.path, &found.stat);
-            return self.tell(found, Fate::Deleted);
+            return self.tell(found, Decision::Deleted);
         }
         if !self.plan.has(&found.path, &found.stat) {
             return self.spare(found, Spared::NotPlanned);
@@ -361,13 +361,13 @@ impl<'a> Sweep<'a> {
         });
         match removed {
             Err(error) if !platform::is_deleted(&error) => self.fail(&found.path, "it cannot be deleted", &error),
-            _ => self.tell(found, Fate::Deleted),
+            _ => self.tell(found, Decision::Deleted),
         }
     }
 
     fn spare(&mut self, found: &Found, why: Spared) -> Result<()> {
         self.top().keeps_an_extra = true;
-        self.tell(found, Fate::Spared(why))
+        self.tell(found, Decision::Spared(why))
     }
 
     fn fail(&mut self, path: &TreePath, what: &str, error: &io::Error) -> Result<()> {
@@ -378,10 +378,12 @@ impl<'a> Sweep<'a> {
         Ok(())
     }
 
-    fn tell(&mut self, found: &Found, fate: Fate) -> Result<()> {
+    fn tell(&mut self, found: &Found, decision: Decision) -> Result<()> {
         match &mut self.step {
             Step::Plan => Ok(()),
-            Step::Preview(fates) | Step::Delete(fates, _) => fates(&found.path, found.stat.kind == Kind::Folder, fate),
+            Step::Preview(on_decision) | Step::Delete(on_decision, _) => {
+                on_decision(&found.path, found.stat.kind == Kind::Folder, decision)
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::backup::Reason;
 use crate::tree::TreePath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Decision {
     Deleted,
     /// With all that it holds. The folders above it stay too, and are not named.
     Spared(Spared),
@@ -26,7 +26,7 @@ pub enum Spared {
 }
 
 /// Is told each path as the snapshot would name it, and whether it is a folder.
-pub type Fates<'a> = &'a mut dyn FnMut(&TreePath, bool, Fate) -> Result<()>;
+pub type OnDecision<'a> = &'a mut dyn FnMut(&TreePath, bool, Decision) -> Result<()>;
 
 impl fmt::Display for Spared {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
