@@ -163,6 +163,8 @@ fn it_uses_no_quota_raises_no_alert_and_leaves_the_latest_backup_the_latest() {
     assert_eq!(admin.snapshots().unwrap().last().unwrap().snapshot.id, own.snapshot);
     let status = Fleet::gather(|call| admin.call(&call)).unwrap().hosts.remove(0);
     assert!(status.alerts.is_empty() && status.backups.snapshots == 4);
+    let stored: u64 = admin.snapshots().unwrap().iter().map(|listed| listed.snapshot.contents.stats.stored_bytes).sum();
+    assert!(status.uploaded_bytes >= stored, "the vault's size has the imports in it");
     assert_eq!(status.backups.last.unwrap().id, own.snapshot);
     setup::back_up(&rig.client_with("host-0"), Files(1), cache.path(), 4).unwrap();
 }

@@ -52,7 +52,8 @@ impl<'a> ArchiveSource<'a> {
         let placement = Placement::of(&description, &items, top)?;
         if placement.is_adrift {
             report.warn(format!(
-                "{name} has relative paths and does not say of which folder, so they go under /; --as gives the folder"
+                "{name} has relative paths and does not say of which folder, so they go under /; to choose the folder, \
+                 stop now and give --as"
             ));
         }
         Ok(Self { program, name, items, placement, owners: Owners::default() })

@@ -103,5 +103,6 @@ fn find_key(store: &Store, password: &[u8], report: &Report) -> Result<Option<Ke
             None => report.warn(format!("ignoring restic's {path}: its contents do not match its name")),
         }
     }
-    if has_sound_key { Ok(None) } else { Err(Error::Refused("the restic repository has no usable key".to_owned())) }
+    let refusal = "it has no usable key of restic's; for a borg repository, use `holdfast import borg`";
+    if has_sound_key { Ok(None) } else { Err(Error::Refused(format!("cannot open the repository: {refusal}"))) }
 }

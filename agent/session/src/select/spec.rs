@@ -29,7 +29,8 @@ impl SnapshotSpec {
         let path = parts.next();
         let has_path = path.is_some();
         if name != "latest" && (name.is_empty() || !name.bytes().all(|digit| digit.is_ascii_hexdigit())) {
-            return Err("expected `latest` or the start of a snapshot's id".to_owned());
+            return Err("expected `latest` or the start of a snapshot's id; a path comes after it, as in latest:/home"
+                .to_owned());
         }
         let path = absolute(path.unwrap_or(b"/"));
         let path = path.ok_or("the path after the colon must start with / or a drive, and have no `..` in it")?;

@@ -103,8 +103,9 @@ pub fn get_own(vault: &Vault, host: HostId, id: LeaseId) -> Result<LeaseRow> {
     if lease.host.id == host { Ok(lease) } else { Err(not_own(host, id)) }
 }
 
-pub fn check_open(vault: &Vault, host: HostId, id: LeaseId) -> Result<()> {
-    if is_open(vault, &get_own(vault, host, id)?) { Ok(()) } else { Err(lease_ended(id)) }
+pub fn check_open(vault: &Vault, host: HostId, id: LeaseId) -> Result<LeaseRow> {
+    let lease = get_own(vault, host, id)?;
+    if is_open(vault, &lease) { Ok(lease) } else { Err(lease_ended(id)) }
 }
 
 /// The lease of any host, if it is open.

@@ -56,7 +56,8 @@ fn usage(tx: &mut Tx, host: &Host) -> Result<(HostId, UsageRow)> {
     Ok((payer, tx.get::<UsageRow>(&payer)?.unwrap_or_default().on(tx.store.now())))
 }
 
-pub fn charge_pack(tx: &mut Tx, host: &Host, quota: Quota, length: u64) -> Result<()> {
+/// Counts a pack against the day's quota of `host`, and towards all that `owner` has uploaded. The two differ in an import.
+pub fn charge_pack(tx: &mut Tx, host: &Host, owner: HostId, quota: Quota, length: u64) -> Result<()> {
     let (payer, usage) = usage(tx, host)?;
     let day_bytes = usage.day_bytes.saturating_add(length);
     // A clone gets no such room, or a host could have it again and again by posing as one.
@@ -67,8 +68,8 @@ pub fn charge_pack(tx: &mut Tx, host: &Host, quota: Quota, length: u64) -> Resul
         return Err(over_quota(host, &state, "--upload SIZE"));
     }
     tx.put(&payer, &UsageRow { day_bytes, ..usage });
-    let own = tx.get::<UsageRow>(&host.id)?.unwrap_or_default();
-    tx.put(&host.id, &UsageRow { packs: own.packs + 1, bytes: own.bytes + length, ..own });
+    let own = tx.get::<UsageRow>(&owner)?.unwrap_or_default();
+    tx.put(&owner, &UsageRow { packs: own.packs + 1, bytes: own.bytes + length, ..own });
     Ok(())
 }
 

@@ -130,6 +130,12 @@ impl<'a> Tally<'a> {
                     .to_owned(),
             );
         }
+        if present > 0 && imported == 0 {
+            lines.push(
+                "What is there already stays as it is. To import it with other options, release and forget it, and add --again"
+                    .to_owned(),
+            );
+        }
         let complete = incomplete + missed == 0;
         let mut json = json!(self.counts);
         json["type"] = "summary".into();

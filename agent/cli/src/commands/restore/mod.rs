@@ -129,7 +129,12 @@ impl Restore {
             None => restore::restore(&reader, &workers, &root, &self.target, &options),
         };
         drop(progress);
-        restored.context("the restore did not finish")?;
+        match restored {
+            Err(refusal @ holdfast_engine::Error::Refused(_)) if context.report.counters.files.get() == 0 => {
+                return Err(refusal.into());
+            }
+            restored => restored.context("the restore did not finish")?,
+        }
         restore::warn_of_metadata(&context.report);
         // A file that was in the target already proves nothing about the vault.
         let counters = &context.report.counters;

@@ -8,7 +8,7 @@ use holdfast_protocol::api::{
 };
 use holdfast_protocol::envelope::to_cbor;
 use holdfast_protocol::pack::MAX_PACK_BYTES;
-use holdfast_protocol::{Digest, FrameSet, LeaseId, PackId};
+use holdfast_protocol::{Digest, FrameSet, HostId, LeaseId, PackId};
 
 use crate::base::error::{Result, bad_request, check_limit, conflict, not_found};
 use crate::nouns::{disk, leases, packs, quotas, tiers};
@@ -75,12 +75,12 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
     if let Some(upload) = packs.iter().find(|upload| !(1..=MAX_PACK_BYTES).contains(&upload.length)) {
         return Err(bad_request(format!("pack {} must have 1 to {MAX_PACK_BYTES} bytes", upload.pack)));
     }
-    leases::check_open(vault, host.id, lease)?;
+    let owner = leases::check_open(vault, host.id, lease)?.import.map_or(host.id, |import| import.host.id);
     let quota = quotas::in_force(vault, Some(host.id))?.quota;
     transact(vault, |tx| {
         tx.prefetch::<UploadRow>(&Vec::from_iter(packs.iter().map(|upload| (upload.pack,))))?;
         tx.prefetch::<PackRow>(packs.iter().map(|upload| &upload.pack))?;
-        packs.iter().try_for_each(|upload| record_upload(tx, host, quota, lease, upload))
+        packs.iter().try_for_each(|upload| record_upload(tx, host, owner, quota, lease, upload))
     })?;
     packs
         .iter()
@@ -88,7 +88,7 @@ pub fn sign_uploads(vault: &Vault, host: &Host, SignUploads { lease, packs }: Si
         .collect()
 }
 
-fn record_upload(tx: &mut Tx, host: &Host, quota: Quota, lease: LeaseId, upload: &Upload) -> Result<()> {
+fn record_upload(tx: &mut Tx, host: &Host, owner: HostId, quota: Quota, lease: LeaseId, upload: &Upload) -> Result<()> {
     let &Upload { pack, length, checksum } = upload;
     let signed = tx.get::<UploadRow>(&(pack,))?.map(|row| (row.length, Some(row.checksum)));
     match tx.get::<PackRow>(&pack)?.map(|row| (row.length, row.checksum)).or(signed) {
@@ -96,7 +96,7 @@ fn record_upload(tx: &mut Tx, host: &Host, quota: Quota, lease: LeaseId, upload:
         Some(_) => return Err(conflict(format!("pack {pack} was signed before with other contents"))),
         None => tx.put(&(pack,), &UploadRow { lease, host: host.id, length, checksum, kind: None }),
     }
-    quotas::charge_pack(tx, host, quota, length)
+    quotas::charge_pack(tx, host, owner, quota, length)
 }
 
 pub fn checkpoint(vault: &Vault, host: &Host, call: Checkpoint) -> Result<Progress> {
@@ -129,7 +129,7 @@ pub fn start_checkpoint(vault: &Vault, host: &Host, quota: Quota, call: Checkpoi
         None => {
             let is_backup = leases::guard_open(vault, tx, lease)?.copy.is_none();
             tx.put(&key, &job);
-            again.values().try_for_each(|row| quotas::charge_pack(tx, host, quota, row.length))?;
+            again.values().try_for_each(|row| quotas::charge_pack(tx, host, host.id, quota, row.length))?;
             if job.commit.is_some() && is_backup {
                 quotas::charge_snapshot(tx, host, quota)?;
                 tx.put(&lease.snapshot(), &ClaimRow { retired: None, deleted: false });
