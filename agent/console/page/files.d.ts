@@ -82,7 +82,7 @@ interface Ticket {
 }
 
 type SearchRequest = { text: string; host: string | null; trash: boolean };
-type Fate = { kind: "kept" | "unknown" } | { kind: "gone"; since: number } | { kind: "unread"; cause: string };
+type LaterState = { kind: "kept" | "unknown" } | { kind: "gone"; since: number } | { kind: "unread"; cause: string };
 
 interface Found {
   type: "found";
@@ -93,7 +93,7 @@ interface Found {
   time: number;
   trashed: boolean;
   versions: number;
-  fate: Fate;
+  later_state: LaterState;
 }
 
 interface SearchEnd {

@@ -25,8 +25,9 @@ interface Setup {
   /** Whether a server or a stack runs its upkeep. */
   looks_after_itself: boolean;
   is_windows: boolean;
-  /** These two are a command's arguments, percent-encoded. */
+  /** These are a command's arguments, percent-encoded. */
   vault: string;
+  ssh_options: string[];
   credentials: string[];
 }
 

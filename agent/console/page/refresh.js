@@ -4,6 +4,7 @@ import { CallError, forgetReplies } from "./api.js";
 import { fill, fixed, h } from "./dom.js";
 import { time } from "./format.js";
 import { notice } from "./parts/blocks.js";
+import { forThisVault } from "./parts/command.js";
 import { whatToDo } from "./parts/states.js";
 
 const REFRESH_MILLISECONDS = 30_000;
@@ -53,7 +54,7 @@ export function reload() {
 
 function warn() {
   const page = watched?.showsHealth && (watched.error || since(watched.asked) > STALE_MILLISECONDS) ? watched : null;
-  const cause = page?.error instanceof Error ? page.error.message : "the vault has not answered yet";
+  const cause = page?.error instanceof Error ? forThisVault(page.error.message) : "the vault has not answered yet";
   const text = page ? `What follows is from ${time(page.asked)}, and may no longer be true: ${cause}.` : "";
   if (text === warning) return;
   warning = text;

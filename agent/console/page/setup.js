@@ -11,6 +11,7 @@ export let setup = {
   looks_after_itself: false,
   is_windows: false,
   vault: "",
+  ssh_options: [],
   credentials: [],
 };
 

@@ -25,8 +25,9 @@ pub struct Setup {
     is_limited: bool,
     looks_after_itself: bool,
     is_windows: bool,
-    /// These two are arguments, percent-encoded. None is a secret, so --password-command is not among them.
+    /// These are arguments, percent-encoded. None is a secret, so --password-command is not among them.
     vault: String,
+    ssh_options: Vec<String>,
     credentials: Vec<String>,
 }
 
@@ -48,6 +49,7 @@ impl Setup {
             looks_after_itself: vault.looks_after_itself(),
             is_windows: cfg!(windows),
             vault: encode_path(&vault.location),
+            ssh_options: if vault.ssh().is_some() { ssh_options(session) } else { Vec::new() },
             credentials: credentials(session)?,
         })
     }
@@ -59,6 +61,17 @@ fn is_admin(client: &Client) -> Result<bool> {
         Err(error) if error.code() == Some(ErrorCode::Forbidden) => Ok(false),
         listed => Ok(listed.map(|_| true)?),
     }
+}
+
+fn ssh_options(session: &Session) -> Vec<String> {
+    let ssh = &session.settings.ssh;
+    let mut words = Vec::new();
+    for (option, value) in [("--ssh-command", &ssh.command), ("--remote-program", &ssh.remote_program)] {
+        if let Some(value) = value.as_ref().filter(|value| !value.is_empty()) {
+            words.extend([option.to_owned(), names::encode(value.as_bytes())]);
+        }
+    }
+    words
 }
 
 fn credentials(session: &Session) -> Result<Vec<String>> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use holdfast_engine::browse::{Browser, Item, Tree};
 use holdfast_engine::keys::ReadKeys;
@@ -11,7 +11,7 @@ use holdfast_engine::tree::{Root, TreePath};
 use holdfast_engine::{Client, Reader, Report, Workers};
 use holdfast_plumbing::location::is_bucket;
 use holdfast_plumbing::lock;
-use holdfast_protocol::api::{Alert, IsKept, ListSnapshots, ListedSnapshot, SnapshotRef};
+use holdfast_protocol::api::{Alert, ErrorCode, GetVault, IsKept, ListSnapshots, ListedSnapshot, SnapshotRef};
 use holdfast_protocol::{HostId, SnapshotId, Token, VaultId};
 use holdfast_session::Session;
 use holdfast_session::vault::Vault;
@@ -26,6 +26,8 @@ use crate::setup::Setup;
 
 /// Someone is looking at the page, and would rather see an error than wait.
 const PAGE_RETRY_TIME: Duration = Duration::from_secs(10);
+/// Only opening a bucket compares its catalog with all its records.
+const REOPEN_BUCKET_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct OpenVault {
     pub location: String,
@@ -40,6 +42,8 @@ pub struct OpenVault {
     session: SessionThread,
     /// `None` unless the control plane runs in this process.
     latest: Option<Arc<LatestTransport>>,
+    /// When the vault was last opened, if it is a bucket whose own catalog has worked since.
+    bucket_opened: Mutex<Option<Instant>>,
     /// The token of the limited key that the console was opened with, if it was.
     limited_token: Option<Token>,
     /// How long the user lets a failing request be retried.
@@ -73,6 +77,9 @@ impl OpenVault {
         let location = vault.location.to_string_lossy().into_owned();
         let latest = (vault.folder().is_some() || is_bucket(&location)).then(|| LatestTransport::insert(&mut client));
         let setup = Setup::find(session, &vault, &client, read_only.as_deref())?;
+        if let Some(link) = vault.ssh() {
+            link.leave_alone();
+        }
         let retry_for = client.retry_for;
         client.retry_for = retry_for.min(PAGE_RETRY_TIME);
         let workers = session.workers();
@@ -89,6 +96,7 @@ impl OpenVault {
             path: vault.location.clone(),
             session: thread,
             latest,
+            bucket_opened: Mutex::new(vault.bucket().map(|_| Instant::now())),
             limited_token,
             retry_for,
             keys,
@@ -115,13 +123,29 @@ impl OpenVault {
     /// Fails where a command would fail to open the vault. Otherwise later calls see what a command would see.
     pub fn catch_up(&self) -> Result<()> {
         let Some(latest) = &self.latest else { return Ok(()) };
+        if self.is_bucket_current()? {
+            return Ok(());
+        }
+        *lock(&self.bucket_opened) = None;
         let token = self.limited_token.clone();
-        let client = self.with_fresh_vault(move |vault| {
+        let (client, is_bucket) = self.with_fresh_vault(move |vault| {
             let owner = vault.writer()?;
-            Ok(token.map_or(owner, |token| vault.client_with(token)))
+            Ok((token.map_or(owner, |token| vault.client_with(token)), vault.bucket().is_some()))
         })?;
         latest.follow(&client);
+        *lock(&self.bucket_opened) = is_bucket.then(Instant::now);
         Ok(())
+    }
+
+    /// A bucket's catalog follows its journal by itself, and fails once that is lost, begun anew or another vault's.
+    fn is_bucket_current(&self) -> Result<bool> {
+        let Some(opened) = *lock(&self.bucket_opened) else { return Ok(false) };
+        match self.client().call(&GetVault {}) {
+            Ok(_) => Ok(opened.elapsed() < REOPEN_BUCKET_AFTER),
+            // Opening it would wait out the outage, and hold up the session's thread.
+            Err(error) if error.code() == Some(ErrorCode::Unavailable) => Err(error.into()),
+            Err(_) => Ok(false),
+        }
     }
 
     pub fn client(&self) -> &Client {

@@ -1,7 +1,7 @@
 // The button of an action that only an administrator may take.
 
 import { h } from "../dom.js";
-import { commandBlock } from "../parts/command.js";
+import { commandBlock, forThisVault } from "../parts/command.js";
 import { dialog, toast } from "../parts/dialog.js";
 import { icon } from "../parts/icons.js";
 import { reason } from "../parts/states.js";
@@ -17,7 +17,7 @@ import { setup } from "../setup.js";
 export function adminButton(text, command, ask, label) {
   async function click() {
     if (setup.refusal) {
-      const why = h("p", {}, `You cannot do this here: ${setup.refusal}.`);
+      const why = h("p", {}, `You cannot do this here: ${forThisVault(setup.refusal)}.`);
       return dialog("This takes an administrator", why, setup.lacks_rights && commandBlock(command));
     }
     try {

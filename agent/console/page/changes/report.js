@@ -64,7 +64,12 @@ export function report({ total, rows, omitted, heaviest, data_bytes, stored_byte
       title: "Name",
       kind: "wide",
       cell: (row) =>
-        h("div", { class: "result" }, link(row, row.name), h("div", { class: "fate narrow" }, ...whatHappened(row))),
+        h(
+          "div",
+          { class: "result" },
+          link(row, row.name),
+          h("div", { class: "result-notes narrow" }, ...whatHappened(row)),
+        ),
     },
     { title: "Change", kind: "minor", cell: (row) => h("span", { class: "badges" }, ...whatHappened(row)) },
     {

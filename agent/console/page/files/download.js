@@ -4,7 +4,7 @@ import { call } from "../api.js";
 import { h, name } from "../dom.js";
 import { count } from "../format.js";
 import { toast } from "../parts/dialog.js";
-import { firstLines } from "../parts/remarks.js";
+import { firstMessages } from "../parts/remarks.js";
 import { reason } from "../parts/states.js";
 
 const POLL_MILLISECONDS = 400;
@@ -27,9 +27,9 @@ export async function download(target, archive) {
     h("a", { href: url, download: true }).click();
     say("quiet", "Downloading ", name(file), "…");
     const { missed, warnings } = (await ending(pass)).remarks;
-    const notes = warnings.count > 0 && h("div", {}, h("b", {}, "Note:"), firstLines(warnings, 3));
+    const notes = warnings.count > 0 && h("div", {}, h("b", {}, "Note:"), firstMessages(warnings, 3));
     if (missed.count)
-      say("warn", h("b", {}, name(file), ` lacks ${count(missed.count, "path")}:`), firstLines(missed), notes);
+      say("warn", h("b", {}, name(file), ` lacks ${count(missed.count, "path")}:`), firstMessages(missed), notes);
     else say(notes ? "warn" : "good", "Sent ", name(file), " to the browser", notes);
   } catch (error) {
     say("bad", h("b", {}, "The download failed. "), reason(error));

@@ -1,27 +1,13 @@
 // The dialog that starts a restore.
 
-import { call, recent } from "../api.js";
+import { call } from "../api.js";
 import { fill, h } from "../dom.js";
 import { notice } from "../parts/blocks.js";
 import { dialog, toast } from "../parts/dialog.js";
 import { reason } from "../parts/states.js";
 import { toRestore } from "../routes.js";
-import { isInDoubt } from "../views/marks.js";
+import { doubtNotice } from "../views/marks.js";
 import { targetName } from "./target.js";
-
-/** The dialog hides the page's own notice, and such files must not replace sound ones. @param {Target} target */
-function doubt({ host, snapshot }) {
-  const element = h(
-    "div",
-    { hidden: true },
-    notice("bad", "This snapshot is in doubt: its files may be encrypted or missing."),
-  );
-  recent("host", { host }).then(
-    (all) => element.toggleAttribute("hidden", !all.some((one) => one.id === snapshot && isInDoubt(one))),
-    () => {},
-  );
-  return element;
-}
 
 /** @param {Target} target @param {string} [folder] Without one, it suggests a new folder. */
 export async function restore(target, folder) {
@@ -63,7 +49,7 @@ export async function restore(target, folder) {
       h("b", {}, targetName(target)),
       " into a folder on the machine where the console runs.",
     ),
-    doubt(target),
+    doubtNotice(target),
     h("label", {}, "Folder", box),
     h("label", { class: "choice" }, replace, "Replace files that differ"),
     effect,

@@ -6,9 +6,10 @@ import { count, size, time } from "../format.js";
 import { notice } from "../parts/blocks.js";
 import { commandBlock, elsewhere } from "../parts/command.js";
 import { dialog, toast } from "../parts/dialog.js";
-import { firstLines } from "../parts/remarks.js";
+import { firstMessages } from "../parts/remarks.js";
 import { reason, spinner } from "../parts/states.js";
 import { refresh } from "../refresh.js";
+import { doubtNotice } from "../views/marks.js";
 import { targetName } from "./target.js";
 
 const LIFETIME_HOURS = { "1 hour": 1, "1 day": 24, "3 days": 72, "7 days": 168, "14 days": 336 };
@@ -53,6 +54,7 @@ export function share(target) {
       h("b", {}, targetName(target)),
       " from this snapshot, and nothing else.",
     ),
+    doubtNotice(target),
     h("label", {}, "It works for", lifetime),
     h("label", {}, "Label (optional, and not encrypted)", label),
     status,
@@ -75,7 +77,7 @@ function showTicket({ code, expires, files, bytes, missed }) {
   dialog(
     "The ticket is ready",
     h("p", {}, `It opens ${count(files, "file")} (${size(bytes)}) until ${time(expires)}. It is shown only now.`),
-    missed.count > 0 && notice("warn", `It lacks ${count(missed.count, "path")}:`, firstLines(missed)),
+    missed.count > 0 && notice("warn", `It lacks ${count(missed.count, "path")}:`, firstMessages(missed)),
     text,
     h("p", {}, "Send it as you would a password. Its holder runs this, and pastes the ticket:"),
     commandBlock(elsewhere("Anywhere", "download", "--target", "shared")),

@@ -1,21 +1,23 @@
 // The versions of the selected file.
 
-import { call } from "../api.js";
+import { call, recent } from "../api.js";
 import { debounced, fill, h } from "../dom.js";
 import { count, size, time } from "../format.js";
-import { notice } from "../parts/blocks.js";
+import { badge, notice } from "../parts/blocks.js";
 import { icon } from "../parts/icons.js";
-import { firstLines } from "../parts/remarks.js";
+import { firstMessages } from "../parts/remarks.js";
 import { failure, loading } from "../parts/states.js";
+import { isInDoubt } from "../views/marks.js";
 import { download } from "./download.js";
 
 /** Someone who holds an arrow key down does not want the versions of every file on the way. */
 const SETTLE_MILLISECONDS = 150;
 
-/** @param {Place} place @param {Version} version @param {Keeper} keeper */
-function item(place, { snapshots, mtime, size: bytes, kind }, keeper) {
+/** @param {Place} place @param {Version} version @param {Keeper} keeper @param {Set<string>} doubted Snapshots' ids. */
+function item(place, { snapshots, mtime, size: bytes, kind }, keeper, doubted) {
+  const sound = snapshots.findLast(({ id }) => !doubted.has(id));
   const isShown = snapshots.some(({ id }) => id === place.snapshot);
-  const held = isShown ? place : { ...place, snapshot: snapshots.at(-1)?.id ?? "" };
+  const held = isShown ? place : { ...place, snapshot: (sound ?? snapshots.at(-1))?.id ?? "" };
   const title = `${time(mtime)} · ${kind === "file" ? size(bytes) : kind}`;
   const span = `in ${count(snapshots.length, "snapshot")}, up to ${time(snapshots.at(-1)?.time ?? 0).slice(0, 10)}`;
   const label = { "aria-label": `Download the version of ${time(mtime)}`, title: "Download this version" };
@@ -27,6 +29,7 @@ function item(place, { snapshots, mtime, size: bytes, kind }, keeper) {
       {},
       isShown ? h("b", {}, title) : h("a", { href: keeper.inSnapshot(held.snapshot) }, title),
       h("small", { class: "quiet" }, span),
+      !sound && badge("bad", "In doubt"),
     ),
     kind === "file" &&
       h("button", { type: "button", class: "plain", ...label, click: () => download(held) }, icon("download")),
@@ -44,9 +47,11 @@ export function versions(folder, keeper, signal) {
     if (!place) return;
     try {
       const { versions, missed } = await call("versions", place, signal);
+      const all = await recent("host", { host: place.host });
       if (file !== place) return;
-      const items = h("ol", { class: "versions" }, ...versions.map((version) => item(place, version, keeper)));
-      const gaps = missed.count > 0 && notice("warn", "Some snapshots could not be read:", firstLines(missed));
+      const doubted = new Set(all.filter(isInDoubt).map(({ id }) => id));
+      const items = h("ol", { class: "versions" }, ...versions.map((one) => item(place, one, keeper, doubted)));
+      const gaps = missed.count > 0 && notice("warn", "Some snapshots could not be read:", firstMessages(missed));
       fill(element, [h("h3", {}, count(versions.length, "version")), gaps, items]);
     } catch (error) {
       if (file === place) fill(element, [failure(error, load)]);

@@ -2,9 +2,8 @@
 
 import { CallError, call, recent } from "../api.js";
 import { h, name } from "../dom.js";
-import { capital } from "../format.js";
 import { notice } from "../parts/blocks.js";
-import { empty } from "../parts/states.js";
+import { empty, reason } from "../parts/states.js";
 import { pathOf, readableName, toFolder } from "../routes.js";
 import { cautions } from "../views/marks.js";
 import { crumbs } from "./crumbs.js";
@@ -39,7 +38,7 @@ export async function files({ parts: [, host = "", id = "", ...names], query }, 
   ];
   if (!first) return { title, content: [...top, absent(place)] };
   const { element, shown } = folder(place, keeper, first, signal);
-  return { title, content: [...top, first.warning && notice("bad", capital(first.warning)), element], shown };
+  return { title, content: [...top, first.warning && notice("bad", reason(first.warning)), element], shown };
 }
 
 /** Has a notice's links to other snapshots take the order and the selection along. @param {Child} caution @param {Keeper} keeper */

@@ -44,7 +44,7 @@ const vault = () => (setup.vault ? ["--vault", setup.vault] : []);
 
 /** A command that the console's own user may run. @param {string[]} words @returns {Command} */
 export const holdfast = (...words) => ({
-  line: line(words, [...vault(), ...setup.credentials]),
+  line: line(words, [...vault(), ...setup.ssh_options, ...setup.credentials]),
   where: "On this machine",
 });
 
@@ -57,6 +57,32 @@ export const elsewhere = (where, ...words) => ({ line: line(words, []), where })
 
 /** A host has credentials of its own. @param {string[]} words @returns {Command} */
 export const onHost = (...words) => ({ line: line(words, vault()), where: "On the host" });
+
+/** What the vault's messages may say to run. A message can also quote a file's name, so no other command is touched. */
+const ADVISED = new Set([
+  "alerts",
+  "alerts release",
+  "forget --now ID",
+  "group list",
+  "hold --release",
+  "host list",
+  "import release",
+  "maintain",
+  "recover",
+  "repair",
+  "snapshots",
+  "thaw",
+  "verify",
+  "verify --deep",
+]);
+
+/** A message of the vault's, with its commands made to reach this vault. @param {string} message */
+export function forThisVault(message) {
+  const complete = (/** @type {string} */ quoted, /** @type {string} */ words) =>
+    ADVISED.has(words) ? `\`${asAdmin(...words.split(" ")).line}\`` : quoted;
+  // A new vault in the place of one that has gone would only hide the loss.
+  return message.replace(", or run `holdfast init`", "").replace(/`holdfast ([^`]+)`/g, complete);
+}
 
 /** Its name, unless that is awkward to type or could mean another host. @param {Host} host @param {Fleet} fleet */
 export function hostArgument({ id, name }, { hosts }) {

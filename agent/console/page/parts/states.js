@@ -3,7 +3,7 @@
 import { CallError } from "../api.js";
 import { h } from "../dom.js";
 import { capital } from "../format.js";
-import { commandBlock, elsewhere, holdfast } from "./command.js";
+import { commandBlock, elsewhere, forThisVault, holdfast } from "./command.js";
 import { icon } from "./icons.js";
 
 export const loading = (text = "Loading…") => h("div", { class: "state", role: "status" }, spinner(), text);
@@ -25,7 +25,7 @@ export function asPage(state) {
 export const command = (line) => h("code", {}, line);
 
 /** @param {unknown} error */
-export const reason = (error) => capital(error instanceof Error ? error.message : String(error));
+export const reason = (error) => capital(forThisVault(error instanceof Error ? error.message : String(error)));
 
 /** The way out of a call's failure. @param {number | undefined} status */
 export function whatToDo(status) {

@@ -1,6 +1,7 @@
 // How a restore stands, in words. Only one that has ended and lacks nothing is ever green.
 
 import { count, size } from "../format.js";
+import { forThisVault } from "../parts/command.js";
 
 /** @param {Restore} restore @returns {[tone: Tone, title: string, meaning: string]} */
 export function outcome({ state, error, progress, remarks: { missed, warnings } }) {
@@ -13,7 +14,7 @@ export function outcome({ state, error, progress, remarks: { missed, warnings } 
       ? ["warn", "Restored, with warnings", `The folder has all of the selection: ${all}.`]
       : ["good", "Restored", `The folder has all of the selection: ${all}.`],
     incomplete: ["bad", "Incomplete", `${count(missed.count, "path")} could not be restored.`],
-    failed: ["bad", "Failed", `It stopped: ${error}. The folder may have part of the selection.`],
+    failed: ["bad", "Failed", `It stopped: ${forThisVault(error ?? "")}. The folder may have part of the selection.`],
     cancelled: ["warn", "Cancelled", partial],
     cut_short: ["bad", "Cut short", `The console ended before the restore did. ${partial}`],
   };

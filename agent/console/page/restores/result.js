@@ -7,9 +7,10 @@ import { targetName } from "../files/target.js";
 import { count, short, size, time } from "../format.js";
 import { card, facts, heading, notice } from "../parts/blocks.js";
 import { toast } from "../parts/dialog.js";
-import { firstLines } from "../parts/remarks.js";
+import { firstMessages } from "../parts/remarks.js";
 import { reason } from "../parts/states.js";
 import { toFolder } from "../routes.js";
+import { doubtNotice } from "../views/marks.js";
 import { outcome } from "./outcome.js";
 
 const POLL_MILLISECONDS = 500;
@@ -30,7 +31,7 @@ function about(restore) {
 
 /** @param {string} title @param {FirstLines} lines */
 const remarks = (title, lines) =>
-  lines.count > 0 && card(title, null, h("div", { class: "padded" }, firstLines(lines, lines.first.length)));
+  lines.count > 0 && card(title, null, h("div", { class: "padded" }, firstMessages(lines, lines.first.length)));
 
 /** @param {string} id */
 function meter(id) {
@@ -104,5 +105,6 @@ export async function result(id, signal) {
   }
 
   draw(first);
-  return { title: "Restore", content: [heading("Restore", again), verdict, progress.element, details, lists] };
+  const content = [heading("Restore", again), doubtNotice(first), verdict, progress.element, details, lists];
+  return { title: "Restore", content };
 }

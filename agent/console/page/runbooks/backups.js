@@ -20,21 +20,17 @@ const jobOf = ({ status, concern }) => status.jobs.find(({ job }) => job.name ==
 /** @param {string[]} words */
 const schedule = (...words) => elsewhere("On the host", "schedule", ...words);
 
-/**
- * The vault's name for a job is its schedule's, unless it has been given a number or a hash.
- * @param {Subject} subject
- */
-function scheduleName(subject) {
+/** The option that picks the job's schedules, if it has any. @param {Subject} subject */
+function scheduled(subject) {
   const job = jobOf(subject)?.job;
-  if (!job?.schedule || job.name.includes("@")) return null;
-  return job.name.startsWith("-") ? ["--", job.name] : [job.name];
+  return job?.schedule ? `--job=${job.name}` : null;
 }
 
 /** @param {Subject} subject @param {string} outcome */
 function backUpAgain(subject, outcome) {
-  const name = scheduleName(subject);
-  const advice = name ? "Run the job now, or wait for its schedule." : "Back up on the host as you usually do.";
-  return step("Back up again", `${advice} ${outcome}`, name && schedule("run", "--now", ...name));
+  const job = scheduled(subject);
+  const advice = job ? "Run the job now, or wait for its schedule." : "Back up on the host as you usually do.";
+  return step("Back up again", `${advice} ${outcome}`, job && schedule("run", "--now", job));
 }
 
 /** @param {Subject} subject */
@@ -87,12 +83,9 @@ const REMEDIES = {
 /** @param {Subject} subject */
 export function failing(subject) {
   const status = jobOf(subject);
-  const name = scheduleName(subject);
-  const output = status?.job.schedule
-    ? [
-        "The vault is never told an error's text. This says where the job's output is:",
-        schedule("show", ...(name ?? [])),
-      ]
+  const job = scheduled(subject);
+  const output = job
+    ? ["The vault is never told an error's text. This says where the job's output is:", schedule("show", job)]
     : ["The vault is never told an error's text. That is in the output of whatever ran the job on the host."];
   const last = status?.job.last;
   const known = facts({

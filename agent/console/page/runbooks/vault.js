@@ -4,7 +4,7 @@ import { call, recent } from "../api.js";
 import { h, name } from "../dom.js";
 import { ago, short, size, time } from "../format.js";
 import { facts, list } from "../parts/blocks.js";
-import { asAdmin, holdfast } from "../parts/command.js";
+import { asAdmin, forThisVault, holdfast } from "../parts/command.js";
 import { toFolder } from "../routes.js";
 import { setup } from "../setup.js";
 import { concernLine, toProblem } from "../views/health.js";
@@ -48,7 +48,7 @@ async function damage({ vault, hosts }) {
       "See what is hurt",
       "No new backup relies on data that is known to be damaged.",
       hurt.length > 0 && h("ul", {}, ...hurt),
-      list(report?.damaged_objects ?? []),
+      list(report?.damaged_objects.map(forThisVault) ?? []),
       "This names each hurt path:",
       asAdmin("verify", "--deep"),
     ),
@@ -78,7 +78,11 @@ async function runFailed({ vault }) {
   const failed = workflows.filter(([run]) => run?.failed);
   const reports = await Promise.all(failed.map(([run]) => reportOf(run)));
   return failed.flatMap(([run, title, risk, command], position) => [
-    step(`${title} failed at ${time(run?.ended ?? 0)}`, risk, list(reports[position]?.failures ?? [])),
+    step(
+      `${title} failed at ${time(run?.ended ?? 0)}`,
+      risk,
+      list(reports[position]?.failures.map(forThisVault) ?? []),
+    ),
     step(
       "Mend the cause, and run it again",
       "If access was denied, look for a changed role or policy. If an object is missing or damaged, mend the " +
@@ -105,7 +109,7 @@ const lapsed = ({ vault }) => [
       )
     : step(
         "Schedule it",
-        "This vault has no server to do it.",
+        "This vault has no server to do it. If this machine looks after another vault too, give each a --name.",
         asAdmin("schedule", "install", "--maintain"),
         asAdmin("schedule", "install", "--verify"),
       ),
@@ -219,7 +223,19 @@ export async function unreadable() {
         "was revoked, start it with another. This gives the same error, until it is mended:",
       holdfast("status"),
     ),
-    step("If the catalog is lost or damaged", "It can be rebuilt from the stored objects:", asAdmin("recover")),
+    setup.location.startsWith("ssh://") &&
+      step(
+        "If the login was refused",
+        "A running console asks for no password, and does not try a refused login again. Stop it, and start it anew:",
+        holdfast("console", "--port", location.port),
+      ),
+    step(
+      "If the catalog is lost or damaged",
+      "It can be rebuilt from the stored objects.",
+      setup.looks_after_itself && "That takes the owner: add --stack, or a --token-file with the server's secret.",
+      asAdmin("recover"),
+      setup.refusal && !setup.lacks_rights && "Then start the console again, since this one can only read.",
+    ),
     links.length > 0 &&
       step("If you need files now", "The stored objects may be enough to read them.", h("ul", {}, ...links)),
   ];

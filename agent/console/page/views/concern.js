@@ -4,12 +4,13 @@ import { CallError, recent } from "../api.js";
 import { h, name } from "../dom.js";
 import { ago, time } from "../format.js";
 import { badge, heading, notice } from "../parts/blocks.js";
+import { forThisVault } from "../parts/command.js";
 import { toHost } from "../routes.js";
 import { clock, drillFailed, emptyBackup, failing, incomplete, noBackup, overdue } from "../runbooks/backups.js";
 import { collapse, rewrite } from "../runbooks/incident.js";
 import { steps } from "../runbooks/steps.js";
 import { setup } from "../setup.js";
-import { words } from "./health.js";
+import { toConcern, words } from "./health.js";
 
 /** @type {Record<Concern["kind"], (subject: Subject) => Child[] | Promise<Child[]>>} */
 const RUNBOOKS = {
@@ -33,7 +34,7 @@ export function statusOf({ hosts }, id) {
 }
 
 /** @param {Host} host @param {Concern} concern @param {Child} [more] */
-export function concernNotice(host, { kind, text, alert }, more) {
+function concernNotice(host, { kind, text, alert }, more) {
   const since = alert ? ["Raised ", ago(alert.raised), "."] : ["This has raised no alert."];
   const end = alert?.ended && ` It ended at ${time(alert.ended)}.`;
   return notice(
@@ -42,6 +43,12 @@ export function concernNotice(host, { kind, text, alert }, more) {
     h("p", {}, h("span", { class: "quiet" }, ...since, end || null), more && " ", more),
   );
 }
+
+/** All that is wrong with a host, each with the way to its runbook. @param {HostStatus} status */
+export const concernNotices = ({ host, concerns }) =>
+  concerns.map((one) =>
+    concernNotice(host, one, h("a", { href: toConcern(host.id, one) }, h("b", {}, "See what to do"))),
+  );
 
 /** @param {Route} route @returns {Promise<Page>} */
 export async function concern({ parts: [, id = "", wanted = ""], query }) {
@@ -57,10 +64,13 @@ export async function concern({ parts: [, id = "", wanted = ""], query }) {
   const top = heading(h("span", {}, owner, `: ${title}`), status.shut_out === "revoked" && badge("quiet", "Revoked"));
   /** @type {Child[]} */
   const content = [top, found ? concernNotice(status.host, found) : notice("quiet", "This is over.")];
+  // It may have ended only by giving way to something worse.
+  if (!open) content.push(...concernNotices(status));
   // The last steps of an incident come after its release.
   if (found && (open || kind === "rewrite" || kind === "collapse")) {
     const snapshots = await recent("host", { host: id });
-    const refusal = setup.refusal && notice("quiet", `Some steps take an administrator: ${setup.refusal}.`);
+    const refusal =
+      setup.refusal && notice("quiet", forThisVault(`Some steps take an administrator: ${setup.refusal}.`));
     content.push(refusal, steps(await RUNBOOKS[kind]({ fleet, status, snapshots, concern: found })));
   }
   return { title: `${status.host.name}: ${title}`, content, live: true };

@@ -13,8 +13,8 @@ import { empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
 import { address, toChanges, toFolder } from "../routes.js";
 import { setup } from "../setup.js";
-import { concernNotice, statusOf } from "./concern.js";
-import { healthBadges, jobBadge, toConcern } from "./health.js";
+import { concernNotices, statusOf } from "./concern.js";
+import { healthBadges, jobBadge } from "./health.js";
 import { isInDoubt, markBadge, markLabel, toMissed, toSnapshot } from "./marks.js";
 
 const FIRST_SNAPSHOTS = 25;
@@ -24,9 +24,7 @@ export async function host({ parts: [, id = ""] }) {
   const fleet = await recent("fleet", {});
   const status = statusOf(fleet, id);
   const snapshots = await recent("host", { host: id });
-  const concerns = status.concerns.map((concern) =>
-    concernNotice(status.host, concern, h("a", { href: toConcern(id, concern) }, h("b", {}, "See what to do"))),
-  );
+  const concerns = concernNotices(status);
   const jobs = status.active && status.jobs.length > 0 && card("Jobs", null, jobTable(status, snapshots));
   const history = snapshots.length
     ? [timeline(id, snapshots, fleet.vault.now), card("Snapshots", null, listing(id, snapshots))]

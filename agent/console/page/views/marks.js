@@ -1,6 +1,7 @@
 // What must be known of a snapshot before it is trusted.
 
 import { keepButton } from "../actions/snapshots.js";
+import { recent } from "../api.js";
 import { h } from "../dom.js";
 import { count, time } from "../format.js";
 import { badge, notice } from "../parts/blocks.js";
@@ -35,6 +36,17 @@ export const markBadge = ({ mark }) => mark && badge(...MARKS[mark]);
 
 /** @param {Snapshot} snapshot */
 export const isInDoubt = ({ mark }) => mark !== null && mark !== "last_good";
+
+/** For where the file view's own notice is out of sight. It shows only if it applies. @param {Place} place */
+export function doubtNotice({ host, snapshot }) {
+  const text = "This snapshot is in doubt: its files may be encrypted or missing.";
+  const element = h("div", { hidden: true }, notice("bad", text));
+  recent("host", { host }).then(
+    (all) => element.toggleAttribute("hidden", !all.some((one) => one.id === snapshot && isInDoubt(one))),
+    () => {},
+  );
+  return element;
+}
 
 /** @param {string} host @param {Snapshot} snapshot @param {string} path */
 function doubt(host, { id, mark, last_good }, path) {

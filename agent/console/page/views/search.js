@@ -5,9 +5,10 @@ import { fill, fixed, h, name } from "../dom.js";
 import { ago, capital, count, number, size, time } from "../format.js";
 import { longCall } from "../lines.js";
 import { badge, heading, notice } from "../parts/blocks.js";
+import { forThisVault } from "../parts/command.js";
 import { kindIcon } from "../parts/icons.js";
 import { keepPosition } from "../parts/position.js";
-import { firstLines } from "../parts/remarks.js";
+import { firstMessages } from "../parts/remarks.js";
 import { empty, failure, spinner } from "../parts/states.js";
 import { table } from "../parts/table.js";
 import { address, parent, readable, toEntry, visit } from "../routes.js";
@@ -17,22 +18,23 @@ const alphabet = new Intl.Collator(undefined, { numeric: true });
 /** The last search that ran to its end, for someone who comes back to it. @type {Searched | undefined} */
 let last;
 
-/** @param {Fate} fate @returns {Child[]} */
-function whatBecameOfIt(fate) {
-  if (fate.kind === "gone") return [badge("warn", `Gone since ${time(fate.since).slice(0, 10)}`)];
-  if (fate.kind === "unread") return [badge("bad", "Missed by the last backup"), h("small", {}, fate.cause)];
-  return fate.kind === "unknown"
+/** @param {LaterState} later_state @returns {Child[]} */
+function whatBecameOfIt(later_state) {
+  if (later_state.kind === "gone") return [badge("warn", `Gone since ${time(later_state.since).slice(0, 10)}`)];
+  if (later_state.kind === "unread")
+    return [badge("bad", "Missed by the last backup"), h("small", {}, later_state.cause)];
+  return later_state.kind === "unknown"
     ? [badge("warn", "Gone or missed"), h("small", {}, "later snapshots are not whole")]
     : [];
 }
 
 /** @param {Found} found */
-function what({ entry, host, host_name, snapshot, fate, trashed }) {
+function what({ entry, host, host_name, snapshot, later_state, trashed }) {
   const link = h("a", { href: toEntry({ host, snapshot, path: entry.path }) }, kindIcon(entry.kind), name(entry.name));
   const owner = h("span", { class: "narrow" }, name(host_name), ": ");
-  const notes = [trashed && badge("quiet", "In the trash"), ...whatBecameOfIt(fate)].filter(Boolean);
+  const notes = [trashed && badge("quiet", "In the trash"), ...whatBecameOfIt(later_state)].filter(Boolean);
   const folder = h("small", { class: "quiet" }, owner, name(readable(parent(entry.path))));
-  return h("div", { class: "result" }, link, folder, notes.length > 0 && h("div", { class: "fate" }, ...notes));
+  return h("div", { class: "result" }, link, folder, notes.length > 0 && h("div", { class: "result-notes" }, ...notes));
 }
 
 /** @type {import("../parts/table.js").Column<Found>[]} */
@@ -126,10 +128,10 @@ async function search(wanted, body, signal) {
 
 /** @param {Searched} searched @param {SearchRequest} wanted */
 function summary({ found, end: { more, error, snapshots, skipped_trash, missed, pattern_error } }, wanted) {
-  if (error) return [notice("bad", `The search stopped early: ${error}`)];
+  if (error) return [notice("bad", `The search stopped early: ${forThisVault(error)}`)];
   const trash = h("a", { href: toSearch({ ...wanted, trash: true }) }, "Search the trash too");
   const notices = [
-    missed.count > 0 && notice("warn", "Some of the vault could not be searched:", firstLines(missed)),
+    missed.count > 0 && notice("warn", "Some of the vault could not be searched:", firstMessages(missed)),
     pattern_error && notice("quiet", `${capital(pattern_error)}. It was looked for as plain text.`),
     skipped_trash > 0 && notice("quiet", `This skipped ${count(skipped_trash, "snapshot")} in the trash. `, trash),
   ];

@@ -1,6 +1,6 @@
 //! Finding files by name in many snapshots.
 
-mod fate;
+mod later_state;
 mod matcher;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +15,7 @@ use holdfast_web::Exchange;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::fate::Fate;
+use self::later_state::LaterState;
 use self::matcher::Matcher;
 use crate::failure::Result;
 use crate::lines::{self, Lines};
@@ -99,7 +99,7 @@ fn results_by_host(trees: &Trees, versions: &[Version]) -> Vec<Value> {
             "type": "found", "entry": names::describe(path, head, *size), "host": last.record.host,
             "host_name": last.record.host_name, "snapshot": last.record.id, "time": last.record.time,
             "trashed": last.is_trashed, "versions": BTreeSet::from_iter(held.values()).len(),
-            "fate": Fate::of(path, trees, &held.keys().copied().collect()),
+            "later_state": LaterState::of(path, trees, &held.keys().copied().collect()),
         }))
     };
     hosts.values().filter_map(describe).collect()

@@ -13,4 +13,5 @@ mod send;
 pub(crate) use cause::{cause_of, input_failure};
 pub(crate) use run_reports::RunReports;
 pub use run_reports::{report_failure, report_invalid_job};
+pub use schedules::schedules_of;
 pub(crate) use send::{announce, announce_end_of, announce_removal};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, ensure};
 use holdfast_control::ports::{Clock, SystemClock};
 use holdfast_plumbing::location::as_url;
 use holdfast_protocol::api::{JobSchedule, ScheduledJob};
@@ -35,6 +36,18 @@ pub fn job_of(home: &Home, schedule: &Schedule) -> Option<KnownJob> {
         job.vaults = vec![only.into()];
     }
     Some(job)
+}
+
+/// The schedules that run the job which vaults know by this name, whatever they are called themselves.
+pub fn schedules_of(home: &Home, job: &str) -> Result<Vec<ScheduleFolder>> {
+    let runs_it = |schedule: Schedule| job_of(home, &schedule).is_some_and(|known| known.name == job);
+    let mut folders = ScheduleFolder::all(home)?;
+    folders.retain(|folder| folder.load().is_ok_and(runs_it));
+    ensure!(
+        !folders.is_empty(),
+        "this user has no schedule for the job {job}; run this as the user who installed it, which may take sudo"
+    );
+    Ok(folders)
 }
 
 /// Only Linux tells without a platform call whether it is a laptop, so the others are taken to be.

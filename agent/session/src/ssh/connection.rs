@@ -116,10 +116,10 @@ fn interrupted() -> ApiError {
 
 impl Connection {
     /// Returns once the far end has greeted it.
-    pub fn open(launcher: &Arc<Launcher>) -> Result<Self, ApiError> {
+    pub fn open(launcher: &Arc<Launcher>, login: Login) -> Result<Self, ApiError> {
         // Whoever has pressed Ctrl-C wants no more prompts.
         let is_stopping = launcher.report.check_interrupt().is_err();
-        let login = if is_stopping { Login::Unattended } else { launcher.login };
+        let login = if is_stopping { Login::Unattended } else { login };
         let (process, input, output) = launcher.start(login)?;
         let (waiting, end, received_bytes, sent_bytes) = Default::default();
         let shared = Arc::new(Shared { process, waiting, end, received_bytes, sent_bytes });

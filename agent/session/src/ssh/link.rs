@@ -1,7 +1,7 @@
 //! The way to one folder on another machine, over however many connections it takes.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use holdfast_engine::Error;
@@ -13,7 +13,7 @@ use holdfast_ssh::{Access, Request, Welcome, greeting};
 use serde::de::DeserializeOwned;
 
 use super::connection::Connection;
-use super::process::Launcher;
+use super::process::{Launcher, Login};
 
 /// So many may go missing before a connection counts as dead.
 const HEARTBEATS_IN_A_STALL: u32 = 4;
@@ -25,6 +25,7 @@ pub struct Link {
     /// How the last try to connect went, and how many have followed the first.
     latest: Mutex<Result<Arc<Connection>, ApiError>>,
     tries: AtomicU64,
+    is_left_alone: AtomicBool,
 }
 
 /// The far end's own errors name paths on its machine.
@@ -38,8 +39,8 @@ fn ask<T: DeserializeOwned>(launcher: &Launcher, connection: &Connection, reques
     serde_json::from_slice(&reply).map_err(senseless)
 }
 
-fn connect(launcher: &Arc<Launcher>) -> Result<(Arc<Connection>, Welcome), ApiError> {
-    let connection = Connection::open(launcher)?;
+fn connect(launcher: &Arc<Launcher>, login: Login) -> Result<(Arc<Connection>, Welcome), ApiError> {
+    let connection = Connection::open(launcher, login)?;
     let heartbeat_ms = (launcher.stall / HEARTBEATS_IN_A_STALL).as_millis() as u64;
     let hello = Request::Hello { version: greeting::VERSION, folder: launcher.address.folder.clone(), heartbeat_ms };
     let welcome = ask(launcher, &connection, &hello)?;
@@ -50,8 +51,15 @@ impl Link {
     /// The first connection gets one try, as `ssh` itself gives it.
     pub(crate) fn connect(launcher: Launcher) -> Result<Self, Error> {
         let launcher = Arc::new(launcher);
-        let (connection, welcome) = connect(&launcher)?;
-        Ok(Self { launcher, welcome, latest: Mutex::new(Ok(connection)), tries: AtomicU64::new(0) })
+        let (connection, welcome) = connect(&launcher, launcher.login)?;
+        let (tries, is_left_alone) = Default::default();
+        Ok(Self { launcher, welcome, latest: Mutex::new(Ok(connection)), tries, is_left_alone })
+    }
+
+    /// For a command that goes on asking while nobody watches its terminal. Later connections show no prompt, and none
+    /// follows a refused login, since many servers shut out an address that keeps failing.
+    pub fn leave_alone(&self) {
+        self.is_left_alone.store(true, Relaxed);
     }
 
     pub fn host(&self) -> &str {
@@ -66,8 +74,14 @@ impl Link {
     pub(super) fn connection(&self) -> Result<Arc<Connection>, ApiError> {
         let tries_before = self.tries.load(Relaxed);
         let mut latest = lock(&self.latest);
-        if self.tries.load(Relaxed) == tries_before && !latest.as_ref().is_ok_and(|open| !open.has_ended()) {
-            *latest = connect(&self.launcher).map(|(connection, _)| connection);
+        let is_left_alone = self.is_left_alone.load(Relaxed);
+        let needs_another = match &*latest {
+            Ok(open) => open.has_ended(),
+            Err(error) => !is_left_alone || error.code != ErrorCode::Unauthorized,
+        };
+        if needs_another && self.tries.load(Relaxed) == tries_before {
+            let login = if is_left_alone { Login::Unattended } else { self.launcher.login };
+            *latest = connect(&self.launcher, login).map(|(connection, _)| connection);
             self.tries.fetch_add(1, Relaxed);
         }
         latest.clone()

@@ -242,6 +242,31 @@ fn a_second_rewrite_extends_the_hold_and_going_back_to_the_old_files_is_none() {
 }
 
 #[test]
+fn released_incidents_are_listed_with_the_snapshots_also_after_a_recovery() {
+    let rig = sensitive(Memory::new(1));
+    let host = save(&rig, 0, 40).at.host;
+    let suspects = [100, 200, 300].map(|first| {
+        let suspect = save(&rig, first, 40).at.id;
+        rig.admin(ReleaseAlert { host });
+        suspect
+    });
+    let incidents = || {
+        let describe = |alert: Alert| match alert.cause {
+            Cause::Rewrite(rewrite) => (rewrite.snapshot, alert.raised, alert.ended.unwrap()),
+            other => panic!("{other:?}"),
+        };
+        Vec::from_iter(rig.admin(ListSnapshots::new(Some(host), None)).incidents.into_iter().map(describe))
+    };
+    let before = incidents();
+    assert_eq!(Vec::from_iter(before.iter().map(|(suspect, ..)| *suspect)), suspects);
+    rig.run(RECOVER);
+    assert_eq!(incidents(), before, "over the catalog");
+    rig.memory.table.replace(Default::default());
+    rig.run(RECOVER);
+    assert_eq!(incidents(), before, "with no catalog");
+}
+
+#[test]
 fn status_follows_snapshots_locks_and_runs_and_is_rebuilt() {
     let rig = Rig::new();
     let (first, second) = (save(&rig, 0, 40), save(&rig, 1, 1));

@@ -5,6 +5,7 @@ mod upkeep;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use holdfast_jobs::health::schedules_of;
 use holdfast_jobs::schedule::{self, Attempt, RunOptions, ScheduleFolder};
 use holdfast_plumbing::format::local_time;
 use serde_json::json;
@@ -32,6 +33,9 @@ pub enum Schedule {
 pub struct Show {
     /// Only this schedule, with its command and its files
     name: Option<String>,
+    /// The same for each schedule of this job, as `status` names it
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    job: Option<String>,
 }
 
 /// Stop a schedule, and delete its files
@@ -46,8 +50,11 @@ pub struct Remove {
 #[command(after_help = "It exits as the command did, or with 0 if none was due.\n\n\
                         Example:\n  holdfast schedule run home --now")]
 pub struct Run {
-    #[arg(required_unless_present = "folder")]
+    #[arg(required_unless_present_any = ["folder", "job"])]
     name: Option<String>,
+    /// Each schedule of this job in turn, as `status` names it
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["name", "folder"])]
+    job: Option<String>,
     /// The schedule's own folder, in place of its name
     #[arg(long, conflicts_with = "name")]
     folder: Option<PathBuf>,
@@ -69,9 +76,11 @@ impl Schedule {
 
 impl Show {
     fn run(self, context: &Context) -> Result<Exit> {
-        let folders = match &self.name {
-            Some(name) => vec![ScheduleFolder::of(&context.session.home, name)?],
-            None => ScheduleFolder::all(&context.session.home)?,
+        let home = &context.session.home;
+        let folders = match (&self.name, &self.job) {
+            (Some(name), _) => vec![ScheduleFolder::of(home, name)?],
+            (None, Some(job)) => schedules_of(home, job)?,
+            (None, None) => ScheduleFolder::all(home)?,
         };
         let mut all = Vec::new();
         let mut details = Vec::new();
@@ -81,7 +90,7 @@ impl Show {
             let (json, row) = describe(folder, &schedule)?;
             all.push(json);
             rows.push(row);
-            if self.name.is_some() {
+            if self.name.is_some() || self.job.is_some() {
                 details.push(format!("Runs: holdfast {} {}", schedule.task.join(" "), schedule.options.join(" ")));
                 details.extend(schedule.units.iter().map(|path| format!("From: {}", path.display())));
                 details.push(format!("Output: {}", output(folder, &schedule)));
@@ -107,12 +116,19 @@ impl Remove {
 
 impl Run {
     fn run(self, context: &Context) -> Result<Exit> {
-        let folder = match self.folder {
-            Some(folder) => ScheduleFolder(folder),
-            None => ScheduleFolder::of(&context.session.home, &self.name.unwrap_or_default())?,
+        let home = &context.session.home;
+        let folders = match (&self.folder, &self.job) {
+            (Some(folder), _) => vec![ScheduleFolder(folder.clone())],
+            (None, Some(job)) => schedules_of(home, job)?,
+            (None, None) => vec![ScheduleFolder::of(home, self.name.as_deref().unwrap_or_default())?],
         };
+        let exits = folders.iter().map(|folder| self.run_one(context, folder)).collect::<Result<Vec<_>>>()?;
+        Ok(exits.into_iter().find(|exit| *exit != Exit::Done).unwrap_or(Exit::Done))
+    }
+
+    fn run_one(&self, context: &Context, folder: &ScheduleFolder) -> Result<Exit> {
         let options = RunOptions { forced: self.now, json: context.terminal.json, has_finished: Exit::is_final };
-        let (reason, line) = match schedule::run_if_due(&folder, &folder.load()?, options, &context.report)? {
+        let (reason, line) = match schedule::run_if_due(folder, &folder.load()?, options, &context.report)? {
             Attempt::Ran(last) => return Ok(Exit::of_code(last.exit)),
             Attempt::Running if self.now => anyhow::bail!("a run of this schedule is under way"),
             Attempt::Running => ("running", "A run is under way".to_owned()),

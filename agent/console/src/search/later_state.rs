@@ -10,7 +10,7 @@ use crate::snapshots::{OpenSnapshot, Trees};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Fate<'a> {
+pub enum LaterState<'a> {
     /// No later backup set out to save it.
     Kept,
     /// The backup of that time would have saved it, and did not find it.
@@ -21,7 +21,7 @@ pub enum Fate<'a> {
     Unknown,
 }
 
-impl<'a> Fate<'a> {
+impl<'a> LaterState<'a> {
     /// `holders` are the positions of those snapshots of one host that have the path.
     pub fn of(path: &TreePath, trees: &'a Trees, holders: &BTreeSet<usize>) -> Self {
         let all = &trees.snapshots;
