@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{ChildStdin, ChildStdout, Stdio};
 
-use holdfast_test_support::{Machine, Running, ServeProcess, noise, write};
+use holdfast_test_support::{Machine, Running, S3Server, ServeProcess, noise, write};
 use serde_json::{Value, json};
 use ureq::Body;
 use ureq::http::{Request, Response};
@@ -65,6 +65,10 @@ impl Console {
     #[track_caller]
     fn call(&self, name: &str, body: &Value) -> Value {
         parsed(self.post(name, &self.key, body))
+    }
+
+    fn wait_for(&mut self, happened: impl Fn(&Self) -> bool) {
+        self.process = self.process.take().map(|process| process.until(|| happened(self)));
     }
 
     /// A path below `source`, in the newest snapshot.
@@ -284,4 +288,31 @@ fn it_reads_a_served_vault_and_says_when_that_is_out_of_reach() {
     let mut failed = console.post("fleet", &console.key, &json!({}));
     assert_eq!(failed.status(), 502);
     assert!(failed.body_mut().read_to_string().unwrap().contains("gave up"));
+}
+
+#[test]
+fn it_follows_a_bucket_without_writing_to_it_and_through_the_loss_of_its_catalog() {
+    let s3 = S3Server::garage();
+    s3.create_bucket("bucket");
+    let mut machine = Machine::new();
+    s3.admit(&mut machine);
+    machine.run("init --vault s3://bucket/vault --host laptop --no-schedule").exits(0);
+    let (mut console, _) = Console::start(&machine);
+    let snapshots = |console: &Console| {
+        let reply = console.post("fleet", &console.key, &json!({}));
+        (reply.status() == 200).then(|| parsed(reply)["totals"]["snapshots"].as_u64().unwrap())
+    };
+    assert_eq!(snapshots(&console), Some(0));
+    write(machine.path("source/a"), "text");
+    machine.backup();
+    let journal = s3.keys("bucket", "vault/catalog/");
+    console.wait_for(|console| snapshots(console) == Some(1));
+    assert_eq!(s3.keys("bucket", "vault/catalog/"), journal);
+
+    for key in journal {
+        assert_eq!(s3.request("DELETE", &format!("bucket/{key}"), &[]).0, 204);
+    }
+    console.wait_for(|console| snapshots(console).is_none());
+    machine.run("recover").exits(0);
+    assert_eq!(snapshots(&console), Some(1));
 }

@@ -50,8 +50,8 @@ async function main() {
   await page.locator("#search input").fill("-77777.");
   await time("Search the snapshot", press("Enter"), ".result");
   console.log(readFileSync(`/proc/${server.pid}/status`, "utf8").match(/VmHWM.*/)?.[0]);
-  await Promise.all([browser.close(), server.stop()]);
-  fleet.remove();
+  await browser.close();
+  await fleet.remove();
 }
 
 main();

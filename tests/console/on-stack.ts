@@ -1,9 +1,8 @@
 // The page against the stack on LocalStack, with its locks. `scripts/test stack` runs this.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import { Fleet, launch } from "./support";
-import { Visitor } from "./visitor";
+import { test } from "node:test";
+import { ask, button, fleet, follow, sees, setScene, signIn, visit } from "./scene";
 
 const DUMMIES = { AWS_ACCESS_KEY_ID: "test", AWS_CONFIG_FILE: "/dev/null", AWS_EC2_METADATA_DISABLED: "true" };
 const ENDPOINTS = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_DYNAMODB"];
@@ -20,15 +19,7 @@ function emulator() {
   return variables;
 }
 
-const fleet = new Fleet();
-const endings: (() => unknown)[] = [];
-
-after(async () => {
-  await Promise.all(endings.map((end) => end()));
-  fleet.remove();
-});
-
-test("an administrator sees the locks, and holds, releases and undeletes under them", async () => {
+setScene(async () => {
   [fleet.vault, fleet.env] = [undefined, emulator()];
   fleet.run("web", "init", "--stack", process.env.HOLDFAST_LOCAL_STACK, "--host", "web", "--lock", "1h");
   // From here on, the machine's default vault and its login are enough.
@@ -38,24 +29,25 @@ test("an administrator sees the locks, and holds, releases and undeletes under t
     fleet.fill("web", kind);
     fleet.backup("web", "/srv");
   }
-  const [server, browser] = await Promise.all([fleet.console("web"), launch()]);
-  endings.push(server.stop, () => browser.close());
-  const user = await Visitor.signIn(browser, server.link);
-  await user.sees("Locked until");
-  await user.follow(/web rewrote/);
-  await user.ask(/^Hold snapshot/);
-  await user.press("Hold");
-  await user.sees("It stays until you end the hold");
-  await user.ask("Release the alert…");
-  await user.press("Release");
-  await user.sees(/^Released \d/);
+  await signIn("web");
+});
+
+test("an administrator sees the locks, and holds, releases and undeletes under them", async () => {
+  await sees("Locked until");
+  await follow(/web rewrote/);
+  await ask(/^Hold snapshot/);
+  await button("Hold").click();
+  await sees("It stays until you end the hold");
+  await ask("Release the alert…");
+  await button("Release").click();
+  await sees(/^Released \d/);
 
   fleet.run("web", "forget", "latest");
-  await user.open(`#/hosts/${fleet.json("web", "status").hosts[0].host_id}`);
-  await user.ask(/^Undelete snapshot/);
-  await user.press("Undelete");
-  await user.sees("is back from the trash");
-  await user.sees(/^locked until \d/);
+  await visit(`#/hosts/${fleet.json("web", "status").hosts[0].host_id}`);
+  await ask(/^Undelete snapshot/);
+  await button("Undelete").click();
+  await sees("is back from the trash");
+  await sees(/^locked until \d/);
   const states = fleet
     .json("web", "snapshots")
     .map(({ held, locked_until }) => [held, Date.parse(locked_until) > Date.now()]);
@@ -63,5 +55,4 @@ test("an administrator sees the locks, and holds, releases and undeletes under t
     [true, true],
     [false, true],
   ]);
-  assert.deepEqual(user.faults, []);
 });

@@ -48,8 +48,8 @@ async function main() {
   await page.goto(server.link);
   await page.locator("#open-alerts").waitFor();
   await page.screenshot({ path: "docs/reference/console.png" });
-  await Promise.all([browser.close(), server.stop()]);
-  fleet.remove();
+  await browser.close();
+  await fleet.remove();
 }
 
 main();

@@ -2,7 +2,16 @@
 
 import { execFile, execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  linkSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -18,6 +27,8 @@ export class Fleet {
   vault: string | undefined;
   /** More variables for every command. */
   env: Record<string, string | undefined> = {};
+  /** Each stops a process that was started, and resolves to its exit code. */
+  private readonly stops: (() => Promise<unknown>)[] = [];
 
   constructor(readonly root = mkdtempSync(join(tmpdir(), "holdfast-console-"))) {
     this.vault = join(root, "vault");
@@ -67,6 +78,13 @@ export class Fleet {
     return JSON.parse(this.run(host, ...args, "--json"));
   }
 
+  /** Without the passphrase, which only the paths take. */
+  snapshots(host: string, ...options: string[]) {
+    const { env, cwd } = this.settings(host);
+    const settings = { env: { ...env, HOLDFAST_PASSWORD: undefined }, cwd };
+    return JSON.parse(execFileSync(BINARY, ["snapshots", "--json", ...options], settings).toString());
+  }
+
   /** Runs a line in a shell of the host's, in which only `--vault` leads to the vault. */
   shell(host: string, line: string, input = ""): Promise<{ exit: number; output: string }> {
     const { env, cwd } = this.settings(host);
@@ -91,10 +109,22 @@ export class Fleet {
     utimesSync(this.path(host, path), time, time);
   }
 
-  /** Through tar, so that the snapshot has the paths of a real machine. `extra` goes to tar. */
-  backup(host: string, as: string, ...extra: string[]): void {
-    const tar = ["tar", "-C", this.path(host), "-cf", "-", ...extra, "."];
-    this.run(host, "backup", `--host=${host}`, "--from-tar", "--as", as, "--stdin-from-command", "--", ...tar);
+  /** Through tar, so that the snapshot has the paths of a real machine. */
+  backup(host: string, as: string, ...forTar: string[]): void {
+    this.backUpFolder(host, "", as, undefined, ...forTar);
+  }
+
+  /** The same for one folder: as a job, or as a one-off if there is no name. */
+  backUpFolder(host: string, folder: string, as: string, name?: string, ...forTar: string[]): void {
+    const tar = ["tar", "-C", this.path(host, folder), "-cf", "-", ...forTar, "."];
+    const options = [`--host=${host}`, ...(name ? ["--name", name] : []), "--from-tar", "--as", as];
+    this.run(host, "backup", ...options, "--stdin-from-command", "--", ...tar);
+  }
+
+  /** Options for tar with which the backup misses `name`, which becomes a hard link that leads out of the archive. */
+  unreadable(host: string, name: string): string[] {
+    linkSync(this.path(host, name), this.path(host, "0-link"));
+    return ["-P", "--sort=name", "--transform", "s,^./0-link$,../0-link,RS"];
   }
 
   /** Gives a host files that compress, or else ones that do not, as ransomware leaves them. */
@@ -106,20 +136,24 @@ export class Fleet {
   private start(host: string, args: string[]) {
     const child = spawn(BINARY, args, { ...this.settings(host), stdio: ["pipe", "pipe", "inherit"] });
     const exited = new Promise((done) => child.on("exit", done));
-    return { child, exited, lines: createInterface({ input: child.stdout })[Symbol.asyncIterator]() };
+    function stop() {
+      child.kill("SIGINT");
+      return exited;
+    }
+    this.stops.push(stop);
+    return { child, stop, lines: createInterface({ input: child.stdout })[Symbol.asyncIterator]() };
   }
 
   /** Serves the folder `vault` on loopback. */
   async serve() {
     const args = ["serve", "vault", "--listen", "127.0.0.1:0", "--state", "state", "--json"];
-    const { child, exited, lines } = this.start("server", args);
+    const { lines } = this.start("server", args);
     const { url, owner_secret_file } = JSON.parse((await lines.next()).value);
-    const stop = () => child.kill("SIGINT") && exited;
-    return { url: url as string, secret: readFileSync(resolve(this.root, owner_secret_file), "utf8").trim(), stop };
+    return { url: url as string, secret: readFileSync(resolve(this.root, owner_secret_file), "utf8").trim() };
   }
 
   async console(host: string, ...options: string[]) {
-    const { child, exited, lines } = this.start(host, ["console", "--quiet", ...options]);
+    const { child, stop, lines } = this.start(host, ["console", "--quiet", ...options]);
     const link: string = (await lines.next()).value;
     return {
       link,
@@ -129,15 +163,12 @@ export class Fleet {
         child.stdin.write("\n");
         return (await lines.next()).value;
       },
-      /** Resolves to the exit code. */
-      stop() {
-        child.kill("SIGINT");
-        return exited;
-      },
+      stop,
     };
   }
 
-  remove(): void {
+  async remove(): Promise<void> {
+    for (const stop of this.stops.toReversed()) await stop();
     rmSync(this.root, { recursive: true });
   }
 }

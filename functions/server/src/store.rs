@@ -195,16 +195,23 @@ impl ServedStore {
     }
 
     /// An open catalog goes on answering after its folder is deleted or replaced, and would say that all is well.
-    fn check_still_there(&self, vault: VaultId) -> Result<(), ApiError> {
+    fn check_still_there(&self, plane: &ControlPlane, vault: VaultId) -> Result<(), ApiError> {
         let StoreKind::Folder { path, .. } = &self.kind else { return Ok(()) };
         // Either the config or the catalog will do, as it does for a command.
-        match Folder::open(path).or_else(|_| Folder::open_by_catalog(path)) {
-            Ok(folder) if folder.vault() == vault => Ok(()),
-            _ => Err(ApiError::new(
-                ErrorCode::NoVault,
-                "the server's folder no longer holds this vault, or has lost its catalog; check its disk",
-            )),
+        let opened = Folder::open(path).or_else(|_| Folder::open_by_catalog(path));
+        let Some(folder) = opened.ok().filter(|folder| folder.vault() == vault) else {
+            let cause = "the server's folder no longer holds this vault, or has lost its catalog; check its disk";
+            return Err(ApiError::new(ErrorCode::NoVault, cause));
+        };
+        // The open catalog is asked before and after, since a recovery in it may begin at any moment.
+        let before = plane.api.incarnation(vault)?;
+        let on_disk = Control::new(folder.ports(), Options::default()).incarnation(vault)?;
+        if on_disk != before && plane.api.incarnation(vault)? == before {
+            let cause = "the folder's catalog was replaced while it was served; start the server again, or over SSH \
+                         the command";
+            return Err(ApiError::new(ErrorCode::Failed, cause));
         }
+        Ok(())
     }
 
     fn check_owner(&self, caller: Caller) -> Result<(), ApiError> {
@@ -250,7 +257,7 @@ impl ServedStore {
         {
             let reply = plane.api.call(vault, name, caller, body)?;
             if name == GetStatus::NAME {
-                self.check_still_there(vault)?;
+                self.check_still_there(plane, vault)?;
             }
             if name == CreateVault::NAME {
                 self.note_new_vault();

@@ -93,8 +93,9 @@ export async function results({ query }, signal) {
       const [link, top] = [document.activeElement?.closest("tbody a")?.getAttribute("href"), scrollY];
       const rows = searched.found.length > 0 && h("div", { class: "card" }, table(COLUMNS, searched.found));
       fill(body, [...summary(searched, wanted), rows]);
-      if (link || top) position.goTo(link ?? undefined, top);
-      else position.restore();
+      // On a return, the browser may have scrolled by itself while the rows came.
+      if (position.isReturn && !link) position.restore();
+      else position.goTo(link ?? undefined, top);
     } catch (error) {
       fill(body, [failure(error, run)]);
     }

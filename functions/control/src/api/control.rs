@@ -132,6 +132,11 @@ impl Control {
         Ok(config.object.is_none_or(|known| versions.iter().any(|stored| stored.version == known.version)))
     }
 
+    /// The number that the vault's last recovery drew.
+    pub fn incarnation(&self, vault: VaultId) -> Result<u64> {
+        Ok(Vault::open(&self.store(vault))?.row.incarnation)
+    }
+
     /// The path of a stored record that the vault's catalog does not know, if there is one.
     pub fn unknown_record(&self, vault: VaultId) -> Result<Option<String>> {
         rollback::unknown_record(&Vault::open(&self.store(vault))?)

@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { test } from "node:test";
-import { checkScreen } from "./checks";
-import { fleet, ids, page, panel, press, row, sees, setScene, visit } from "./scene";
+import { checkScreen } from "../checks";
+import { fleet, ids, page, panel, press, row, sees, setScene, signIn, visit } from "../scene";
 
-setScene(() => {
+setScene(async () => {
   fleet.run("web", "init", "--host", "web");
   fleet.run("web", "alerts", "set", "--rewrite-min", "1K");
   fleet.write("web", "budget.txt", "figures");
@@ -16,6 +16,7 @@ setScene(() => {
   fleet.fill("web", "noise");
   fleet.backup("web", "/srv");
   fleet.backup("web", "/srv");
+  await signIn("web");
 });
 
 test("a folder in doubt with its marks in the picker, the changes and a search", async () => {
@@ -26,6 +27,12 @@ test("a folder in doubt with its marks in the picker, the changes and a search",
   const options = await page.locator(".picker option").allTextContents();
   const marks = options.map((text) => text.match(/In doubt|Possible ransomware|Last good/)?.[0]).filter(Boolean);
   assert.deepEqual(marks, ["In doubt", "Possible ransomware", "Last good"]);
+  await row("file1").click();
+  await sees("2 versions");
+  const doubted = (await page.locator(".versions li").allInnerTexts()).map((text) => text.includes("In doubt"));
+  assert.deepEqual(doubted, [true, false]);
+  await press("s");
+  await page.getByRole("dialog").getByText("This snapshot is in doubt").waitFor();
   await visit(`#/changes/${snapshots[0]}/${snapshots[1]}`);
   await sees("budget.txt");
   await checkScreen(page);

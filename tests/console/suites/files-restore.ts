@@ -12,6 +12,7 @@ import {
   downloaded,
   fleet,
   follow,
+  holdBack,
   ids,
   page,
   panel,
@@ -20,10 +21,9 @@ import {
   sees,
   server,
   setScene,
-  startConsole,
-  unreadable,
+  signIn,
   visit,
-} from "./scene";
+} from "../scene";
 
 const HOSTILE = '<svg xmlns="http://www.w3.org/2000/svg"><script>alert(1)</script>\n\t<image href="/x"/>\u202e</svg>';
 const GIF = Buffer.from("R0lGODlhAQABAIAAAP8AAAAAACwAAAAAAQABAAACAkQBADs=", "base64");
@@ -47,7 +47,8 @@ setScene(async () => {
   fleet.write("web", "look/drawing.svg", HOSTILE);
   fleet.write("web", "look/long", `x${"é".repeat(140_000)}`);
   fleet.write("web", "look/locked.jpg", Buffer.alloc(100, "\x00\x9f", "latin1"));
-  fleet.backup("web", "/srv", ...unreadable("web", "part/locked"));
+  fleet.backup("web", "/srv", ...fleet.unreadable("web", "part/locked"));
+  await signIn("web");
 });
 
 async function select(folder: string, ...names: string[]) {
@@ -156,9 +157,7 @@ test("a ticket opens exactly the selection, and the list says what and when, and
   await press("Escape");
 
   await select("/srv", "c");
-  const held = new Promise<() => void>((caught) =>
-    page.route("**/api/share", (route) => caught(() => route.continue()), { times: 1 }),
-  );
+  const held = await holdBack("share");
   await press("s");
   await button("Make a ticket").click();
   await press("Escape");
@@ -166,7 +165,7 @@ test("a ticket opens exactly the selection, and the list says what and when, and
   await sees("2 entries of /srv");
   await sees("2 files (12 B)");
   await sees(/made \d{4}-\d\d-\d\d \d\d:\d\d/);
-  (await held)();
+  await (await held()).continue();
   await page.locator("tr", { hasText: "/srv/c" }).getByText("Revoke").waitFor();
   await press("Escape");
   await page.setViewportSize({ width: 375, height: 700 });
@@ -198,8 +197,7 @@ test("a restore that is cancelled, or that outlives its console, is never a succ
     const address = await start();
     process.kill(server.pid ?? assert.fail(), signal);
     await verdict("Not known to have finished");
-    await server.stop();
-    await startConsole("web");
+    await signIn("web");
     await visit(address);
     await verdict("Cut short");
   }
@@ -216,8 +214,7 @@ test("a key for one machine browses, searches, compares, shares and restores onl
     fleet.backup("laptop", "/home");
   }
   const other = await ids("web");
-  await server.stop();
-  await startConsole("laptop");
+  await signIn("laptop");
   assert.notEqual(
     (
       await call("start-restore", {

@@ -5,9 +5,25 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, afterEach, before, test } from "node:test";
-import type { Browser, Page } from "playwright-core";
-import { Fleet, launch, missing } from "./support";
+import { test } from "node:test";
+import {
+  downloaded,
+  fleet,
+  follow,
+  holdBack,
+  inFolder,
+  link,
+  newPage,
+  page,
+  reload,
+  row,
+  sees,
+  server,
+  setScene,
+  startConsole,
+  visit,
+} from "../scene";
+import { missing } from "../support";
 
 const HOSTILE_HOST = `<img src=x onerror=alert(1)>"'\u202e`;
 /** As stored, and as shown. */
@@ -20,33 +36,13 @@ const HOSTILE_NAMES: [Buffer, string][] = [
 ];
 const MANY = 3000;
 
-const fleet = new Fleet();
-const faults: string[] = [];
-let server: Awaited<ReturnType<Fleet["console"]>>;
-let browser: Browser;
-let page: Page;
-
-const sees = (text: string | RegExp, on = page) => on.getByText(text).first().waitFor();
-const follow = (name: string) => page.getByRole("link", { name, exact: true }).first().click();
-const row = (name: string) => page.getByRole("gridcell", { name, exact: true });
 const selected = (name: string) => page.getByRole("row", { selected: true }).getByText(name, { exact: true }).waitFor();
-const inFolder = (name: string) => page.locator("[aria-current=location]").getByText(name, { exact: true }).waitFor();
-
-async function overview() {
-  await page.goto(server.origin);
-  await page.getByRole("heading", { name: "Hosts" }).waitFor();
-}
 
 async function browse(host: string) {
-  await overview();
+  await visit();
   await follow(host);
   await follow("Browse files");
   await page.getByRole("grid").waitFor();
-}
-
-async function downloaded(action: () => Promise<unknown>) {
-  const [download] = await Promise.all([page.waitForEvent("download"), action()]);
-  return download.path();
 }
 
 function makeHistory() {
@@ -77,24 +73,10 @@ function makeHistory() {
   fleet.hoursAgo = 0;
 }
 
-before(async () => {
+setScene(async () => {
   fleet.hoursAgo = 121;
   fleet.run("web", "init", "--host", "web");
-  [server, browser] = await Promise.all([fleet.console("web"), launch()]);
-  const context = await browser.newContext({ viewport: { width: 1200, height: 700 } });
-  context.setDefaultTimeout(60_000);
-  context.on("weberror", (error) => faults.push(error.error().message));
-  context.on("console", (message) => /Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
-  context.on("dialog", (dialog) => faults.push(dialog.message()));
-  context.on("request", (request) => request.url().startsWith(server.origin) || faults.push(request.url()));
-  page = await context.newPage();
-});
-
-afterEach(() => assert.deepEqual(faults.splice(0), []));
-
-after(async () => {
-  await Promise.all([browser?.close(), server?.stop()]);
-  fleet.remove();
+  await startConsole("web");
 });
 
 test("a link signs one browser in, and a waiting tab carries on", async () => {
@@ -110,17 +92,17 @@ test("a link signs one browser in, and a waiting tab carries on", async () => {
   await page.keyboard.press("a");
   await page.getByRole("heading", { name: "Alerts" }).waitFor();
 
-  const stranger = await browser.newPage();
+  const stranger = await newPage();
   await stranger.goto(server.link);
   await sees("This browser is not signed in", stranger);
   await stranger.goto(await server.newLink());
   await sees("is overdue: it has no backup", stranger);
-  await stranger.close();
+  await stranger.context().close();
   makeHistory();
 });
 
 test("the overview puts trouble first, and its charts can be read by keyboard", async () => {
-  await overview();
+  await visit();
   await sees("Needs attention: 2 problems");
   const states = await page.locator("tbody .badge").allTextContents();
   assert.deepEqual(states, ["Possible ransomware", "Overdue", "Backed up"]);
@@ -140,8 +122,8 @@ test("the overview puts trouble first, and its charts can be read by keyboard", 
 
 test("a rewrite alert leads to the files from before it", async () => {
   await follow("Overview");
-  await page.getByRole("link", { name: /^Alerts/ }).click();
-  await page.getByRole("link", { name: /rewrote/ }).click();
+  await follow(/^Alerts/);
+  await follow(/rewrote/);
   await follow("Open the last good snapshot");
   await row("text1").click();
   assert.match(readFileSync(await downloaded(() => page.keyboard.press("d")), "utf8"), /^[0-9a-f]+$/);
@@ -230,7 +212,8 @@ test("it follows the system's theme until told otherwise, and fits a narrow wind
   assert.equal(await isDark(), true);
   await page.getByRole("button", { name: /light and dark/ }).click();
   await page.setViewportSize({ width: 360, height: 700 });
-  for (const open of [overview, () => browse("web")]) {
+  await reload();
+  for (const open of [visit, () => browse("web")]) {
     await open();
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
   }
@@ -238,20 +221,17 @@ test("it follows the system's theme until told otherwise, and fits a narrow wind
 });
 
 test("waiting, a failed call and a stopped console each say so", async () => {
-  await overview();
-  const held = new Promise<() => void>((caught) => {
-    const json = { message: "the vault is out of reach" };
-    page.route("**/api/tickets", (route) => caught(() => route.fulfill({ status: 502, json })), { times: 1 });
-  });
-  await follow("Tickets");
+  await visit();
+  const held = await holdBack("tickets");
+  await link("Tickets").click();
   await sees("Loading…");
-  (await held)();
+  await (await held()).fulfill({ status: 502, json: { message: "the vault is out of reach" } });
   await sees("The vault is out of reach");
   await page.getByRole("button", { name: "Try again" }).click();
   await sees("<i>audit</i>");
   await page.goto(`${server.origin}/#/hosts/absent`);
   await sees("This vault has no such host");
   assert.equal(await server.stop(), 0);
-  await follow("Tickets");
+  await link("Tickets").click();
   await sees("The console has stopped");
 });

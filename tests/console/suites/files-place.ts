@@ -1,40 +1,42 @@
 // The file view keeps the user's place, and acts on exactly what is selected.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync, rmSync } from "node:fs";
 import { test } from "node:test";
 import {
-  backUpFolder,
   button,
   call,
   downloaded,
   fleet,
   follow,
+  holdBack,
   ids,
   inFolder,
-  namesInZip,
   page,
   panel,
   press,
   row,
   sees,
   setScene,
+  signIn,
   visit,
-} from "./scene";
+} from "../scene";
 
 const MANY = 700;
 
-setScene(() => {
+setScene(async () => {
   fleet.run("web", "init", "--host", "web");
   for (const name of ["zebra", "Éclair 26.txt", "apple", "plan.txt", "docs/deep/deeper/readme"])
     fleet.write("web", `srv/${name}`, name);
   for (let index = 1; index <= MANY; index++) fleet.write("web", `srv/many/entry${index}`, `${index}`);
-  backUpFolder("web", "srv", "/srv", "site");
+  fleet.backUpFolder("web", "srv", "/srv", "site");
   rmSync(fleet.path("web", "srv/apple"));
   fleet.write("web", "srv/new.txt", "new");
-  backUpFolder("web", "srv", "/srv", "site");
+  fleet.backUpFolder("web", "srv", "/srv", "site");
   fleet.write("web", "mail/inbox", "hello");
-  backUpFolder("web", "mail", "/var/mail", "mail");
+  fleet.backUpFolder("web", "mail", "/var/mail", "mail");
+  await signIn("web");
 });
 
 async function open(path: string) {
@@ -43,6 +45,7 @@ async function open(path: string) {
 }
 
 const saved = async (action: () => Promise<unknown>) => readFileSync(await downloaded(action), "utf8");
+const namesInZip = (path: string) => execFileSync("unzip", ["-Z1", path]).toString().trim().split("\n");
 const scrollTop = () => page.getByRole("grid").evaluate((grid) => grid.scrollTop);
 const shownSnapshot = async (id: string) =>
   page.locator(`option[selected][value="${id}"]`).waitFor({ state: "attached" });
@@ -77,13 +80,11 @@ test("a key that acts on a row waits for it, and does nothing if the row does no
   await page.unrouteAll();
 
   await open("/srv/many");
-  const held = new Promise<() => void>((caught) =>
-    page.route("**/api/folder", (route) => caught(() => route.continue()), { times: 1 }),
-  );
+  const held = await holdBack("folder");
   const contents = await saved(async () => {
     await press("End", "d");
     await panel("Selecting…");
-    (await held)();
+    await (await held()).continue();
   });
   assert.equal(contents, `${MANY}`);
 });
@@ -93,6 +94,8 @@ test("order, filter, selection and scrolling outlast going up, another snapshot 
   await open("/srv/many?desc=1&filter=1");
   await press("PageDown", "PageDown", "PageDown", "Shift+ArrowDown", "Control+ArrowDown", "Control+ArrowDown", "Space");
   await panel("3 selected");
+  // The address follows the keys after a pause.
+  await page.waitForURL(new RegExp(`at=${await page.locator("[aria-selected=true] bdi").last().textContent()}&`));
   const state = async () => [
     await scrollTop(),
     await page.locator("[aria-selected=true] bdi").allTextContents(),

@@ -4,29 +4,15 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import { test } from "node:test";
-import {
-  backUpFolder,
-  button,
-  fleet,
-  follow,
-  ids,
-  inFolder,
-  page,
-  panel,
-  press,
-  sees,
-  setScene,
-  unreadable,
-  visit,
-} from "./scene";
+import { button, fleet, follow, ids, inFolder, page, panel, press, sees, setScene, signIn, visit } from "../scene";
 
-setScene(() => {
+setScene(async () => {
   function write(...names: string[]) {
     for (const name of names) fleet.write("web", name, name);
   }
   fleet.run("web", "init", "--host", "web");
   write("old/forgotten");
-  backUpFolder("web", "old", "/old");
+  fleet.backUpFolder("web", "old", "/old");
   rmSync(fleet.path("web", "old"), { recursive: true });
   write(
     "Éclair 26.txt",
@@ -40,17 +26,18 @@ setScene(() => {
     "docs/big.iso",
   );
   for (let index = 1; index <= 130; index++) write(`many/entry${index}`);
-  const job = (...forTar: string[]) => backUpFolder("web", "", "/srv", "site", "--exclude=*.iso", ...forTar);
-  backUpFolder("web", "docs", "/srv/docs");
+  const job = (...forTar: string[]) => fleet.backUpFolder("web", "", "/srv", "site", "--exclude=*.iso", ...forTar);
+  fleet.backUpFolder("web", "docs", "/srv/docs");
   job();
   write("docs/brief");
-  backUpFolder("web", "docs", "/srv/docs");
+  fleet.backUpFolder("web", "docs", "/srv/docs");
   for (const name of ["deleted", "docs/brief"]) rmSync(fleet.path("web", name));
   fleet.write("web", "db/log", randomBytes(300_000));
   write("db/new");
-  job(...unreadable("web", "locked"));
+  job(...fleet.unreadable("web", "locked"));
   fleet.write("laptop", "deleted too", "");
   fleet.backup("laptop", "/home");
+  await signIn("web");
 });
 
 /** Each result's name, with what became of it. */

@@ -3,68 +3,72 @@
 import assert from "node:assert/strict";
 import { copyFileSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { after, afterEach, before, test } from "node:test";
-import type { Browser } from "playwright-core";
-import { checkScreen } from "./checks";
-import { Fleet, launch, missing } from "./support";
-import { Visitor } from "./visitor";
+import { test } from "node:test";
+import { checkScreen } from "../checks";
+import {
+  ask,
+  button,
+  commands,
+  fleet,
+  follow,
+  greenParts,
+  ids,
+  leaveAlone,
+  newPage,
+  page,
+  reload,
+  sees,
+  server,
+  setScene,
+  signIn,
+  visit,
+} from "../scene";
+import { missing } from "../support";
 
-const fleet = new Fleet();
-let server: Awaited<ReturnType<Fleet["console"]>>;
-let browser: Browser;
-let user: Visitor;
+const verdict = () => page.locator(".verdict h1").innerText();
+const cells = (name: string) => page.getByRole("row", { name }).first().getByRole("cell").allInnerTexts();
 
-const verdict = () => user.page.locator(".verdict h1").innerText();
-const cells = (name: string) => user.page.getByRole("row", { name }).first().getByRole("cell").allInnerTexts();
-
-before(async () => {
+setScene(async () => {
   fleet.run("web", "init", "--host", "web");
   fleet.run("web", "alerts", "set", "--rewrite-min", "1K");
   fleet.fill("web", "text");
   fleet.backup("web", "/srv");
-  [server, browser] = await Promise.all([fleet.console("web"), launch()]);
-  user = await Visitor.signIn(browser, server.link);
-});
-
-afterEach(() => assert.deepEqual(user.faults.splice(0), []));
-
-after(async () => {
-  await Promise.all([browser?.close(), server?.stop()]);
-  fleet.remove();
+  await signIn("web");
 });
 
 test("a vault that has gone or been replaced is an error, on a reload and on a page that is left open", async () => {
   assert.equal(await verdict(), "All is well with 1 host");
-  assert.equal(await user.greenParts(), 2);
+  assert.equal(await greenParts(), 2);
   renameSync(fleet.vault, `${fleet.vault}.unplugged`);
-  await user.leaveAlone(31);
-  await user.sees("This page is out of date");
-  assert.equal(await user.greenParts(), 0);
-  await checkScreen(user.page);
-  await user.open();
-  await user.sees(/no vault/i);
-  await user.follow("What to do if the vault cannot be read");
-  await user.sees("Check the way to the vault");
+  await leaveAlone(31);
+  await sees("This page is out of date");
+  assert.equal(await greenParts(), 0);
+  await checkScreen(page);
+  await reload();
+  await sees(/no vault/i);
+  assert.doesNotMatch(await page.locator("main").innerText(), /holdfast init/);
+  await follow("What to do if the vault cannot be read");
+  await sees("Check the way to the vault");
 
   fleet.run("other", "init", "--host", "other");
-  await user.open();
-  await user.sees("now holds another vault");
+  await visit();
+  await sees("now holds another vault");
   rmSync(fleet.vault, { recursive: true });
   renameSync(`${fleet.vault}.unplugged`, fleet.vault);
-  await user.leaveAlone(31);
-  await user.sees("All is well with 1 host");
+  await leaveAlone(31);
+  await sees("All is well with 1 host");
 });
 
 test("without its catalog the vault has no health, and the page follows a catalog that is rebuilt", async () => {
   rmSync(join(fleet.vault, "catalog.sqlite"));
-  await user.open("#/problems/unreadable");
-  await user.sees("If the catalog is lost");
-  for (const { line } of (await user.commands()).toReversed())
-    assert.equal((await fleet.shell("web", line)).exit, 0, line);
+  await visit("#/problems/unreadable");
+  await sees("If the catalog is lost");
+  await sees(`run \`holdfast recover --vault ${fleet.vault}\``);
+  for (const { line } of (await commands()).toReversed()) assert.equal((await fleet.shell("web", line)).exit, 0, line);
   fleet.backup("web", "/srv");
-  await user.open();
-  await user.follow("web");
-  assert.equal(await user.page.getByRole("button", { name: /^Hold/ }).count(), 2);
+  await visit();
+  await follow("web");
+  assert.equal(await page.getByRole("button", { name: /^Hold/ }).count(), 2);
 });
 
 test("the date and the size are those of one backup, and the verdict is that of `status`", async () => {
@@ -72,46 +76,44 @@ test("the date and the size are those of one backup, and the verdict is that of 
   fleet.write("web", "unread", "");
   fleet.backup("web", "/srv", ...missing("unread"));
   rmSync(fleet.path("web", "unread"));
-  await user.open();
+  await visit();
   assert.equal(await verdict(), fleet.run("web", "status").trim().split("\n").at(-1));
   const [{ last, last_good }] = fleet.json("web", "status").hosts;
   assert.deepEqual([last.files, last_good.files], [5, 4]);
   assert.deepEqual((await cells("web")).slice(3, 5), ["4", "78.1 KiB"]);
-  assert.equal(await user.greenParts(), 0);
+  assert.equal(await greenParts(), 0);
   fleet.backup("web", "/srv");
 });
 
 test("an alert comes within a minute whatever has focus, and takes away no focus, text or dialog", async () => {
-  const { page } = user;
-  await user.open();
+  await visit();
   await page.getByLabel("Filter hosts").pressSequentially("wb");
   await page.keyboard.press("ArrowLeft");
   fleet.fill("web", "noise");
   fleet.backup("web", "/srv");
-  await user.leaveAlone(31);
-  await user.sees("Possible ransomware");
+  await leaveAlone(31);
+  await sees("Possible ransomware");
   await page.keyboard.type("e");
   assert.equal(await page.getByLabel("Filter hosts").inputValue(), "web");
 
-  await user.follow("web");
+  await follow("web");
   await page.getByRole("group", { name: "What each backup added" }).press("Home");
   fleet.backup("web", "/srv");
-  await user.leaveAlone(31);
-  await user.sees("In doubt");
+  await leaveAlone(31);
+  await sees("In doubt");
   await page.keyboard.press("ArrowRight");
   assert.equal(await page.locator(".chart").getAttribute("data-state"), "1");
 
-  await user.ask("Revoke…");
+  await ask("Revoke…");
   await page.getByRole("combobox").selectOption("7 days");
   fleet.backup("web", "/srv");
-  await user.leaveAlone(31);
-  await page.getByText("In doubt").nth(1).waitFor();
+  await leaveAlone(31);
+  await page.locator("td").getByText("In doubt").nth(1).waitFor();
   assert.equal(await page.locator("dialog option:checked").innerText(), "7 days");
-  await user.press("Cancel");
+  await button("Cancel").click();
 });
 
 test("the last good snapshot and those in doubt are marked, also after the release and a second incident", async () => {
-  const { page } = user;
   const marks = async () => {
     const notes = await page.locator("section", { hasText: "Snapshots" }).locator("td .badges").allInnerTexts();
     return notes.map((text) => text.match(/Last good|Possible ransomware|In doubt/)?.[0] ?? "").slice(0, -3);
@@ -120,32 +122,38 @@ test("the last good snapshot and those in doubt are marked, also after the relea
   const host = new URL(page.url()).hash;
   assert.deepEqual(await marks(), incident);
   fleet.run("web", "alerts", "release", "web");
-  await user.open(host);
+  await visit(host);
   assert.deepEqual(await marks(), incident);
-  await user.follow("Browse the last good files");
-  await user.sees("This is the last good snapshot");
-  await page.goto(`${user.origin}/${host.replace("hosts", "files")}/latest`);
-  await user.sees("This snapshot is in doubt");
-  await user.follow("Open the last good one");
-  await user.sees("This is the last good snapshot");
+  await follow("Browse the last good files");
+  await sees("This is the last good snapshot");
+  await page.goto(`${server.origin}/${host.replace("hosts", "files")}/latest`);
+  await sees("This snapshot is in doubt");
+  await follow("Open the last good one");
+  await sees("This is the last good snapshot");
 
   fleet.fill("web", "text");
   fleet.backup("web", "/srv");
   fleet.fill("web", "noise");
   fleet.backup("web", "/srv");
-  await user.open(host);
+  await visit(host);
   assert.deepEqual(await marks(), ["Possible ransomware", "Last good", ...incident]);
+});
+
+test("an alert that is over does not hide what else is wrong with its host", async () => {
+  await visit(`#/alerts/${(await ids("web")).host}/overdue`);
+  await sees("This is over");
+  await follow("See what to do");
+  await sees("Treat this as ransomware");
 });
 
 test("a revoked host says so beside its alert", async () => {
   fleet.run("web", "host", "revoke", "web");
-  await user.open();
+  await visit();
   assert.match((await cells("web"))[1], /Possible ransomware\s+Revoked/);
   assert.match(fleet.run("web", "status"), /REWRITE, revoked/);
 });
 
 test("among 1,000 hosts ransomware is on the first screen, with the hosts, and a refresh keeps a long table", async () => {
-  const { page } = user;
   await page.route("**/api/fleet", async (route) => {
     const json = await (await route.fetch()).json();
     const [real] = json.hosts;
@@ -157,17 +165,18 @@ test("among 1,000 hosts ransomware is on the first screen, with the hosts, and a
     const problems = [{ kind: "lapsed", text: "There has been no maintenance" }];
     await route.fulfill({ json: { ...json, problems, hosts: [...late, real] } });
   });
-  await user.open();
+  await page.setViewportSize({ width: 1280, height: 640 });
+  await visit();
   const first = await page.locator(".verdict .badge").allInnerTexts();
   assert.deepEqual(first.slice(0, 3), ["Possible ransomware", "Upkeep overdue", "Overdue"]);
-  const row = page.locator("tbody tr").first();
-  assert.match(await row.innerText(), /^web/);
-  const box = await row.boundingBox();
+  const top = page.locator("tbody tr").first();
+  assert.match(await top.innerText(), /^web/);
+  const box = await top.boundingBox();
   assert.ok(box.y + box.height < page.viewportSize().height);
-  await user.press(/^Show more/);
+  await button(/^Show more/).click();
   const focused = () => page.evaluate(() => document.activeElement.textContent);
   const [before, table] = [await focused(), await page.locator(".table").elementHandle()];
-  await user.leaveAlone(31);
+  await leaveAlone(31);
   await table.waitForElementState("hidden");
   assert.deepEqual([await page.locator("tbody tr").count(), await focused()], [120, before]);
   await page.unrouteAll({ behavior: "wait" });
@@ -178,16 +187,17 @@ test("a catalog that was put back is mended and reported, as by `status`", async
   copyFileSync(catalog, `${fleet.vault}.old`);
   fleet.run("web", "alerts", "release", "web");
   renameSync(`${fleet.vault}.old`, catalog);
-  await user.open();
-  await user.follow(/^The catalog was found out of date/);
-  await user.sees("Find out what put the catalog back");
+  await visit();
+  await follow(/^The catalog was found out of date/);
+  await sees("Find out what put the catalog back");
 });
 
 test("a console with no terminal gives a new link to its own user, and to nobody else", async () => {
-  const page = await browser.newPage();
-  await page.goto(user.origin);
-  const line = await page.locator(".command code").innerText();
-  await checkScreen(page);
+  const stranger = await newPage();
+  await stranger.goto(server.origin);
+  const line = await stranger.locator(".command code").innerText();
+  await checkScreen(stranger);
+  await stranger.context().close();
   const refused = await fleet.shell("someone else", line);
   assert.deepEqual([refused.exit, refused.output.includes("http")], [1, false]);
   const [older, newer] = [await fleet.shell("web", line), await fleet.shell("web", line)];
@@ -196,13 +206,13 @@ test("a console with no terminal gives a new link to its own user, and to nobody
   const code = newer.output.trim().split("#")[1];
   assert.ok(readdirSync(folder).every((name) => !readFileSync(join(folder, name), "utf8").includes(code)));
 
-  const signIn = async ({ output }: { output: string }) => {
-    const headers = { origin: user.origin, authorization: `Bearer ${output.trim().split("#")[1]}` };
-    return (await fetch(`${user.origin}/api/sign-in`, { method: "POST", headers })).status;
+  const useLink = async ({ output }: { output: string }) => {
+    const headers = { origin: server.origin, authorization: `Bearer ${output.trim().split("#")[1]}` };
+    return (await fetch(`${server.origin}/api/sign-in`, { method: "POST", headers })).status;
   };
-  assert.deepEqual([await signIn(older), await signIn(newer), await signIn(newer)], [401, 200, 401]);
+  assert.deepEqual([await useLink(older), await useLink(newer), await useLink(newer)], [401, 200, 401]);
   assert.equal(await server.stop(), 0);
   assert.equal((await fleet.shell("web", line)).exit, 1);
-  await user.leaveAlone(31);
-  await user.sees("Start the console again");
+  await leaveAlone(31);
+  await sees("Start the console again");
 });
