@@ -33,6 +33,8 @@ export function keepPosition(signal) {
     while (more() && (isShort() || (href && !row()))) more().click();
     (row() || undefined)?.focus({ preventScroll: true });
     scrollTo(0, top);
+    // The clicks above have saved a place on the way.
+    save();
   }
 
   return { isReturn: saved !== null, restore: () => saved && goTo(saved.link, saved.top), goTo };

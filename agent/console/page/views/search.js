@@ -95,7 +95,7 @@ export async function results({ query }, signal) {
       fill(body, [...summary(searched, wanted), rows]);
       // On a return, the browser may have scrolled by itself while the rows came.
       if (position.isReturn && !link) position.restore();
-      else position.goTo(link ?? undefined, top);
+      else if (link || top) position.goTo(link ?? undefined, top);
     } catch (error) {
       fill(body, [failure(error, run)]);
     }
