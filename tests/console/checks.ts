@@ -30,6 +30,8 @@ export async function checkNothingIsCutOff(page: Page, except = "input, select, 
     );
     return clipping.map((element) => element.outerHTML.slice(0, 160));
   }, except);
+  const [search, theme] = await Promise.all(["#search", "#theme"].map((part) => page.locator(part).boundingBox()));
+  assert.ok(theme.y < search.y + search.height, "the theme's button has a row of its own");
   await page.setViewportSize(size);
   assert.deepEqual(cut, [], page.url());
 }

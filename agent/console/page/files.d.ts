@@ -11,7 +11,7 @@ interface Calls {
   "revoke-ticket": [{ ticket: string }, unknown];
   "snapshot-hosts": [{ snapshots: [string, string] }, [string, string]];
   "restore-folder": [Nothing, { folder: string | null }];
-  "start-restore": [Target & { folder: string; replace: boolean }, { restore: string }];
+  "start-restore": [Target & { folder: string; replace: boolean; despite_doubt: boolean }, { restore: string }];
   "cancel-restore": [{ restore: string }, unknown];
   restore: [{ restore: string }, Restore];
   restores: [Nothing, ListedRestore[]];
@@ -92,6 +92,9 @@ interface Found {
   snapshot: string;
   time: number;
   trashed: boolean;
+  is_in_doubt: boolean;
+  /** A later version is in doubt, so this is the last that is not. */
+  has_later_in_doubt: boolean;
   versions: number;
   later_state: LaterState;
 }
@@ -134,6 +137,7 @@ interface Restore {
   host_name: string;
   snapshot: string;
   snapshot_time: number;
+  is_in_doubt: boolean;
   path: string;
   names: string[] | null;
   target: string;

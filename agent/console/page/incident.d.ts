@@ -11,6 +11,7 @@ interface Calls {
   release: [{ host: string; seen: number[] }, Nothing];
   "preview-revoke": [{ host: string }, Pick<Revoked, "relatives" | "logins">];
   revoke: [{ host: string; quarantine: number }, Revoked];
+  "open-invitations": [Nothing, OpenInvitation[]];
   groups: [Nothing, string[]];
   "preview-invite": [Pick<Invitation, "name" | "group">, Invitee];
   invite: [Invitation, IssuedInvitation];
@@ -48,6 +49,7 @@ type RunReport = { failures: string[]; damaged_snapshots: { snapshot: SnapshotRe
 type Revoked = { relatives: string[]; logins: string[]; quarantined_bytes: number; open_invitations: string[] };
 type Invitation = { name: string | null; group: string | null; lifetime: number; uses: number };
 type Invitee = { replaces: "active" | "inactive" | null; clones: string[]; group: string | null };
+type OpenInvitation = { id: string; name: string | null; expires: number };
 type IssuedInvitation = { code: string; id: string; expires: number };
 
 type ProblemKind =

@@ -31,7 +31,7 @@ interface VaultStatus {
   renewed: LastRun | null;
   maintained: LastRun | null;
   verified: LastRun | null;
-  drill: { time: number } | null;
+  drill: { time: number; kind: "restore" | "deep_verify" | "sample" } | null;
   clock_behind: number | null;
   rolled_back: number | null;
   disk: { free_bytes: number; total_bytes: number } | null;

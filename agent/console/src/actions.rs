@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use holdfast_engine::Client;
-use holdfast_protocol::api::{GetVault, Hold, HostInfo, HostState, ReleaseAlert, Undelete};
+use holdfast_protocol::api::{GetVault, Hold, HostInfo, HostState, InvitationState, ReleaseAlert, Undelete};
 use holdfast_protocol::{HostId, Seconds, Timestamp};
 use holdfast_session::invitations::Invitee;
 use holdfast_session::{alerts, groups, hosts, revocation, trash};
@@ -95,6 +95,11 @@ pub fn revoke(vault: &OpenVault, RevokeRequest { host, quarantine }: RevokeReque
 pub fn group_names(vault: &OpenVault) -> Result<Value> {
     let all = groups::all(admin(vault)?)?.into_iter();
     Ok(all.filter(|found| found.removed.is_none()).map(|found| found.group.name).collect())
+}
+
+pub fn open_invitations(vault: &OpenVault) -> Result<Value> {
+    let open = hosts::invitations(admin(vault)?)?.into_iter().filter(|it| it.state == InvitationState::Open);
+    Ok(open.map(|it| json!({"id": it.proof, "name": it.name, "expires": it.expires})).collect())
 }
 
 pub fn preview_invite(vault: &OpenVault, InviteeRequest { name, group }: InviteeRequest) -> Result<Value> {

@@ -45,6 +45,7 @@ pub fn router(access: Arc<Access>, vault: OpenVault, restores: Restores) -> Rout
         .route("/api/preview-revoke", call(|app, request| actions::preview_revoke(&app.vault, request)))
         .route("/api/revoke", call(|app, request| actions::revoke(&app.vault, request)))
         .route("/api/groups", call_without_arguments(actions::group_names))
+        .route("/api/open-invitations", call_without_arguments(actions::open_invitations))
         .route("/api/preview-invite", call(|app, request| actions::preview_invite(&app.vault, request)))
         .route("/api/invite", call(|app, request| actions::invite(&app.vault, request)))
         .route("/api/missed", call(|app, request| history::missed(&app.vault, request)))

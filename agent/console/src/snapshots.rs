@@ -1,12 +1,15 @@
 //! Snapshots with their roots opened, which say what their backups could not read.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use holdfast_engine::browse::{Browser, Query, Version, find};
 use holdfast_engine::tree::{Root, TreePath};
-use holdfast_engine::{Error, Reader, Report};
-use holdfast_protocol::api::{ListedSnapshot, SnapshotRef};
+use holdfast_engine::{Client, Error, Reader, Report};
+use holdfast_protocol::api::{ListSnapshots, ListedSnapshot, SnapshotRef};
 use holdfast_protocol::records::Snapshot;
+use holdfast_protocol::{HostId, SnapshotId};
+use holdfast_session::marks::{self, Facts, Mark};
 
 use crate::failure::{Failure, Result};
 use crate::notes::Notes;
@@ -33,6 +36,12 @@ impl OpenSnapshot {
         Ok(Self::new(&vault.reader, listed)?)
     }
 
+    pub fn is_in_doubt(&self, vault: &OpenVault) -> Result<bool> {
+        let all = vault.snapshots_of(self.record.host)?;
+        let own = Vec::from_iter(all.iter().map(|listed| &listed.snapshot));
+        Ok(in_doubt(vault.client(), self.record.host, &own)?.contains(&self.record.id))
+    }
+
     /// Why the backup missed this path, or a folder above it.
     pub fn why_missed(&self, path: &TreePath) -> Option<&str> {
         self.missed.iter().find(|(missed, _)| path.starts_with(missed)).map(|(_, cause)| cause.as_str())
@@ -48,12 +57,21 @@ pub fn no_such_snapshot() -> Failure {
     Failure::not_found("there is no such snapshot; it may have expired, or been purged")
 }
 
+/// Those of a host's snapshots, which are oldest first, that a rewrite or a collapse has put in doubt.
+fn in_doubt(client: &Client, host: HostId, own: &[&Snapshot]) -> Result<HashSet<SnapshotId>, Error> {
+    let incidents = client.call(&ListSnapshots::new(Some(host), None))?.incidents;
+    let markings = marks::mark(&Vec::from_iter(own.iter().map(|snapshot| Facts::of(snapshot))), &incidents);
+    let doubted = own.iter().zip(markings).filter(|(_, it)| it.mark.is_some_and(|mark| mark != Mark::LastGood));
+    Ok(doubted.map(|(snapshot, _)| snapshot.id).collect())
+}
+
 /// Snapshots that are read side by side, oldest first.
 pub struct Trees {
     pub snapshots: Vec<OpenSnapshot>,
     pub report: Arc<Report>,
     pub notes: Arc<Notes>,
     browser: Browser,
+    client: Client,
 }
 
 impl Trees {
@@ -69,7 +87,13 @@ impl Trees {
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(Self { snapshots, browser: vault.browser.reporting_to(Arc::clone(&report)), report, notes })
+        let browser = vault.browser.reporting_to(Arc::clone(&report));
+        Ok(Self { snapshots, browser, client: vault.client().clone(), report, notes })
+    }
+
+    pub fn in_doubt(&self, host: HostId) -> Result<HashSet<SnapshotId>, Error> {
+        let own = self.snapshots.iter().map(|snapshot| &snapshot.record).filter(|record| record.host == host);
+        in_doubt(&self.client, host, &Vec::from_iter(own))
     }
 
     pub fn find(

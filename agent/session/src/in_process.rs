@@ -60,7 +60,8 @@ impl Transport for InProcessTransport {
             None => self.folder.get(from, range),
         };
         // A pack that the disk cannot read is damage, and others may still be readable.
-        got.map_err(|error| error.into_api_error(ErrorCode::Damaged))
+        let code = || if self.folder.is_present() { ErrorCode::Damaged } else { ErrorCode::NoVault };
+        got.map_err(|error| error.into_api_error(code()))
     }
 
     fn is_local(&self) -> bool {

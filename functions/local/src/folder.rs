@@ -104,6 +104,11 @@ impl Folder {
         self.ports.clone()
     }
 
+    /// False once it has been moved or deleted, or its disk unmounted.
+    pub fn is_present(&self) -> bool {
+        self.objects.disk.check_present().is_ok()
+    }
+
     /// Makes a signed PUT of `parts`, end to end. `Conflict` means that the object is there, and durable.
     pub fn put(&self, signed: &Signed, parts: &[&[u8]]) -> ports::Result<()> {
         self.write(signed, parts, None)

@@ -140,6 +140,7 @@ fn ransomware(reader: &mut Reader) {
     reader.run_through("holdfast enroll");
     fill(reader, LAPTOP, prose, 0);
     back_up_laptop(reader, 0);
+    reader.run_through("holdfast alerts release");
 }
 
 fn stolen_laptop(reader: &mut Reader) {

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -95,7 +95,7 @@ test("a file that differs is kept and makes the restore incomplete, until the us
   await select("/srv", "a", "b");
   await restoreInto(folder);
   await verdict("Incomplete");
-  await sees("/srv/a: kept");
+  await page.locator("section", { hasText: "tick “Replace files" }).getByText("/srv/a", { exact: true }).waitFor();
   assert.deepEqual(
     ["a", "b"].map((name) => readFileSync(join(folder, name), "utf8")),
     ["mine", "b"],
@@ -113,6 +113,15 @@ test("a folder that the backup could not read whole is not restored with success
   await verdict("Incomplete");
   await sees("/srv/part/locked: the backup missed it");
   assert.deepEqual(filesIn(join(fleet.root, "part")), ["read"]);
+});
+
+test("a vault that has been moved is not called damaged", async (context) => {
+  await select("/srv/part", "read");
+  renameSync(fleet.vault, `${fleet.vault}.moved`);
+  context.after(() => renameSync(`${fleet.vault}.moved`, fleet.vault));
+  await restoreInto(join(fleet.root, "moved"));
+  await sees("the vault's folder is gone");
+  assert.doesNotMatch(await page.locator("body").innerText(), /damaged/);
 });
 
 test("text and pictures are previewed as inert content, within limits", async () => {

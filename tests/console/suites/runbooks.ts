@@ -87,6 +87,7 @@ test("the overview, the alerts and a host are accessible in both themes, and fit
 test("a rewrite leads through holding, revoking, releasing and inviting, each with what will follow", async () => {
   await openRunbook(/rewrote/);
   await checkScreen(page);
+  assert.equal(await page.locator(".steps h2").last().innerText(), "Release the alert");
   const [good, bad] = fleet.snapshots("desk", `--host=${HOSTILE}`).map(({ id }) => id);
   const changes = page.getByRole("link", { name: "See what changed" });
   assert.equal(await changes.getAttribute("href"), `#/changes/${good}/${bad}`);
@@ -95,7 +96,7 @@ test("a rewrite leads through holding, revoking, releasing and inviting, each wi
   await button("Hold").click();
   await sees("It stays until you end the hold");
 
-  assert.match(await ask("Release the alert…"), /This host has not been revoked/);
+  assert.match(await ask("Release the alert…"), /even if its files are still encrypted/);
   fleet.fill(HOSTILE, "noise", 30_000);
   fleet.write(HOSTILE, "file1", "1 ".repeat(9000));
   fleet.run("desk", "alerts", "set", `--host=${HOSTILE}`, "--incompressible", "off");
@@ -148,6 +149,10 @@ test("the commands of a rewrite restore the good files of a host with a hostile 
   assert.match(readFileSync(join(fleet.root, rescued, "home/file2"), "utf8"), /^2 2 /);
   assert.equal(statusOf(HOSTILE).health, "inactive");
   assert.equal(fleet.json("desk", "host", "invitations").at(-1).name, HOSTILE);
+  await ask("Invite again…");
+  await page.getByText("1 open invitation").click();
+  await run((await commands()).slice(-1));
+  assert.equal(fleet.json("desk", "host", "invitations").at(-1).state, "revoked");
 });
 
 test("a collapse leads to what is gone, and a snapshot comes back from the trash", async () => {
@@ -197,7 +202,8 @@ test("a failed job shows its cause, and every cause has a remedy", async () => {
   await run(own.slice(0, -1), "db");
   assert.equal(statusOf("db").jobs.find(({ job }) => job === "dump").state, "ok");
   await openRunbook(/touch hacked.* that failed/);
-  await run([...(await commands()), ...remedies.values()], "db");
+  const forAnyJob = (await commands()).filter(({ where }) => !where.includes("jobs file"));
+  await run([...forAnyJob, ...remedies.values()], "db");
   assert.deepEqual(
     statusOf("db").jobs.map(({ job }) => job),
     ["dump"],
@@ -231,7 +237,7 @@ test("an incomplete backup names each missed path and its cause", async () => {
 });
 
 test("an overdue host, an empty backup, a failed drill and a wrong clock each lead to their remedies", async () => {
-  await openRunbook(/desk has no backup yet/);
+  await visit(`#/alerts/${statusOf("desk").host_id}/no_backup`);
   const [backUpHere, neverOverdue] = await commands();
   await openRunbook(/desk is overdue/);
   const overdue = await commands();

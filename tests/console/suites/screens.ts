@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { test } from "node:test";
 import { checkScreen } from "../checks";
-import { fleet, ids, page, panel, press, row, sees, setScene, signIn, visit } from "../scene";
+import { button, call, fleet, follow, ids, page, panel, press, row, sees, setScene, signIn, visit } from "../scene";
 
 setScene(async () => {
   fleet.run("web", "init", "--host", "web");
@@ -29,8 +29,7 @@ test("a folder in doubt with its marks in the picker, the changes and a search",
   assert.deepEqual(marks, ["In doubt", "Possible ransomware", "Last good"]);
   await row("file1").click();
   await sees("2 versions");
-  const doubted = (await page.locator(".versions li").allInnerTexts()).map((text) => text.includes("In doubt"));
-  assert.deepEqual(doubted, [true, false]);
+  assert.deepEqual(await page.locator(".versions .badge").allInnerTexts(), ["In doubt", "Last good"]);
   await press("s");
   await page.getByRole("dialog").getByText("This snapshot is in doubt").waitFor();
   await visit(`#/changes/${snapshots[0]}/${snapshots[1]}`);
@@ -39,6 +38,28 @@ test("a folder in doubt with its marks in the picker, the changes and a search",
   await visit("#/search?q=budget");
   await sees("Gone since");
   await checkScreen(page);
+});
+
+test("a search leads to the last good version, and a restore from a snapshot in doubt asks and is not green", async () => {
+  const { host, snapshots } = await ids("web");
+  await visit("#/search?q=file1");
+  await sees("1 result in");
+  await sees("Later versions in doubt");
+  await follow("file1");
+  await sees("This is the last good snapshot");
+
+  const request = { host, snapshot: snapshots[2], path: "/srv", folder: fleet.path("doubtful") };
+  assert.equal((await call("start-restore", request)).status, 409);
+  await visit(`#/files/${host}/latest`);
+  await press("r");
+  await sees("Open the last good one instead");
+  await page.waitForFunction(() => document.querySelector<HTMLInputElement>("dialog input:not([type])")?.value);
+  await page.getByLabel("Folder", { exact: true }).fill(request.folder);
+  await page.getByLabel("Restore from it all the same").check();
+  await checkScreen(page);
+  await button("Restore").click();
+  await sees("Restored, but in doubt");
+  assert.equal(await page.locator("main .good").count(), 0);
 });
 
 test("previewing, sharing and restoring a file, the tickets, the restores and the keys", async () => {

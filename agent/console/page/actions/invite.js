@@ -15,9 +15,15 @@ const MAX_USES = 100_000;
 /** @param {Host} [host] The one whose place the machine takes. */
 export const inviteCommand = (host) => asAdmin("host", "invite", ...(host ? [`--name=${host.name}`] : []));
 
+/** @param {OpenInvitation} invitation */
+function describe({ id, name, expires }) {
+  const text = `For ${name ?? "any machine"}, until ${time(expires)}. This closes it:`;
+  return h("div", {}, h("p", {}, text), commandBlock(asAdmin("host", "uninvite", short(id))));
+}
+
 /** @param {Host} [host] */
 async function askWhom(host) {
-  const groups = await call("groups", {});
+  const [groups, open] = await Promise.all([call("groups", {}), call("open-invitations", {})]);
   const name = h("input", { autocomplete: "off", spellcheck: "false" });
   const uses = h("input", { type: "number", value: 1, min: 1, max: MAX_USES, required: true });
   name.addEventListener("input", () => Object.assign(uses, { disabled: name.value.trim() !== "" }));
@@ -41,6 +47,7 @@ async function askWhom(host) {
     !host && h("label", {}, "How many machines", uses),
     groups.length > 0 && h("label", {}, "Group", group),
     h("label", {}, "The code works for", lifetime),
+    open.length > 0 && h("details", {}, h("summary", {}, count(open.length, "open invitation")), ...open.map(describe)),
   ];
   confirm({ title: host ? `Invite ${host.name} again` : "Invite a machine", follows: fields, verb: "Next", act });
 }

@@ -12,7 +12,7 @@ import { hasOwnHold } from "./snapshots.js";
 export const releaseCommand = (fleet, { host }) => asAdmin("alerts", "release", hostArgument(host, fleet));
 
 /** @param {HostStatus} status @param {Snapshot[]} snapshots */
-function ask({ host, active, concerns }, snapshots) {
+function ask({ host, concerns }, snapshots) {
   const seen = concerns.flatMap(({ alert }) =>
     alert && "holds_before" in alert.cause ? alert.cause.holds_before : [],
   );
@@ -31,8 +31,10 @@ function ask({ host, active, concerns }, snapshots) {
     ],
     ["The snapshots that are in doubt keep their marks. Later backups count as good."],
   );
-  const isAtLarge = active && concerns.some(({ kind }) => kind === "rewrite");
-  const caution = isAtLarge && notice("warn", "This host has not been revoked. Go on only if you know it to be clean.");
+  const advice =
+    "From now on this host's backups count as good, even if its files are still encrypted. Go on only if you have " +
+    "seen that they are sound.";
+  const caution = concerns.some(({ kind }) => kind === "rewrite") && notice("warn", advice);
   async function act() {
     await call("release", { host: host.id, seen });
     return `Released the alert on ${host.name}`;

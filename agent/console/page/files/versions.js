@@ -3,19 +3,22 @@
 import { call, recent } from "../api.js";
 import { debounced, fill, h } from "../dom.js";
 import { count, size, time } from "../format.js";
-import { badge, notice } from "../parts/blocks.js";
+import { notice } from "../parts/blocks.js";
 import { icon } from "../parts/icons.js";
 import { firstMessages } from "../parts/remarks.js";
 import { failure, loading } from "../parts/states.js";
-import { isInDoubt } from "../views/marks.js";
+import { isInDoubt, markBadge } from "../views/marks.js";
 import { download } from "./download.js";
 
 /** Someone who holds an arrow key down does not want the versions of every file on the way. */
 const SETTLE_MILLISECONDS = 150;
 
-/** @param {Place} place @param {Version} version @param {Keeper} keeper @param {Set<string>} doubted Snapshots' ids. */
-function item(place, { snapshots, mtime, size: bytes, kind }, keeper, doubted) {
-  const sound = snapshots.findLast(({ id }) => !doubted.has(id));
+/** @param {Place} place @param {Version} version @param {Keeper} keeper @param {Snapshot[]} all */
+function item(place, { snapshots, mtime, size: bytes, kind }, keeper, all) {
+  const ids = new Set(snapshots.map(({ id }) => id));
+  const holders = all.filter(({ id }) => ids.has(id));
+  const sound = holders.findLast((one) => !isInDoubt(one));
+  const marked = sound ? holders.findLast(({ mark }) => mark === "last_good") : holders.at(-1);
   const isShown = snapshots.some(({ id }) => id === place.snapshot);
   const held = isShown ? place : { ...place, snapshot: (sound ?? snapshots.at(-1))?.id ?? "" };
   const title = `${time(mtime)} · ${kind === "file" ? size(bytes) : kind}`;
@@ -29,7 +32,7 @@ function item(place, { snapshots, mtime, size: bytes, kind }, keeper, doubted) {
       {},
       isShown ? h("b", {}, title) : h("a", { href: keeper.inSnapshot(held.snapshot) }, title),
       h("small", { class: "quiet" }, span),
-      !sound && badge("bad", "In doubt"),
+      marked && markBadge(marked),
     ),
     kind === "file" &&
       h("button", { type: "button", class: "plain", ...label, click: () => download(held) }, icon("download")),
@@ -49,8 +52,7 @@ export function versions(folder, keeper, signal) {
       const { versions, missed } = await call("versions", place, signal);
       const all = await recent("host", { host: place.host });
       if (file !== place) return;
-      const doubted = new Set(all.filter(isInDoubt).map(({ id }) => id));
-      const items = h("ol", { class: "versions" }, ...versions.map((one) => item(place, one, keeper, doubted)));
+      const items = h("ol", { class: "versions" }, ...versions.map((one) => item(place, one, keeper, all)));
       const gaps = missed.count > 0 && notice("warn", "Some snapshots could not be read:", firstMessages(missed));
       fill(element, [h("h3", {}, count(versions.length, "version")), gaps, items]);
     } catch (error) {

@@ -3,7 +3,7 @@
 import { call } from "../api.js";
 import { h, name } from "../dom.js";
 import { targetName } from "../files/target.js";
-import { count, size, time } from "../format.js";
+import { count, time } from "../format.js";
 import { badge, heading } from "../parts/blocks.js";
 import { empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
@@ -39,7 +39,7 @@ const COLUMNS = [
   {
     title: "Written",
     kind: "number minor",
-    cell: ({ restore: { progress } }) => `${count(progress.files, "file")}, ${size(progress.bytes)}`,
+    cell: ({ restore: { progress } }) => count(progress.files - progress.unchanged, "file"),
   },
   { title: "State", cell: state },
 ];

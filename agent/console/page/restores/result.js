@@ -5,7 +5,7 @@ import { fill, h, name } from "../dom.js";
 import { restore as restoreAgain } from "../files/restore.js";
 import { targetName } from "../files/target.js";
 import { count, short, size, time } from "../format.js";
-import { card, facts, heading, notice } from "../parts/blocks.js";
+import { card, facts, heading, list, notice } from "../parts/blocks.js";
 import { toast } from "../parts/dialog.js";
 import { firstMessages } from "../parts/remarks.js";
 import { reason } from "../parts/states.js";
@@ -14,6 +14,7 @@ import { doubtNotice } from "../views/marks.js";
 import { outcome } from "./outcome.js";
 
 const POLL_MILLISECONDS = 500;
+const KEPT = ": kept, since the target has something else under its name";
 
 /** @param {Restore} restore */
 function about(restore) {
@@ -32,6 +33,18 @@ function about(restore) {
 /** @param {string} title @param {FirstLines} lines */
 const remarks = (title, lines) =>
   lines.count > 0 && card(title, null, h("div", { class: "padded" }, firstMessages(lines, lines.first.length)));
+
+/** The files that were left as they were get one explanation, and a list of their own. @param {FirstLines} missed */
+function lacking({ count, first }) {
+  const kept = first.filter((line) => line.endsWith(KEPT)).map((line) => line.slice(0, -KEPT.length));
+  const others = first.filter((line) => !line.endsWith(KEPT));
+  const advice =
+    "The folder has others under these names. To replace those, choose “Restore again…”, and tick “Replace files that differ”.";
+  return [
+    kept.length > 0 && card("Kept as they were", null, h("div", { class: "padded" }, h("p", {}, advice), list(kept))),
+    remarks("Not restored", { count: count - kept.length, first: others }),
+  ];
+}
 
 /** @param {string} id */
 function meter(id) {
@@ -88,7 +101,7 @@ export async function result(id, signal) {
     const [tone, title, meaning] = outcome(restore);
     fill(verdict, [notice(tone, h("h2", {}, title), meaning)]);
     fill(details, [about(restore)]);
-    fill(lists, [remarks("Not restored", missed), remarks("Warnings", warnings)]);
+    fill(lists, [...lacking(missed), remarks("Warnings", warnings)]);
   }
 
   async function poll() {

@@ -11,6 +11,10 @@ import { goTo, row, step } from "./steps.js";
 
 /** @typedef {import("./steps.js").Part} Part */
 
+const JOBS_FILE =
+  "Unless the job was pushed, or names another file, it is in jobs.toml in the host's config folder. That is " +
+  "~/.config/holdfast on Linux, ~/Library/Application Support/holdfast on a Mac, and %LOCALAPPDATA%\\holdfast on Windows.";
+
 /** @param {Subject} subject */
 const argument = ({ fleet, status }) => hostArgument(status.host, fleet);
 
@@ -28,9 +32,17 @@ function scheduled(subject) {
 
 /** @param {Subject} subject @param {string} outcome */
 function backUpAgain(subject, outcome) {
-  const job = scheduled(subject);
-  const advice = job ? "Run the job now, or wait for its schedule." : "Back up on the host as you usually do.";
-  return step("Back up again", `${advice} ${outcome}`, job && schedule("run", "--now", job));
+  const [job, name] = [scheduled(subject), subject.concern.job];
+  if (job)
+    return step(
+      "Back up again",
+      `Run the job now, or wait for its schedule. ${outcome}`,
+      schedule("run", "--now", job),
+    );
+  // A name with a number or a hash is only the vault's.
+  const byHand = name !== null && !name.includes("@") && onHost("backup", `--job=${name}`);
+  const command = byHand && { ...byHand, where: "On the host, if the job is in its jobs file" };
+  return step("Back up again", `Back up on the host as you usually do. ${outcome}`, command);
 }
 
 /** @param {Subject} subject */
@@ -95,7 +107,7 @@ export function failing(subject) {
   });
   return [
     step("Find the error", known, ...output),
-    step("Mend the cause", ...REMEDIES[status?.cause ?? "other"](subject)),
+    step("Mend the cause", ...REMEDIES[status?.cause ?? "other"](subject), JOBS_FILE),
     backUpAgain(subject, "This ends with the next run that succeeds."),
     unwatch(subject),
   ];

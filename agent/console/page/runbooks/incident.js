@@ -10,7 +10,7 @@ import { facts } from "../parts/blocks.js";
 import { asAdmin, holdfast, hostArgument, snapshotArgument } from "../parts/command.js";
 import { toChanges, toHost } from "../routes.js";
 import { setup } from "../setup.js";
-import { toSnapshot } from "../views/marks.js";
+import { isInDoubt, toSnapshot } from "../views/marks.js";
 import { doneStep, goTo, row, step } from "./steps.js";
 
 /** @typedef {Subject & {good?: Snapshot, suspect?: Snapshot, released: number | null}} Incident */
@@ -37,7 +37,7 @@ function look({ status: { host }, snapshots, good, suspect }, advice) {
       h("a", { href: toSnapshot(host.id, id) }, `${time(when)} (${short(id)})`),
       `, with ${count(stats.files, "file")} of ${size(stats.bytes)}`,
     );
-  const later = snapshots.filter(({ mark, time }) => mark === "in_doubt" && time > (good?.time ?? 0)).length;
+  const later = snapshots.filter((one) => isInDoubt(one) && one !== suspect && one.time > (good?.time ?? 0)).length;
   return step(
     "See what changed",
     facts({
@@ -86,7 +86,7 @@ function release({ fleet, status, snapshots, released }, option, threshold) {
   if (released !== null) return doneStep(title, `Released ${time(released)}`, ...often);
   return step(
     title,
-    "Until then, all its earlier snapshots are held, and go on taking space.",
+    "Until then, all its earlier snapshots are held, and go on taking space. Backups made after it count as good.",
     row(releaseButton(fleet, status, snapshots)),
     releaseCommand(fleet, status),
     ...often,
@@ -98,7 +98,9 @@ function revoke({ fleet, status }) {
   const title = "Revoke the host";
   if (status.shut_out === "revoked")
     return doneStep(title, "Revoked", "Its token has ended, and its snapshots all stay.");
-  const advice = "Its token then stops working, and other backups stop relying on its uploads.";
+  const advice =
+    "Its token then stops working, and other backups stop relying on its uploads. Skip this if you have revoked it " +
+    "and enrolled it again already.";
   return step(title, advice, row(revokeButton(fleet, status)), revokeCommand(fleet, status));
 }
 
@@ -115,11 +117,15 @@ export function rewrite(subject) {
         : "If it can write to the vault's disk, share or bucket, take that away at once. Holdfast holds its earlier " +
             "snapshots, but cannot stop a machine that deletes the vault's files.",
     ),
-    look(found, "If the change is harmless, such as photos that were converted, go straight to releasing the alert."),
+    look(
+      found,
+      "If the change is harmless, such as photos that were converted, go straight to releasing the alert. A host that " +
+        "was revoked and enrolled again with no deep verify stores all its files anew, which raises this alert too.",
+    ),
     revoke(found),
     step(
       "Check what it uploaded",
-      "An intruder could have stored false data. This reports any, and clears the rest for use again.",
+      "An intruder could have stored false data. This reports any, and clears the rest for use again. Do it before the machine is enrolled again.",
       asAdmin("verify", "--deep"),
     ),
     restore(
@@ -129,13 +135,24 @@ export function rewrite(subject) {
         "in doubt may have clean copies of later work.",
     ),
     hold(found),
-    release(found, "--rewrite", "80%"),
     step(
-      "Enrol the machine again once it is clean",
+      "Clean the machine, and put the good files back",
+      "Reinstall it, or remove what encrypted its files. Then copy the restored files to it, in place of the " +
+        "encrypted ones.",
+    ),
+    step(
+      "Enrol it again",
       "An invitation under its old name lets it keep its history.",
       row(inviteButton(host)),
       inviteCommand(host),
     ),
+    step(
+      "Back up, and look at that snapshot",
+      "Back up on the machine, and preview some files of the new snapshot. It is marked as in doubt, like all before " +
+        "the release: only you can tell that its files are sound.",
+      row(goTo(toSnapshot(host.id, "latest"), "Open the newest snapshot")),
+    ),
+    release(found, "--rewrite", "80%"),
   ];
 }
 

@@ -78,6 +78,12 @@ export const concernLine = (host, concern) => [
   h("a", { href: toConcern(host.id, concern) }, h("b", {}, name(host.name)), ` ${concern.text}`),
 ];
 
+/** The alert of a host that is overdue says already that it has no backup. @param {Concern[]} concerns */
+function withoutRepeats(concerns) {
+  const isOverdue = concerns.some(({ kind, alert }) => kind === "overdue" && alert);
+  return concerns.filter(({ kind }) => kind !== "no_backup" || !isOverdue);
+}
+
 /**
  * All that is wrong: rewrites and collapses, then the vault's own problems, and then the rest by urgency.
  * @param {Fleet} fleet
@@ -85,7 +91,7 @@ export const concernLine = (host, concern) => [
  */
 export function troubles({ hosts, problems }) {
   const ofHosts = hosts.flatMap(({ host, concerns }) =>
-    concerns.map((concern) => ({
+    withoutRepeats(concerns).map((concern) => ({
       rank: URGENCY.indexOf(concern.kind),
       state: WORDS[concern.kind],
       line: () => concernLine(host, concern),

@@ -19,6 +19,8 @@ const FIRST_HOSTS = 20;
 /** @type {Record<Fleet["verdict"]["level"], Tone>} */
 const TONES = { needs_attention: "bad", falls_short: "warn", idle: "quiet", well: "good" };
 
+const DRILLS = { restore: "by a checked restore", deep_verify: "by a deep verify", sample: "by restoring a sample" };
+
 /** @param {Route} route @returns {Promise<Page>} */
 export async function overview({ query }) {
   const fleet = await recent("fleet", {});
@@ -59,7 +61,7 @@ function figures({ totals, vault }) {
       : ["Object Lock", "None", vault.locks ? "nothing to lock" : "deletion is not prevented"],
     ["Maintained", ago(vault.maintained?.ended), outcome(vault.maintained)],
     ["Verified", ago(vault.verified?.ended), outcome(vault.verified)],
-    ["Restore drill", ago(vault.drill?.time), vault.drill ? "the last that passed" : "none has passed"],
+    ["Restore drill", ago(vault.drill?.time), vault.drill ? DRILLS[vault.drill.kind] : "none has passed"],
   ]);
 }
 

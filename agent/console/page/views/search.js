@@ -29,10 +29,15 @@ function whatBecameOfIt(later_state) {
 }
 
 /** @param {Found} found */
-function what({ entry, host, host_name, snapshot, later_state, trashed }) {
+function what({ entry, host, host_name, snapshot, later_state, trashed, is_in_doubt, has_later_in_doubt }) {
   const link = h("a", { href: toEntry({ host, snapshot, path: entry.path }) }, kindIcon(entry.kind), name(entry.name));
   const owner = h("span", { class: "narrow" }, name(host_name), ": ");
-  const notes = [trashed && badge("quiet", "In the trash"), ...whatBecameOfIt(later_state)].filter(Boolean);
+  const notes = [
+    is_in_doubt && badge("bad", "In doubt"),
+    has_later_in_doubt && badge("warn", "Later versions in doubt"),
+    trashed && badge("quiet", "In the trash"),
+    ...whatBecameOfIt(later_state),
+  ].filter(Boolean);
   const folder = h("small", { class: "quiet" }, owner, name(readable(parent(entry.path))));
   return h("div", { class: "result" }, link, folder, notes.length > 0 && h("div", { class: "result-notes" }, ...notes));
 }

@@ -33,6 +33,9 @@ pub struct StartRequest {
     /// Whether to replace the files in the folder that differ. Otherwise they stay, and count as lacking.
     #[serde(default)]
     replace: bool,
+    /// Whether the user knows that the snapshot is in doubt.
+    #[serde(default)]
+    despite_doubt: bool,
 }
 
 #[derive(Deserialize)]
@@ -57,6 +60,10 @@ impl Restores {
 
     pub fn start(&self, vault: &OpenVault, request: StartRequest) -> Result<Value> {
         let selection = Selection::open(vault, &request.selection)?;
+        let is_in_doubt = selection.snapshot.is_in_doubt(vault)?;
+        if is_in_doubt && !request.despite_doubt {
+            return Err(Failure::new(StatusCode::CONFLICT, "this snapshot is in doubt, so you must confirm that"));
+        }
         let snapshot = &selection.snapshot.record;
         let random = Token::random().digest();
         let id = RunId(std::array::from_fn(|index| random.0[index]));
@@ -67,6 +74,7 @@ impl Restores {
             host_name: snapshot.host_name.clone(),
             snapshot: snapshot.id,
             snapshot_time: snapshot.time,
+            is_in_doubt,
             path: names::encode(&selection.item.path.to_slashes()),
             names: request.selection.names,
             target: target::prepare(&request.folder, &vault.location)?,

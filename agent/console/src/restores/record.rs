@@ -39,6 +39,8 @@ pub struct Record {
     pub host_name: String,
     pub snapshot: SnapshotId,
     pub snapshot_time: Timestamp,
+    #[serde(default)]
+    pub is_in_doubt: bool,
     /// These two are encoded, as the page sent them.
     pub path: String,
     pub names: Option<Vec<String>>,

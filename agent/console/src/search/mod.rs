@@ -3,14 +3,15 @@
 mod later_state;
 mod matcher;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use axum::response::Response;
 use holdfast_engine::Error;
 use holdfast_engine::browse::Version;
 use holdfast_engine::tree::TreePath;
-use holdfast_protocol::HostId;
+use holdfast_protocol::{HostId, SnapshotId};
 use holdfast_web::Exchange;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,6 +25,9 @@ use crate::snapshots::Trees;
 use crate::vault::OpenVault;
 
 const MAX_RESULTS: usize = 500;
+
+/// The snapshots in doubt of each host that has had a result.
+type Doubted = HashMap<HostId, HashSet<SnapshotId>>;
 
 #[derive(Deserialize)]
 pub struct SearchRequest {
@@ -68,8 +72,9 @@ fn send_results(trees: &Trees, matcher: &Matcher, lines: &Lines) -> Result<(), E
         matcher.matches(path, is_folder)
     };
     let mut room = 0..MAX_RESULTS;
+    let mut doubted = Doubted::new();
     let mut send = |versions: &[Version]| {
-        let mut results = results_by_host(trees, versions).into_iter();
+        let mut results = results_by_host(trees, versions, &mut doubted)?.into_iter();
         results.try_for_each(|result| room.next().map_or(Err(Error::Interrupted), |_| lines.send(result)))
     };
     let mut of_path = Vec::<Version>::new();
@@ -83,8 +88,8 @@ fn send_results(trees: &Trees, matcher: &Matcher, lines: &Lines) -> Result<(), E
     send(&of_path)
 }
 
-/// One result for each host that has the path, with its last version there.
-fn results_by_host(trees: &Trees, versions: &[Version]) -> Vec<Value> {
+/// One result for each host that has the path, with its last version there that is not in doubt, if there is one.
+fn results_by_host(trees: &Trees, versions: &[Version], doubted: &mut Doubted) -> Result<Vec<Value>, Error> {
     // For each host, the number of the version that each of its snapshots has.
     let mut hosts = BTreeMap::<HostId, BTreeMap<usize, usize>>::new();
     for (number, version) in versions.iter().enumerate() {
@@ -92,15 +97,23 @@ fn results_by_host(trees: &Trees, versions: &[Version]) -> Vec<Value> {
             hosts.entry(trees.snapshots[position].record.host).or_default().insert(position, number);
         }
     }
-    let describe = |held: &BTreeMap<usize, usize>| {
-        let (&position, &number) = held.last_key_value()?;
-        let (last, Version { path, head, size, .. }) = (&trees.snapshots[position], &versions[number]);
+    for &host in hosts.keys() {
+        if let Entry::Vacant(unknown) = doubted.entry(host) {
+            unknown.insert(trees.in_doubt(host)?);
+        }
+    }
+    let describe = |(host, held): (&HostId, &BTreeMap<usize, usize>)| {
+        let (&last, _) = held.last_key_value()?;
+        let sound = held.keys().copied().rfind(|&at| !doubted[host].contains(&trees.snapshots[at].record.id));
+        let position = sound.unwrap_or(last);
+        let (shown, Version { path, head, size, .. }) = (&trees.snapshots[position], &versions[held[&position]]);
         Some(json!({
-            "type": "found", "entry": names::describe(path, head, *size), "host": last.record.host,
-            "host_name": last.record.host_name, "snapshot": last.record.id, "time": last.record.time,
-            "trashed": last.is_trashed, "versions": BTreeSet::from_iter(held.values()).len(),
+            "type": "found", "entry": names::describe(path, head, *size), "host": host,
+            "host_name": shown.record.host_name, "snapshot": shown.record.id, "time": trees.snapshots[last].record.time,
+            "trashed": shown.is_trashed, "versions": BTreeSet::from_iter(held.values()).len(),
+            "is_in_doubt": sound.is_none(), "has_later_in_doubt": held[&position] != held[&last],
             "later_state": LaterState::of(path, trees, &held.keys().copied().collect()),
         }))
     };
-    hosts.values().filter_map(describe).collect()
+    Ok(hosts.iter().filter_map(describe).collect())
 }
