@@ -6,10 +6,10 @@ use std::sync::Arc;
 use holdfast_engine::browse::{Browser, Query, Version, find};
 use holdfast_engine::tree::{Root, TreePath};
 use holdfast_engine::{Client, Error, Reader, Report};
-use holdfast_protocol::api::{ListSnapshots, ListedSnapshot, SnapshotRef};
+use holdfast_protocol::api::{ListedSnapshot, SnapshotRef};
 use holdfast_protocol::records::Snapshot;
 use holdfast_protocol::{HostId, SnapshotId};
-use holdfast_session::marks::{self, Facts, Mark};
+use holdfast_session::marks::in_doubt;
 
 use crate::failure::{Failure, Result};
 use crate::notes::Notes;
@@ -55,14 +55,6 @@ impl OpenSnapshot {
 
 pub fn no_such_snapshot() -> Failure {
     Failure::not_found("there is no such snapshot; it may have expired, or been purged")
-}
-
-/// Those of a host's snapshots, which are oldest first, that a rewrite or a collapse has put in doubt.
-fn in_doubt(client: &Client, host: HostId, own: &[&Snapshot]) -> Result<HashSet<SnapshotId>, Error> {
-    let incidents = client.call(&ListSnapshots::new(Some(host), None))?.incidents;
-    let markings = marks::mark(&Vec::from_iter(own.iter().map(|snapshot| Facts::of(snapshot))), &incidents);
-    let doubted = own.iter().zip(markings).filter(|(_, it)| it.mark.is_some_and(|mark| mark != Mark::LastGood));
-    Ok(doubted.map(|(snapshot, _)| snapshot.id).collect())
 }
 
 /// Snapshots that are read side by side, oldest first.

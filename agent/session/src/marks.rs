@@ -2,11 +2,12 @@
 //!
 //! Doubt covers what was saved from the incident until its release, and stays with those snapshots for good.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use holdfast_protocol::api::{Alert, Cause};
+use holdfast_engine::{Client, Result};
+use holdfast_protocol::api::{Alert, Cause, ListSnapshots};
 use holdfast_protocol::records::Snapshot;
-use holdfast_protocol::{SnapshotId, Timestamp};
+use holdfast_protocol::{HostId, SnapshotId, Timestamp};
 use serde::Serialize;
 
 /// The part of a snapshot that marks go by.
@@ -71,6 +72,14 @@ pub fn mark(history: &[Facts], incidents: &[Alert]) -> Vec<Marking> {
         }
     }
     markings
+}
+
+/// Those of a host's snapshots, which are oldest first, that a rewrite or a collapse has put in doubt.
+pub fn in_doubt(client: &Client, host: HostId, own: &[&Snapshot]) -> Result<HashSet<SnapshotId>> {
+    let incidents = client.call(&ListSnapshots::new(Some(host), None))?.incidents;
+    let markings = mark(&Vec::from_iter(own.iter().map(|snapshot| Facts::of(snapshot))), &incidents);
+    let doubted = own.iter().zip(markings).filter(|(_, it)| it.mark.is_some_and(|mark| mark != Mark::LastGood));
+    Ok(doubted.map(|(snapshot, _)| snapshot.id).collect())
 }
 
 /// Ransomware reaches all of a machine's sources, and a later backup cannot show that it is gone. A source that has

@@ -7,7 +7,7 @@ use holdfast_engine::Workers;
 use holdfast_engine::browse::{Browser, first_with};
 use holdfast_engine::tree::{Cover, Root, TreePath};
 use holdfast_plumbing::format::local_time;
-use holdfast_protocol::api::{ListSnapshots, ListedSnapshot};
+use holdfast_protocol::api::ListedSnapshot;
 use holdfast_protocol::records::Snapshot;
 use holdfast_protocol::{HostId, SnapshotId};
 
@@ -15,7 +15,7 @@ use super::filter::Filter;
 use super::history::History;
 use super::spec::SnapshotSpec;
 use crate::error::Error;
-use crate::marks::{self, Facts, Mark};
+use crate::marks::in_doubt;
 
 /// This many snapshots are searched side by side.
 const BATCH_SNAPSHOTS: usize = 64;
@@ -118,12 +118,8 @@ impl<'a> LastSeen<'a> {
     }
 
     fn doubted(&self, host: HostId) -> Result<HashSet<SnapshotId>> {
-        let incidents = self.history.reader.client.call(&ListSnapshots::new(Some(host), None))?.incidents;
         let own = Vec::from_iter(self.history.all.iter().map(|listed| &listed.snapshot).filter(|it| it.host == host));
-        let markings = marks::mark(&Vec::from_iter(own.iter().map(|snapshot| Facts::of(snapshot))), &incidents);
-        let doubted =
-            own.iter().zip(markings).filter(|(_, marking)| marking.mark.is_some_and(|mark| mark != Mark::LastGood));
-        Ok(doubted.map(|(snapshot, _)| snapshot.id).collect())
+        Ok(in_doubt(&self.history.reader.client, host, &own)?)
     }
 }
 
